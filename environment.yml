@@ -1,0 +1,14 @@
+name: usher
+channels: [conda-forge, nodefaults]
+dependencies:
+  - rust=1.96.0
+  - rust-std-wasm32-unknown-unknown=1.96.0
+  - cargo-nextest
+  - etcd=3.4.16
+  - kubernetes-server=1.34.3
+  - kubernetes-client=1.34.3
+  - kubernetes-node=1.34.3
+  - kubernetes-helm
+  - kustomize
+  - prometheus
+  - shellcheck
