@@ -1,0 +1,205 @@
+//! The Jobs that carry this controller's label, and their pods.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Target, Text, Timestamp};
+
+/// What a Job is for. It is stored as JSON in an annotation of the Job and of its pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamp {
+    pub plan: Text,
+    pub node: Text,
+    /// The slot's id.
+    pub slot: Text,
+    /// Counts all of the slot's attempts, for any target.
+    pub attempt: u32,
+    pub step: Step,
+    pub target: Target,
+    pub recipe: Text,
+    pub content: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    Prepare,
+    Upgrade,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobFacts {
+    pub name: Text,
+    pub uid: Text,
+    pub resource_version: Text,
+    /// None on a Job of system-upgrade-controller that usher has not adopted.
+    pub stamp: Option<Stamp>,
+    /// From the stamp, or else from the Job's labels.
+    pub plan: Text,
+    pub node: Text,
+    pub version: Text,
+    pub hash: Text,
+    pub state: JobState,
+    pub created: Timestamp,
+    /// Whether it has a `cordon` or `drain` container, as those of system-upgrade-controller do.
+    pub cordons: bool,
+    pub has_ttl: bool,
+    pub has_owner: bool,
+    pub deleting: bool,
+    /// How many pods its status reports as active.
+    pub active: u32,
+    /// How many pods its status accounts for: active, succeeded, failed and not yet counted.
+    pub pods_counted: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobState {
+    /// Suspended, or at parallelism 0.
+    Suspended,
+    Running,
+    Succeeded { at: Timestamp },
+    /// `Failed`, or `FailureTarget` while its pods are still ending. The cause is the condition's reason and message.
+    Failed { at: Timestamp, cause: Text },
+}
+
+impl JobFacts {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.state, JobState::Succeeded { .. } | JobState::Failed { .. })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobPod {
+    pub name: Text,
+    pub uid: Text,
+    pub resource_version: Text,
+    /// From its `controller-uid` label, which outlives the Job.
+    pub job_uid: Text,
+    /// From the stamp, or else from its labels.
+    pub plan: Text,
+    pub node: Text,
+    pub created: Timestamp,
+    /// Its `upgrade` container is running or has run: a status that only says it could not be found is no start.
+    pub upgrade_started: bool,
+    /// Its phase is Succeeded or Failed.
+    pub ended: bool,
+    pub deleting: bool,
+    /// Deleted. Its last state is kept for as long as its Job exists.
+    pub departed: bool,
+    /// Why it does not run, if that is not routine: unschedulable, an image that cannot be pulled.
+    pub trouble: Option<Text>,
+    /// The container that ran and failed.
+    pub exit: Option<Exit>,
+}
+
+impl JobPod {
+    pub fn is_live(&self) -> bool {
+        !self.ended && !self.departed
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exit {
+    pub container: Text,
+    pub code: i32,
+    /// The end of its termination message.
+    pub last_words: Text,
+}
+
+/// Whether a Job's `upgrade` container has run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Started {
+    No,
+    Yes,
+    /// The Job has had pods that the controller has not seen.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Jobs {
+    by_uid: BTreeMap<Text, JobFacts>,
+    /// By their Job's UID.
+    pods: BTreeMap<Text, Vec<JobPod>>,
+}
+
+impl Jobs {
+    pub fn put(&mut self, job: JobFacts) -> bool {
+        self.by_uid.insert(job.uid.clone(), job.clone()).is_none_or(|known| known != job)
+    }
+
+    pub fn remove(&mut self, uid: &str) -> bool {
+        let removed = self.by_uid.remove(uid).is_some();
+        self.drop_departed(uid);
+        removed
+    }
+
+    pub fn put_pod(&mut self, mut pod: JobPod) -> bool {
+        let pods = self.pods.entry(pod.job_uid.clone()).or_default();
+        let Some(known) = pods.iter_mut().find(|known| known.uid == pod.uid) else {
+            pods.push(pod);
+            pods.sort_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)));
+            return true;
+        };
+        pod.upgrade_started |= known.upgrade_started;
+        pod.trouble = pod.trouble.or_else(|| known.trouble.clone().filter(|_| pod.deleting));
+        let changed = *known != pod;
+        *known = pod;
+        changed
+    }
+
+    /// A pod was deleted, and this was its last state.
+    pub fn remove_pod(&mut self, last: JobPod) -> bool {
+        let job_uid = last.job_uid.clone();
+        self.put_pod(JobPod { departed: true, deleting: true, ..last });
+        self.drop_departed(&job_uid);
+        true
+    }
+
+    /// After a new list: forgets the pods that went unseen, so that what they did counts as unknown.
+    pub fn retain_pods(&mut self, listed: impl Fn(&JobPod) -> bool) {
+        self.pods.values_mut().for_each(|pods| pods.retain(|pod| pod.departed || listed(pod)));
+        self.pods.retain(|_, pods| !pods.is_empty());
+    }
+
+    pub fn get(&self, uid: &str) -> Option<&JobFacts> {
+        self.by_uid.get(uid)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &JobFacts> {
+        self.by_uid.values()
+    }
+
+    /// Oldest first, departed ones too.
+    pub fn pods_of(&self, job_uid: &str) -> &[JobPod] {
+        self.pods.get(job_uid).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn live_pods(&self) -> impl Iterator<Item = &JobPod> {
+        self.pods.values().flatten().filter(|pod| pod.is_live())
+    }
+
+    pub fn started(&self, job: &JobFacts) -> Started {
+        let pods = self.pods_of(&job.uid);
+        if pods.iter().any(|pod| pod.upgrade_started) {
+            Started::Yes
+        } else if job.pods_counted as usize > pods.len() {
+            Started::Unknown
+        } else {
+            Started::No
+        }
+    }
+
+    fn drop_departed(&mut self, job_uid: &str) {
+        if self.by_uid.contains_key(job_uid) {
+            return;
+        }
+        if let Some(pods) = self.pods.get_mut(job_uid) {
+            pods.retain(|pod| !pod.departed);
+            if pods.is_empty() {
+                self.pods.remove(job_uid);
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What usher writes on a node: one mark per Plan, and the claims on its cordon. Both are stored formats.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pairs, Target, Text, Timestamp, WorkloadRef};
+use crate::plan::names;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    /// The last time that the node was done or skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Record>,
+    /// The id of the last slot that has ended here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Text>,
+    /// The slot under way, with enough to rebuild it should the ledger be lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<Box<OpenSlot>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub outcome: Outcome,
+    /// Its `content` is filled in with or without `roll-on`, and its `run` outlives the annotation.
+    pub target: Target,
+    pub at: Timestamp,
+    pub attempts: u32,
+    /// A skipped node's done label at the time: changing it ends the skip.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Done,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenSlot {
+    /// The Plan's whole name, which the annotation's key may have had to shorten.
+    pub plan: Text,
+    pub id: Text,
+    pub target: Target,
+    pub recipe: Text,
+    pub content: Text,
+    pub attempt: u32,
+    pub boot_id: Text,
+    pub progress: Progress,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Vec<Baseline>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    Running,
+    Succeeded(Timestamp),
+    Failed(Failure),
+}
+
+/// A workload that had pods on the node, and how many were ready before the disruption.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    #[serde(flatten)]
+    pub workload: WorkloadRef,
+    pub ready: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub stage: FailureStage,
+    pub at: Timestamp,
+    pub message: Text,
+    /// Whether `upgrade` started, or may have.
+    pub started: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rebooted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The policy that failed the release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FailureStage {
+    Prepare,
+    Drain,
+    Upgrade,
+    Release,
+}
+
+/// The ids of the slots that want a node cordoned. A cordon with no claim is someone else's.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CordonClaims(pub BTreeSet<Text>);
+
+impl CordonClaims {
+    pub fn of(annotations: &Pairs) -> Self {
+        Self(annotations.list(names::CORDON).map(Text::from).collect())
+    }
+}
+
+impl fmt::Display for CordonClaims {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(|id| &**id).collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,76 @@
+//! Small records of what the cluster looks like.
+//!
+//! A driver fills them in. Each `put` and `remove` says whether anything that a decision can rest on has changed.
+
+mod jobs;
+mod mark;
+mod node;
+mod nodes;
+mod outside;
+mod plans;
+mod pods;
+mod refusal;
+mod target;
+mod text;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+pub use jiff::Timestamp;
+
+pub use jobs::{Exit, JobFacts, JobPod, JobState, Jobs, Stamp, Started, Step};
+pub use mark::{Baseline, CordonClaims, Failure, FailureStage, Mark, OpenSlot, Outcome, Progress, Record};
+pub use node::{Condition, NodeFacts, Taint};
+pub use nodes::{NodeId, Nodes};
+pub use outside::{ChannelFacts, LeaseFacts, ReadKey, Reading, Sight};
+pub use plans::{PlanFacts, Spec};
+pub use pods::{Owner, PodFacts};
+pub use refusal::{Refusal, Subject};
+pub use target::Target;
+pub use text::{Pairs, Text, clip, clip_start, short_digest};
+pub use workloads::{WorkloadFacts, WorkloadRef};
+
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    /// The Plans of the controller's namespace, by name.
+    pub plans: BTreeMap<Text, Arc<PlanFacts>>,
+    pub nodes: Nodes,
+    pub jobs: Jobs,
+    /// kubectl's hash of each Secret in the namespace, by name. Their values are not kept.
+    pub secrets: BTreeMap<Text, Text>,
+    /// By Plan name.
+    pub channels: BTreeMap<Text, ChannelFacts>,
+
+    // The next three hold only what the last pass listed as its needs. A missing entry is pending.
+    /// The pods on a node, by node name.
+    pub pods: BTreeMap<Text, Sight<Vec<PodFacts>>>,
+    pub workloads: BTreeMap<WorkloadRef, Sight<WorkloadFacts>>,
+    /// By node name.
+    pub leases: BTreeMap<Text, Sight<LeaseFacts>>,
+
+    /// What policies are granted by name. A missing entry is pending.
+    pub reads: BTreeMap<ReadKey, Sight<Reading>>,
+    /// Actions that were turned down, until one on the same subject succeeds.
+    pub refusals: BTreeMap<Subject, Refusal>,
+    /// The Jobs, by name, whose pod the API server has accepted in a dry run.
+    pub trials: BTreeMap<Text, Timestamp>,
+}
+
+impl Facts {
+    pub fn put_plan(&mut self, plan: PlanFacts) -> bool {
+        if self.plans.get(&plan.name).is_some_and(|known| **known == plan) {
+            return false;
+        }
+        self.plans.insert(plan.name.clone(), Arc::new(plan));
+        true
+    }
+
+    /// Forgets refusals and trials that no pass can still be acting on.
+    pub fn forget_old(&mut self, now: Timestamp) {
+        let recent = |at: Timestamp| now.duration_since(at).as_secs() < 600;
+        self.refusals.retain(|_, refusal| recent(refusal.at));
+        self.trials.retain(|_, at| recent(*at));
+    }
+}

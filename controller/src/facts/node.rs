@@ -1,0 +1,111 @@
+//! One node, less everything that a heartbeat changes.
+
+use super::text::Pool;
+use super::{Mark, Pairs, Text, Timestamp};
+use crate::plan::names;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeFacts {
+    pub name: Text,
+    pub uid: Text,
+    /// For preconditions. A change of this alone is no news.
+    pub resource_version: Text,
+    pub labels: Pairs,
+    /// Without the marks: see [`NodeFacts::set_annotations`].
+    pub annotations: Pairs,
+    /// By annotation key, sorted.
+    pub marks: Vec<(Text, Mark)>,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub kubelet_version: Text,
+    pub boot_id: Text,
+    /// Set by [`super::Nodes::put`].
+    pub boot_id_since: Timestamp,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Taint {
+    pub key: Text,
+    pub value: Text,
+    pub effect: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: Text,
+    pub status: Text,
+    /// The node's own `lastTransitionTime`. It only serves to reveal a lapse that no event showed.
+    pub transition: Option<Timestamp>,
+    /// Since when the controller has seen it so. Set by [`super::Nodes::put`].
+    pub since: Timestamp,
+}
+
+impl NodeFacts {
+    /// Parts the marks from the other annotations. A mark that cannot be read stays among those, and holds its Plan
+    /// on this node: see [`NodeFacts::has_unreadable_mark`].
+    pub fn set_annotations<K: AsRef<str>, V: AsRef<str>>(&mut self, all: impl IntoIterator<Item = (K, V)>) {
+        let mut others = Vec::new();
+        self.marks.clear();
+        for (key, value) in all {
+            let (key, value) = (key.as_ref(), value.as_ref());
+            match key.starts_with(names::MARK_PREFIX).then(|| serde_json::from_str(value)) {
+                Some(Ok(mark)) => self.marks.push((key.into(), mark)),
+                _ => others.push((Text::from(key), Text::from(value))),
+            }
+        }
+        self.marks.sort_by(|a, b| a.0.cmp(&b.0));
+        self.marks.shrink_to_fit();
+        self.annotations = others.into_iter().collect();
+    }
+
+    /// By its annotation key.
+    pub fn mark(&self, key: &str) -> Option<&Mark> {
+        let at = self.marks.binary_search_by(|(known, _)| (**known).cmp(key)).ok()?;
+        Some(&self.marks[at].1)
+    }
+
+    pub fn has_unreadable_mark(&self, key: &str) -> bool {
+        self.annotations.get(key).is_some()
+    }
+
+    pub fn hostname(&self) -> &Text {
+        self.labels.text(names::HOSTNAME_LABEL).unwrap_or(&self.name)
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.labels.get(names::OS_LABEL) == Some("windows")
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| &*condition.kind == kind)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| &*ready.status == "True")
+    }
+
+    /// Whether it carries anything of usher's that a pass has to look at even if it holds no slot.
+    pub(super) fn needs_attention(&self) -> bool {
+        let asks = [names::CORDON, names::RETRY, names::SKIP];
+        asks.iter().any(|key| self.annotations.get(key).is_some())
+            || self.marks.iter().any(|(_, mark)| mark.slot.is_some())
+    }
+
+    pub(super) fn share(&mut self, pool: &mut Pool) {
+        self.labels.share(pool);
+        self.annotations.share(pool);
+        pool.share(&mut self.kubelet_version);
+        for condition in &mut self.conditions {
+            pool.share(&mut condition.kind);
+            pool.share(&mut condition.status);
+        }
+        for (key, mark) in &mut self.marks {
+            pool.share(key);
+            let Some(last) = &mut mark.last else { continue };
+            let target = &mut last.target;
+            let optional = target.run.iter_mut().chain(&mut target.content);
+            optional.chain([&mut target.version, &mut target.hash]).for_each(|text| pool.share(text));
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Facts that the host has to go and get, and so may not have.
+
+use serde_json::Value;
+
+use super::{Text, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sight<T> {
+    Known(T),
+    /// Why it cannot be had, and the remedy.
+    Unavailable(Text),
+}
+
+/// The answers of one Plan's channel since the controller started.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ChannelFacts {
+    pub url: Text,
+    /// The last good answer.
+    pub version: Option<Text>,
+    /// Set while the latest request has failed.
+    pub error: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LeaseFacts {
+    pub exists: bool,
+    /// When the controller saw it change. The first list of it is no renewal.
+    pub renewed: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReadKey {
+    pub policy: Text,
+    pub name: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// Objects, or a query's samples as `{"labels": {…}, "value": number}`.
+    pub items: Vec<Value>,
+    /// When the query was sent. None for watched objects, which are always current.
+    pub fetched: Option<Timestamp>,
+    /// From then on the answer is too old to use.
+    pub stale_at: Option<Timestamp>,
+}

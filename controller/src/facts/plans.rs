@@ -1,0 +1,168 @@
+//! A Plan, with everything worked out that a pass would otherwise work out each time.
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use super::{Pairs, Text, short_digest};
+use crate::plan::{self, Plan, PlanSpec, Selector, names};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanFacts {
+    pub name: Text,
+    pub uid: Text,
+    pub generation: i64,
+    pub labels: Pairs,
+    pub annotations: Pairs,
+    pub spec: Arc<Spec>,
+    /// The part of the spec that a rollout keeps when an edit is deferred.
+    pub pinned: Arc<Spec>,
+    /// What the hash covers besides the version and the Secrets.
+    pub hash_input: Text,
+    /// None selects no node.
+    pub selector: Option<Selector>,
+    pub invalid: Option<Text>,
+    /// `status.applying`, for as long as the status is one that system-upgrade-controller wrote.
+    pub inherited_applying: Vec<Text>,
+}
+
+impl PlanFacts {
+    pub fn new(plan: &Plan) -> Self {
+        let meta = &plan.metadata;
+        let pairs = |map: &Option<std::collections::BTreeMap<String, String>>| {
+            let all = map.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
+            all.filter(|(key, _)| *key != "kubectl.kubernetes.io/last-applied-configuration").collect()
+        };
+        let inherited = plan.status.iter().filter(|status| status.usher.is_none());
+        Self {
+            name: meta.name.as_deref().unwrap_or_default().into(),
+            uid: meta.uid.as_deref().unwrap_or_default().into(),
+            generation: meta.generation.unwrap_or_default(),
+            labels: pairs(&meta.labels),
+            annotations: pairs(&meta.annotations),
+            spec: Arc::new(Spec::new(plan.spec.clone())),
+            pinned: Arc::new(Spec::new(overlay(&PlanSpec::default(), &plan.spec))),
+            hash_input: plan::hash_input(plan).into(),
+            selector: plan.spec.node_selector.as_ref().and_then(|selector| Selector::new(selector).ok()),
+            invalid: plan::validate(plan).err().map(|invalid| invalid.to_string().into()),
+            inherited_applying: inherited.flat_map(|status| &status.applying).map(|name| name.as_str().into()).collect(),
+        }
+    }
+
+    /// A Plan whose metadata could be read and whose spec could not.
+    pub fn unreadable(mut plan: Plan, cause: &str) -> Self {
+        plan.spec = PlanSpec::default();
+        Self { invalid: Some(cause.into()), ..Self::new(&plan) }
+    }
+
+    /// The `run` annotation's token, as marks record it.
+    pub fn run_token(&self) -> Option<Text> {
+        const LONGEST: usize = 80;
+        let token = self.annotations.get(names::RUN)?.trim().replace("$(PLAN_UID)", &self.uid);
+        let plain = token.len() <= LONGEST && !token.contains(char::is_control);
+        (!token.is_empty()).then(|| if plain { token.as_str().into() } else { short_digest([token.as_str()]) })
+    }
+
+    pub fn rolls_on_spec(&self) -> bool {
+        self.annotations.get(names::ROLL_ON).map(str::trim) == Some("spec")
+    }
+
+    /// The spec in force while `pinned` is.
+    pub fn spec_with(&self, pinned: &Spec) -> Arc<Spec> {
+        if *pinned == *self.pinned {
+            return self.spec.clone();
+        }
+        Arc::new(Spec::new(overlay(&self.spec, pinned)))
+    }
+}
+
+/// What the Job runs comes from `pinned`. Where and when it runs comes from `live`.
+fn overlay(live: &PlanSpec, pinned: &PlanSpec) -> PlanSpec {
+    PlanSpec {
+        concurrency: live.concurrency,
+        node_selector: live.node_selector.clone(),
+        window: live.window.clone(),
+        exclusive: live.exclusive,
+        post_complete_delay: live.post_complete_delay.clone(),
+        tolerations: live.tolerations.clone(),
+        version: live.version.clone(),
+        channel: live.channel.clone(),
+        ..pinned.clone()
+    }
+}
+
+/// A Plan's spec with its digests.
+#[derive(Debug)]
+pub struct Spec {
+    spec: PlanSpec,
+    /// Stands for everything that shapes the Job and the drain. A change rebuilds a Job that has not started.
+    pub recipe: Text,
+    /// Stands for what the Job runs. A change rolls out under `roll-on: spec`.
+    pub content: Text,
+    /// Its length as JSON.
+    pub bytes: usize,
+    json: OnceLock<Value>,
+}
+
+impl Spec {
+    pub fn new(spec: PlanSpec) -> Self {
+        // Both digests are stored, so they rest on the spec's JSON form and on nothing that a release may reorder.
+        let mut json = serde_json::to_value(&spec).unwrap_or_default();
+        json.sort_all_objects();
+        let digest = |fields: &[&str]| {
+            let parts: Vec<String> = fields.iter().map(|field| json[field].to_string()).collect();
+            short_digest(parts.iter().map(String::as_str))
+        };
+        let content = ["prepare", "upgrade", "secrets"];
+        let setting = [
+            "cordon",
+            "drain",
+            "imagePullSecrets",
+            "jobActiveDeadlineSecs",
+            "priorityClassName",
+            "serviceAccountName",
+            "tolerations",
+        ];
+        Self {
+            recipe: digest(&[&content[..], &setting[..]].concat()),
+            content: digest(&content),
+            bytes: json.to_string().len(),
+            json: OnceLock::new(),
+            spec,
+        }
+    }
+
+    /// A field by its dotted path; the empty path gives the whole spec.
+    pub fn field(&self, path: &str) -> Option<&Value> {
+        let json = self.json.get_or_init(|| serde_json::to_value(&self.spec).unwrap_or_default());
+        path.split('.').filter(|key| !key.is_empty()).try_fold(json, |value, key| value.get(key))
+    }
+}
+
+impl Deref for Spec {
+    type Target = PlanSpec;
+
+    fn deref(&self) -> &PlanSpec {
+        &self.spec
+    }
+}
+
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.spec == other.spec
+    }
+}
+
+impl Serialize for Spec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.spec.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Spec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        PlanSpec::deserialize(deserializer).map(Self::new)
+    }
+}

@@ -1,0 +1,22 @@
+//! An action that the API server turned down, kept so that the Plan can say so and the retry can wait.
+
+use super::{Text, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Subject {
+    /// By name.
+    Node(Text),
+    /// By name.
+    Job(Text),
+    /// The dry run of a Job's pod, by the Job's name.
+    Trial(Text),
+    /// By UID.
+    Pod(Text),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub at: Timestamp,
+    /// Such as `budget default/keep-db allows no disruption`.
+    pub cause: Text,
+}
