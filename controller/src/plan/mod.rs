@@ -1,0 +1,26 @@
+//! The `upgrade.cattle.io/v1` Plan API: its types, CRD, validation and hash.
+
+mod crd;
+mod duration;
+mod go_view;
+mod hash;
+mod image;
+mod invalid;
+pub mod names;
+pub mod schema;
+mod selector;
+mod spec;
+mod types;
+mod validate;
+mod window;
+
+pub use crd::crd;
+pub use duration::{BadDuration, format_duration, parse_duration};
+pub use hash::{hash, hash_input, munge_version, secret_hash};
+pub use image::{is_tag, with_tag};
+pub use invalid::Invalid;
+pub use selector::Selector;
+pub use spec::{ContainerSpec, DrainSpec, DrainTimeout, PlanSpec, SecretSpec, VolumeSpec};
+pub use types::{Condition, Plan, PlanStatus};
+pub use validate::{faults, validate};
+pub use window::{Window, parse_time_of_day};

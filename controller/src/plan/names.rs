@@ -1,0 +1,131 @@
+//! The labels and annotations that usher reads and writes, and Kubernetes' rules for names.
+
+use sha2::{Digest, Sha256};
+
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const OS_LABEL: &str = "kubernetes.io/os";
+
+// On Jobs and their pods.
+pub const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";
+pub const PLAN_LABEL: &str = "upgrade.cattle.io/plan";
+pub const NODE_LABEL: &str = "upgrade.cattle.io/node";
+pub const VERSION_LABEL: &str = "upgrade.cattle.io/version";
+pub const EXCLUSIVE_LABEL: &str = "upgrade.cattle.io/exclusive";
+pub const SLOT: &str = "usher.upgrade.cattle.io/slot";
+/// How long SUC keeps a finished Job that has no TTL of its own.
+pub const TTL_ANNOTATION: &str = "upgrade.cattle.io/ttl-seconds-after-finished";
+
+// On nodes.
+pub const DONE_LABEL_PREFIX: &str = "plan.upgrade.cattle.io/";
+/// The value of a done label that opts its node out.
+pub const DISABLED: &str = "disabled";
+pub const MARK_PREFIX: &str = "mark.usher.upgrade.cattle.io/";
+pub const RETRY: &str = "usher.upgrade.cattle.io/retry";
+pub const SKIP: &str = "usher.upgrade.cattle.io/skip";
+pub const CORDON: &str = "usher.upgrade.cattle.io/cordon";
+
+// On Plans.
+pub const DIGEST: &str = "upgrade.cattle.io/digest";
+pub const RUN: &str = "usher.upgrade.cattle.io/run";
+pub const ROLL_ON: &str = "usher.upgrade.cattle.io/roll-on";
+pub const PAUSED: &str = "usher.upgrade.cattle.io/paused";
+pub const OVERRIDE: &str = "usher.upgrade.cattle.io/override";
+pub const REQUIRES: &str = "usher.upgrade.cattle.io/requires";
+pub const APPROVE: &str = "usher.upgrade.cattle.io/approve";
+
+// On ConfigMaps.
+pub const POLICY_LABEL: &str = "usher.upgrade.cattle.io/policy";
+
+// Where every container finds the host and its own labels.
+pub const HOST_VOLUME: (&str, &str) = ("host-root", "/host");
+pub const POD_INFO_VOLUME: (&str, &str) = ("pod-info", "/run/system-upgrade/pod");
+
+/// The longest label value, and the longest name of a Job or a volume.
+pub const MAX_LABEL: usize = 63;
+
+/// The label that holds a Plan's hash on a node that is done.
+pub fn done_label(plan: &str) -> String {
+    format!("{DONE_LABEL_PREFIX}{}", label_safe(plan))
+}
+
+/// The annotation that holds a Plan's mark on a node.
+pub fn mark_annotation(plan: &str) -> String {
+    format!("{MARK_PREFIX}{}", label_safe(plan))
+}
+
+/// `text` itself if it is a legal label value; otherwise what is left of it, and a digest.
+pub fn label_safe(text: &str) -> String {
+    if is_label_value(text) {
+        return text.to_owned();
+    }
+    let digest = short_digest(text.as_bytes(), 10);
+    let cleaned: String =
+        text.chars().map(|c| if is_label_char(c) { c } else { '-' }).take(MAX_LABEL - digest.len() - 1).collect();
+    match cleaned.trim_matches(|c: char| !c.is_ascii_alphanumeric()) {
+        "" => digest,
+        stem => format!("{stem}-{digest}"),
+    }
+}
+
+/// The first `digits` hex digits of SHA-256, at most 64.
+pub fn short_digest(bytes: &[u8], digits: usize) -> String {
+    let mut hex = format!("{:x}", Sha256::digest(bytes));
+    hex.truncate(digits);
+    hex
+}
+
+fn is_label_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
+}
+
+fn has_alphanumeric_ends(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric) && text.ends_with(alphanumeric)
+}
+
+fn is_dns_part(text: &str) -> bool {
+    has_alphanumeric_ends(text) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || (text.len() <= MAX_LABEL && has_alphanumeric_ends(text) && text.chars().all(is_label_char))
+}
+
+pub fn is_label_key(text: &str) -> bool {
+    let name = match text.split_once('/') {
+        Some((prefix, name)) if is_dns_subdomain(prefix) => name,
+        Some(_) => return false,
+        None => text,
+    };
+    !name.is_empty() && is_label_value(name)
+}
+
+/// The rule for the names of volumes and namespaces.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= MAX_LABEL && is_dns_part(text)
+}
+
+/// The rule for the names of nodes, Plans, Secrets and most other objects.
+pub fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_part)
+}
+
+pub(super) fn check_label_key(key: &str) -> Result<(), String> {
+    if is_label_key(key) {
+        return Ok(());
+    }
+    Err(format!(
+        "{key:?} is not a label's key; use up to 63 letters, digits, '-', '_' and '.', \
+         after an optional prefix such as example.org/"
+    ))
+}
+
+pub(super) fn check_label_value(value: &str) -> Result<(), String> {
+    if is_label_value(value) {
+        return Ok(());
+    }
+    Err(format!(
+        "{value:?} is not a label's value; use up to 63 letters, digits, '-', '_' and '.', \
+         with a letter or digit at each end"
+    ))
+}

@@ -1,0 +1,223 @@
+//! The shape of a Plan, as a table: the CRD is made from it, and files are checked against it.
+//!
+//! The API server drops the fields that are not listed, so the list must equal SUC's for hashes to agree.
+
+use super::window::DAYS;
+use Shape::{Flag, Int32, Int64, Integer, List, Map, Object, Text};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Text,
+    /// Text from a fixed set.
+    OneOf(&'static [&'static str]),
+    Flag,
+    Integer,
+    Int32,
+    Int64,
+    IntegerOrText,
+    /// An amount such as `1Mi`.
+    Quantity,
+    /// Text by text.
+    Map,
+    List(&'static Shape),
+    Object(&'static [Field]),
+    /// An object whose content is kept, whatever it is.
+    Open,
+    Metadata,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub rule: Rule,
+    /// What `kubectl explain` prints.
+    pub help: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Optional,
+    Required,
+    /// The API server fills in `""` or `false`.
+    Defaulted,
+    /// A list with at least one item, if it is there.
+    NotEmpty,
+    /// Server-side apply replaces it whole.
+    Atomic,
+    /// Server-side apply merges its items by their `type`.
+    KeyedByType,
+}
+
+const fn field(name: &'static str, shape: Shape) -> Field {
+    Field { name, shape, rule: Rule::Optional, help: "" }
+}
+
+const fn required(name: &'static str, shape: Shape) -> Field {
+    field(name, shape).rule(Rule::Required)
+}
+
+const fn atomic(name: &'static str, shape: Shape) -> Field {
+    field(name, shape).rule(Rule::Atomic)
+}
+
+impl Field {
+    const fn rule(self, rule: Rule) -> Self {
+        Self { rule, ..self }
+    }
+
+    const fn help(self, help: &'static str) -> Self {
+        Self { help, ..self }
+    }
+}
+
+const TEXTS: Shape = List(&Text);
+const NAME: Field = field("name", Text).rule(Rule::Defaulted);
+const WHOLE_SOURCE: Shape = Object(&[NAME, field("optional", Flag)]);
+const KEY_SOURCE: Shape = Object(&[required("key", Text), NAME, field("optional", Flag)]);
+const PROFILE: Shape = Object(&[field("localhostProfile", Text), required("type", Text)]);
+
+const EXPRESSION: Shape = Object(&[required("key", Text), required("operator", Text), atomic("values", TEXTS)]);
+const SELECTOR: Shape = Object(&[atomic("matchExpressions", List(&EXPRESSION)), field("matchLabels", Map)]);
+
+const VALUE_FROM: Shape = Object(&[
+    atomic("configMapKeyRef", KEY_SOURCE),
+    atomic("fieldRef", Object(&[field("apiVersion", Text), required("fieldPath", Text)])),
+    atomic(
+        "fileKeyRef",
+        Object(&[
+            required("key", Text),
+            field("optional", Flag).rule(Rule::Defaulted),
+            required("path", Text),
+            required("volumeName", Text),
+        ]),
+    ),
+    atomic(
+        "resourceFieldRef",
+        Object(&[field("containerName", Text), field("divisor", Shape::Quantity), required("resource", Text)]),
+    ),
+    atomic("secretKeyRef", KEY_SOURCE),
+]);
+
+const SECURITY_CONTEXT: Shape = Object(&[
+    field("allowPrivilegeEscalation", Flag),
+    field("appArmorProfile", PROFILE),
+    field("capabilities", Object(&[atomic("add", TEXTS), atomic("drop", TEXTS)])),
+    field("privileged", Flag),
+    field("procMount", Text),
+    field("readOnlyRootFilesystem", Flag),
+    field("runAsGroup", Int64),
+    field("runAsNonRoot", Flag),
+    field("runAsUser", Int64),
+    field(
+        "seLinuxOptions",
+        Object(&[field("level", Text), field("role", Text), field("type", Text), field("user", Text)]),
+    ),
+    field("seccompProfile", PROFILE),
+    field(
+        "windowsOptions",
+        Object(&[
+            field("gmsaCredentialSpec", Text),
+            field("gmsaCredentialSpecName", Text),
+            field("hostProcess", Flag),
+            field("runAsUserName", Text),
+        ]),
+    ),
+]);
+
+const VARIABLE: Shape = Object(&[required("name", Text), field("value", Text), field("valueFrom", VALUE_FROM)]);
+const VARIABLES_FROM: Shape =
+    Object(&[atomic("configMapRef", WHOLE_SOURCE), field("prefix", Text), atomic("secretRef", WHOLE_SOURCE)]);
+const VOLUME: Shape = Object(&[required("destination", Text), required("name", Text), required("source", Text)]);
+
+const CONTAINER: Shape = Object(&[
+    field("args", TEXTS),
+    field("command", TEXTS),
+    field("envFrom", List(&VARIABLES_FROM)).help("As a container's envFrom."),
+    field("envs", List(&VARIABLE)).help("As a container's env."),
+    required("image", Text).help("Without a tag or digest, it gets the Plan's version as its tag."),
+    field("securityContext", SECURITY_CONTEXT).help("Replaces the default, under which upgrade is privileged."),
+    field("volumes", List(&VOLUME)).help("Paths on the host (source) to mount in the container (destination)."),
+]);
+
+const DRAIN: Shape = Object(&[
+    field("deleteEmptydirData", Flag).help("Evict pods that have emptyDir volumes. Default: true."),
+    field("deleteLocalData", Flag).help("The old name of deleteEmptydirData."),
+    field("disableEviction", Flag).help("Delete pods outright, ignoring disruption budgets."),
+    field("force", Flag).help("Evict pods that no controller would replace."),
+    field("gracePeriod", Int32).help("Seconds for each pod to stop. Default: the pod's own."),
+    field("ignoreDaemonSets", Flag).help("Drain although DaemonSet pods stay. Default: true."),
+    atomic("podSelector", SELECTOR).help("Evict only these pods."),
+    field("skipWaitForDeleteTimeout", Integer)
+        .help("Stop waiting for a pod this many seconds after it should have gone."),
+    field("timeout", Shape::IntegerOrText).help("A duration such as 10m. A bare number counts nanoseconds."),
+]);
+
+const SECRET: Shape = Object(&[
+    field("defaultMode", Int32).help("The mode of the mounted files."),
+    field("ignoreUpdates", Flag).help("Leave it out of the hash, so that a change upgrades no node."),
+    required("name", Text),
+    required("path", Text).help("Where to mount it. A relative path is under /run/system-upgrade/secrets."),
+]);
+
+const TOLERATION: Shape = Object(&[
+    field("effect", Text),
+    field("key", Text),
+    field("operator", Text),
+    field("tolerationSeconds", Int64),
+    field("value", Text),
+]);
+
+const WINDOW: Shape = Object(&[
+    field("days", List(&Shape::OneOf(DAYS))).rule(Rule::NotEmpty).help("The days on which it opens."),
+    field("endTime", Text).help("When it closes, such as 04:00."),
+    field("startTime", Text).help("When it opens, such as 22:00."),
+    field("timeZone", Text).help("An IANA name. Default: UTC."),
+]);
+
+const SPEC: Shape = Object(&[
+    field("channel", Text).help("A URL that redirects to the version. Polled when version is not set."),
+    field("concurrency", Int64).help("How many nodes may be upgraded at once."),
+    field("cordon", Flag).help("Cordon the node while it is upgraded."),
+    field("drain", DRAIN).help("Cordon the node and evict its pods before it is upgraded."),
+    field("exclusive", Flag).help("Never share a node with another exclusive Plan."),
+    field("imagePullSecrets", List(&Object(&[NAME]))).help("As a pod's imagePullSecrets."),
+    field("jobActiveDeadlineSecs", Int64).help("Seconds after which a Job is ended. 0 is never."),
+    atomic("nodeSelector", SELECTOR).help("The nodes to upgrade. Absent selects none; {} selects all."),
+    field("postCompleteDelay", Text).help("How long a node keeps its slot after its Job, such as 5m."),
+    field("postCompleteLabels", Map)
+        .help("Labels for a finished node. $(LATEST_VERSION) and $(LATEST_HASH) are filled in."),
+    field("prepare", CONTAINER).help("A container that runs before the node is cordoned."),
+    field("priorityClassName", Text).help("The priority class of the Jobs' pods."),
+    field("secrets", List(&SECRET)).help("Secrets to mount. A change to one upgrades the nodes again."),
+    field("serviceAccountName", Text).help("The service account of the Jobs' pods."),
+    field("tolerations", List(&TOLERATION)).help("Taints that the Jobs' pods tolerate, besides a cordon."),
+    required("upgrade", CONTAINER).help("The container that upgrades the node."),
+    field("version", Text).help("The version to roll out. Each + becomes -."),
+    field("window", WINDOW).help("When a rollout may begin."),
+]);
+
+const CONDITION: Shape = Object(&[
+    field("lastTransitionTime", Text),
+    field("lastUpdateTime", Text),
+    field("message", Text),
+    field("reason", Text),
+    required("status", Text),
+    required("type", Text),
+]);
+
+const STATUS: Shape = Object(&[
+    field("applying", TEXTS).help("The hostnames of the nodes under way, or of the next one."),
+    field("conditions", List(&CONDITION)).rule(Rule::KeyedByType),
+    field("latestHash", Text).help("The value of this Plan's label on a node that is done."),
+    field("latestVersion", Text).help("The newest version, from the spec or the channel."),
+    field("usher", Shape::Open).help("The rollout's progress, and what it waits for."),
+]);
+
+pub const PLAN: Shape = Object(&[
+    field("apiVersion", Text),
+    field("kind", Text),
+    field("metadata", Shape::Metadata),
+    field("spec", SPEC),
+    field("status", STATUS),
+]);
