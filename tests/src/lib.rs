@@ -1,0 +1,46 @@
+//! The test cluster: a real control plane, pretend kubelets, and the `usher` binary as a black box.
+//!
+//! A test reads top to bottom and blocks; the kubelets work in the background.
+//!
+//! ```ignore
+//! let cluster = Cluster::with_nodes(3);                    // n1, n2, n3
+//! cluster.usher();
+//! cluster.script(Script::plan("os").node("n2").fails(1, "disk full"));
+//! cluster.apply(plan("os").version("v2").concurrency(3));
+//! cluster.wait_message("os", &["n2", "disk full"]);
+//! assert_eq!(cluster.upgrades().sorted_nodes(), ["n1", "n2", "n3"]);
+//! ```
+//!
+//! Judge by [`Cluster::upgrades`], which is what the kubelets ran, rather than by the controller's
+//! word. Methods panic when they fail, and a panic prints the Plans, the runs and the controller's log.
+
+mod api;
+mod cluster;
+mod control_plane;
+mod controller;
+mod kubelet;
+mod manifests;
+mod nodes;
+mod objects;
+mod plans;
+mod process;
+mod programs;
+mod waiting;
+mod workloads;
+
+pub use api::Api;
+pub use cluster::Cluster;
+pub use control_plane::Options;
+pub use controller::{Controller, Launch};
+pub use kubelet::{Health, Run, Runs, Script, Stop};
+pub use manifests::{Objects, PlanBuilder, module_policy, plan, policy};
+pub use nodes::{NodeBuilder, node};
+pub use plans::PlanStatus;
+pub use programs::{Output, repository, usher_binary};
+pub use serde_json::{Value, json};
+pub use waiting::{eventually, millis, never, secs, until};
+
+/// Where the controller runs, and where objects go that name no namespace.
+pub const NAMESPACE: &str = "system-upgrade";
+/// The controller's `--name`.
+pub const CONTROLLER_NAME: &str = "system-upgrade-controller";

@@ -1,0 +1,31 @@
+# Every target installs what it needs from environment.yml into TOOLS, and touches nothing else.
+TOOLS ?= .tools
+PREFIX := $(abspath $(TOOLS))
+export PATH := $(PREFIX)/bin:$(PATH)
+# Some versions of make look a bare command up on the PATH that they started with.
+CARGO := $(PREFIX)/bin/cargo
+
+.PHONY: help tools build test demo lint
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
+
+tools: ## Install Rust, etcd, Kubernetes and the rest (needs micromamba, mamba or conda)
+	@tests/install-tools.sh environment.yml "$(PREFIX)"
+
+# Always the whole workspace with its tests: any other selection resolves other features,
+# and builds the dependencies a second time.
+build: tools ## Build target/debug/usher and the tests
+	$(CARGO) build --locked --workspace --bins --tests
+
+test: build ## Run all tests; with ONLY=word, those that have it in their name
+	$(CARGO) nextest run --locked --workspace $(ONLY)
+	$(CARGO) test --locked --workspace --doc $(ONLY)
+
+demo: build ## Roll Plans over a dozen pretend nodes on a real control plane
+	@"$${CARGO_TARGET_DIR:-target}/debug/usher-demo"
+
+lint: tools ## Check formatting, clippy and the shell scripts
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	git grep -lzE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.yaml' ':!*.yml' | xargs -0 shellcheck

@@ -1,0 +1,110 @@
+//! What a user sees of a Plan, and the usual waits on it.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::api::{items, path, strings, text};
+use crate::{Cluster, NAMESPACE, Runs, eventually, never, secs, until};
+
+/// A Plan's `status` at one moment.
+#[derive(Debug)]
+pub struct PlanStatus(pub Value);
+
+impl PlanStatus {
+    pub fn version(&self) -> &str {
+        text(&self.0["latestVersion"])
+    }
+
+    pub fn hash(&self) -> &str {
+        text(&self.0["latestHash"])
+    }
+
+    pub fn applying(&self) -> Vec<String> {
+        strings(&self.0["applying"])
+    }
+
+    /// The condition of this type, or `Null`.
+    pub fn condition(&self, name: &str) -> &Value {
+        let conditions = items(&self.0["conditions"]);
+        conditions.iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+    }
+
+    pub fn is(&self, condition: &str) -> bool {
+        self.condition(condition)["status"] == "True"
+    }
+}
+
+impl Cluster {
+    #[track_caller]
+    pub fn status(&self, plan: &str) -> PlanStatus {
+        PlanStatus(self.get("Plan", plan)["status"].take())
+    }
+
+    /// The Message column of `kubectl get plans`, from the table that the server makes for it.
+    #[track_caller]
+    pub fn message(&self, plan: &str) -> String {
+        let accept = [("accept", "application/json;as=Table;v=v1;g=meta.k8s.io")];
+        let table = self.block_on(self.api.text(Method::GET, &path("Plan", plan), &accept, vec![]));
+        let table: Value = serde_json::from_str(&table.expect("the Plan exists")).expect("a table");
+        let column = items(&table["columnDefinitions"]).iter().position(|it| it["name"] == "Message");
+        text(&table["rows"][0]["cells"][column.expect("a Message column")]).to_owned()
+    }
+
+    /// Waits until the Plan's message has all of `parts`, and gives it.
+    #[track_caller]
+    pub fn wait_message(&self, plan: &str, parts: &[&str]) -> String {
+        let message = until(&format!("the message of {plan} has {parts:?}"), || {
+            Some(self.message(plan)).filter(|message| parts.iter().all(|part| message.contains(part)))
+        });
+        eprintln!("{plan}: {message}");
+        message
+    }
+
+    /// Waits until the Plan is complete at `version`, spelt as in its status.
+    #[track_caller]
+    pub fn wait_complete(&self, plan: &str, version: &str) {
+        eventually(&format!("{plan} is complete at {version}"), || {
+            let status = self.status(plan);
+            status.version() == version && status.is("Complete")
+        });
+    }
+
+    /// Waits until at least `count` `upgrade` containers of the Plan have started, and gives them.
+    #[track_caller]
+    pub fn wait_upgrades(&self, plan: &str, count: usize) -> Runs {
+        until(&format!("{plan} has started {count} upgrades"), || {
+            Some(self.upgrades().plan(plan)).filter(|runs| runs.len() >= count)
+        })
+    }
+
+    /// Fails unless the Plan's count of upgrades is `count`, and stays so for a few seconds.
+    #[track_caller]
+    pub fn assert_stays_at(&self, plan: &str, count: usize) {
+        never(&format!("{plan} has started other than {count} upgrades"), secs(3), || {
+            self.upgrades().plan(plan).len() != count
+        });
+    }
+
+    #[track_caller]
+    pub fn set_version(&self, plan: &str, version: &str) {
+        self.patch("Plan", plan, json!({"spec": {"version": version}}));
+    }
+
+    /// The Plan's Jobs.
+    #[track_caller]
+    pub fn jobs(&self, plan: &str) -> Vec<Value> {
+        let mut jobs = self.list("Job", NAMESPACE);
+        jobs.retain(|job| job["metadata"]["labels"]["upgrade.cattle.io/plan"] == plan);
+        jobs
+    }
+
+    /// The Events about the Plan, each as `Reason: message`.
+    #[track_caller]
+    pub fn events(&self, plan: &str) -> Vec<String> {
+        let events = self.list("Event", NAMESPACE);
+        let about =
+            |event: &&Value| event["involvedObject"]["kind"] == "Plan" && event["involvedObject"]["name"] == plan;
+        let line = |event: &Value| format!("{}: {}", text(&event["reason"]), text(&event["message"]));
+        events.iter().filter(about).map(line).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! Applications for drains to evict and policies to watch. They live in the namespace `default`.
+
+use serde_json::{Value, json};
+
+use crate::api::text;
+use crate::manifests::merge;
+use crate::{Cluster, Health, Stop, eventually};
+
+impl Cluster {
+    /// A ReplicaSet with one pod `<app>-<node>` on each of `nodes`, labelled `app: <app>`.
+    /// Waits until they are ready. The scheduler places their replacements.
+    #[track_caller]
+    pub fn workload(&self, app: &str, nodes: &[&str]) {
+        for node in nodes {
+            self.pod(&format!("{app}-{node}"), node, json!({"metadata": {"labels": {"app": app}}}));
+        }
+        self.apply(json!({
+            "apiVersion": "apps/v1", "kind": "ReplicaSet",
+            "metadata": {"name": app, "namespace": "default"},
+            "spec": {
+                "replicas": nodes.len(), "selector": {"matchLabels": {"app": app}},
+                "template": {"metadata": {"labels": {"app": app}}, "spec": pod_spec()},
+            },
+        }));
+        eventually(&format!("{app} is ready"), || {
+            self.get("ReplicaSet", &format!("default/{app}"))["status"]["readyReplicas"] == nodes.len()
+        });
+    }
+
+    /// A pod on `node` that nothing manages, with `fields` merged into it.
+    #[track_caller]
+    pub fn pod(&self, name: &str, node: &str, fields: Value) {
+        let metadata = json!({"name": name, "namespace": "default"});
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec()});
+        pod["spec"]["nodeName"] = node.into();
+        merge(&mut pod, fields);
+        self.apply(pod);
+    }
+
+    /// A disruption budget `keep-<app>`. Waits until the disruption controller has seen it.
+    #[track_caller]
+    pub fn disruption_budget(&self, app: &str, min_available: usize) {
+        self.apply(json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+            "metadata": {"name": format!("keep-{app}"), "namespace": "default"},
+            "spec": {"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}},
+        }));
+        eventually("the budget has a status", || {
+            let budget = self.get("PodDisruptionBudget", &format!("default/keep-{app}"));
+            budget["status"]["observedGeneration"] == budget["metadata"]["generation"]
+        });
+    }
+
+    /// Decides whether the pods labelled `app: <app>` are ready.
+    pub fn set_health(&self, app: &str, health: Health) {
+        self.kubelets.set_health(app, health);
+    }
+
+    /// The names of the pods on `node`, sorted.
+    #[track_caller]
+    pub fn pods_on(&self, node: &str) -> Vec<String> {
+        let pods = self.list("Pod", "default").into_iter();
+        let pods = pods.filter(|pod| pod["spec"]["nodeName"] == node);
+        pods.map(|pod| text(&pod["metadata"]["name"]).to_owned()).collect()
+    }
+
+    /// Every workload pod that a kubelet was told to stop, in order.
+    pub fn stops(&self) -> Vec<Stop> {
+        self.kubelets.stops()
+    }
+}
+
+fn pod_spec() -> Value {
+    json!({"containers": [{"name": "app", "image": "example/app"}]})
+}
