@@ -19,7 +19,6 @@ pub struct Stamp {
     pub step: Step,
     pub target: Target,
     pub recipe: Text,
-    pub content: Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

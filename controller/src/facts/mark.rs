@@ -50,7 +50,6 @@ pub struct OpenSlot {
     pub id: Text,
     pub target: Target,
     pub recipe: Text,
-    pub content: Text,
     pub attempt: u32,
     pub boot_id: Text,
     pub progress: Progress,

@@ -12,7 +12,21 @@ pub struct Target {
     /// The `run` annotation's token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<Text>,
-    /// Under `roll-on: spec`, the digest of what the Job runs.
+    /// The digest of what the Job runs. A Plan wants one only under `roll-on: spec`; a slot always has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Text>,
+}
+
+impl Target {
+    /// Whether running this gives a node all that is wanted.
+    pub fn serves(&self, wanted: &Target) -> bool {
+        self.hash == wanted.hash
+            && (wanted.run.is_none() || self.run == wanted.run)
+            && (wanted.content.is_none() || self.content == wanted.content)
+    }
+
+    /// The target as a Job with this content runs it.
+    pub fn running(&self, content: &Text) -> Target {
+        Target { content: Some(content.clone()), ..self.clone() }
+    }
 }

@@ -1,0 +1,225 @@
+//! Where every node stands with every Plan, slots aside. It is kept between passes, which redo only what changed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::facts::{NodeFacts, NodeId, Nodes, Outcome, Target, Text};
+use crate::plan::{Selector, names};
+
+/// In the order of the policy interface's `standing`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[repr(u8)]
+pub enum Standing {
+    Unselected,
+    Disabled,
+    Pending,
+    UnderWay,
+    Failed,
+    Done,
+    Skipped,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts([u32; 7]);
+
+/// Nodes grouped by a value.
+#[derive(Debug, Default)]
+pub struct Groups {
+    /// Sorted.
+    pub values: Vec<Text>,
+    /// By node id: 1 + the position of its value, or 0 if it has none.
+    pub column: Vec<u32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Census {
+    stamps: Vec<u64>,
+    columns: HashMap<Text, Arc<Column>>,
+    /// By label; the kubelet version goes under none.
+    groups: Mutex<HashMap<Option<Text>, Arc<Groups>>>,
+}
+
+/// All that decides a node's standing, besides the node.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Wanted {
+    pub plan_uid: Text,
+    pub selector: Option<Selector>,
+    pub target: Target,
+    pub assumed_content: Text,
+    pub content: Text,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Column {
+    wanted: Wanted,
+    label: Text,
+    mark: Text,
+    /// By node id.
+    pub standings: Vec<Standing>,
+    pub counts: Counts,
+    /// The nodes that are done with other content than the Plan's.
+    pub unrolled: BTreeSet<NodeId>,
+    digests: OnceLock<Vec<u64>>,
+}
+
+impl Counts {
+    /// The nodes that the Plan has to do, or has done.
+    pub fn total(&self) -> u32 {
+        self.0[Standing::Pending as usize..].iter().sum()
+    }
+
+    pub(super) fn shift(&mut self, from: Standing, to: Standing) {
+        self.0[from as usize] = self.0[from as usize].saturating_sub(1);
+        self.0[to as usize] += 1;
+    }
+}
+
+impl FromIterator<(Standing, u32)> for Counts {
+    fn from_iter<I: IntoIterator<Item = (Standing, u32)>>(items: I) -> Self {
+        let mut counts = Self::default();
+        items.into_iter().for_each(|(standing, count)| counts.0[standing as usize] += count);
+        counts
+    }
+}
+
+impl Index<Standing> for Counts {
+    type Output = u32;
+
+    fn index(&self, standing: Standing) -> &u32 {
+        &self.0[standing as usize]
+    }
+}
+
+impl Census {
+    const GROUPINGS_KEPT: usize = 32;
+
+    pub(super) fn refresh(&mut self, nodes: &Nodes, exists: impl Fn(&str) -> bool) {
+        self.columns.retain(|plan, _| exists(plan));
+        if self.stamps == nodes.stamps() {
+            return;
+        }
+        if self.stamps.len() > nodes.stamps().len() {
+            *self = Self::default();
+        }
+        let stamps = nodes.stamps().iter().enumerate();
+        let differing = stamps.filter(|(at, stamp)| self.stamps.get(*at) != Some(stamp));
+        let changed: Vec<NodeId> = differing.map(|(at, _)| NodeId(at as u32)).collect();
+        self.stamps = nodes.stamps().to_vec();
+        for column in self.columns.values_mut() {
+            Arc::make_mut(column).update(nodes, changed.iter().copied());
+        }
+        self.groups.get_mut().unwrap_or_else(PoisonError::into_inner).retain(|label, groups| {
+            changed.iter().all(|&id| {
+                let known = groups.column.get(id.index()).map(|group| group.checked_sub(1));
+                let now = nodes.get(id).and_then(|node| grouped_by(node, label.as_deref()));
+                known.is_some_and(|at| at.map(|at| &groups.values[at as usize]) == now)
+            })
+        });
+    }
+
+    pub(super) fn column(&mut self, nodes: &Nodes, plan: &Text, wanted: Wanted) -> Arc<Column> {
+        if let Some(column) = self.columns.get(plan).filter(|column| column.wanted == wanted) {
+            return column.clone();
+        }
+        let mut column = Column {
+            wanted,
+            label: names::done_label(plan).into(),
+            mark: names::mark_annotation(plan).into(),
+            standings: Vec::new(),
+            counts: Counts::default(),
+            unrolled: BTreeSet::new(),
+            digests: OnceLock::new(),
+        };
+        column.update(nodes, nodes.ids());
+        let column = Arc::new(column);
+        self.columns.insert(plan.clone(), column.clone());
+        column
+    }
+
+    pub(super) fn groups(&self, nodes: &Nodes, label: Option<&str>) -> Arc<Groups> {
+        let mut known = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() > Self::GROUPINGS_KEPT {
+            known.clear();
+        }
+        let groups = known.entry(label.map(Text::from)).or_insert_with(|| {
+            let ids = (0..nodes.stamps().len() as u32).map(NodeId);
+            let cells: Vec<_> = ids.map(|id| nodes.get(id).and_then(|node| grouped_by(node, label))).collect();
+            let values = Vec::from_iter(cells.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(|&v| v.clone()));
+            let group = |cell: &Option<&Text>| cell.and_then(|v| values.binary_search(v).ok()).map_or(0, |at| at + 1);
+            Arc::new(Groups { column: cells.iter().map(|cell| group(cell) as u32).collect(), values })
+        });
+        groups.clone()
+    }
+}
+
+fn grouped_by<'a>(node: &'a NodeFacts, label: Option<&str>) -> Option<&'a Text> {
+    label.map_or(Some(&node.kubelet_version), |label| node.labels.text(label))
+}
+
+impl Column {
+    pub fn digests(&self, nodes: &Nodes) -> &[u64] {
+        let ids = (0..self.standings.len() as u32).map(NodeId);
+        self.digests.get_or_init(|| ids.map(|id| self.wanted.digest(nodes.get(id))).collect())
+    }
+
+    fn update(&mut self, nodes: &Nodes, changed: impl Iterator<Item = NodeId>) {
+        let size = nodes.stamps().len();
+        self.standings.resize(size, Standing::Unselected);
+        for id in changed {
+            let node = nodes.get(id);
+            let (standing, unrolled) = node.map_or((Standing::Unselected, false), |node| self.judge(node));
+            self.counts.shift(std::mem::replace(&mut self.standings[id.index()], standing), standing);
+            if unrolled {
+                self.unrolled.insert(id);
+            } else {
+                self.unrolled.remove(&id);
+            }
+            if let Some(digests) = self.digests.get_mut() {
+                digests.resize(size, 0);
+                digests[id.index()] = self.wanted.digest(node);
+            }
+        }
+        self.counts.0[Standing::Unselected as usize] =
+            nodes.len() as u32 - self.counts.total() - self.counts[Standing::Disabled];
+    }
+
+    fn judge(&self, node: &NodeFacts) -> (Standing, bool) {
+        let Wanted { selector, target, assumed_content, content, .. } = &self.wanted;
+        let selected = selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)));
+        if !selected || node.labels.get(names::HOSTNAME_LABEL).is_none() {
+            return (Standing::Unselected, false);
+        }
+        let label = node.labels.text(&self.label);
+        if label.is_some_and(|label| &**label == names::DISABLED) {
+            return (Standing::Disabled, false);
+        }
+        let last = node.mark(&self.mark).and_then(|mark| mark.last.as_ref());
+        if label == Some(&target.hash) {
+            let assumed = Target { run: None, ..target.running(assumed_content) };
+            let done = last.filter(|last| last.outcome == Outcome::Done && last.target.hash == target.hash);
+            let ran = done.map_or(&assumed, |last| &last.target);
+            if ran.serves(target) {
+                return (Standing::Done, ran.content.as_ref() != Some(content));
+            }
+        }
+        let skipped = last.filter(|last| last.outcome == Outcome::Skipped && last.label.as_ref() == label);
+        if skipped.is_some_and(|last| last.target.serves(target)) {
+            return (Standing::Skipped, false);
+        }
+        (Standing::Pending, false)
+    }
+}
+
+impl Wanted {
+    fn digest(&self, node: Option<&NodeFacts>) -> u64 {
+        let Some(node) = node else { return 0 };
+        let parts = [&node.uid, &self.plan_uid, &self.target.hash];
+        let digest = parts.iter().fold(Sha256::new(), |digest, part| digest.chain_update(part.as_bytes())).finalize();
+        digest.first_chunk().map_or(0, |first| u64::from_be_bytes(*first))
+    }
+}

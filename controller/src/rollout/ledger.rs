@@ -1,0 +1,131 @@
+//! The ledger: every Plan's target and rollout, and every slot. It is a stored format.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Slot;
+use crate::facts::{Spec, Target, Text, Timestamp};
+
+/// Raise it with any change that an earlier release would misread, and go on reading the earlier formats.
+pub const LEDGER_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ledger {
+    pub format: u32,
+    /// How many slots have been granted. It makes each slot's id a new one.
+    pub granted: u64,
+    pub plans: BTreeMap<Text, PlanRecord>,
+    pub slots: Vec<Slot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PlanRecord {
+    pub uid: Text,
+    /// For policies to read after the Plan is deleted.
+    pub exclusive: bool,
+    /// A digest of the channel that gave the latest version, which stands while that channel fails.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<Text>,
+    pub latest: Target,
+    pub latest_appeared: Timestamp,
+    pub current: Course,
+}
+
+/// The target that a Plan is working toward, and what it pins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Course {
+    pub target: Target,
+    pub appeared: Timestamp,
+    pub pinned: Arc<Spec>,
+    pub hash_input: Text,
+    /// The content that a node is taken to have run if it has the hash and no mark.
+    pub assumed_content: Text,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_began: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_release: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rollout {
+    pub began: Timestamp,
+    pub upgrade_started: bool,
+    /// By policy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<Text, Text>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    #[error(
+        "the ledger has format {0} and this usher reads up to {LEDGER_FORMAT}: run the newer usher again, or delete \
+         the ledger to have it rebuilt from Jobs and nodes"
+    )]
+    Newer(u32),
+    #[error("the ledger cannot be read ({0}): restore it, or delete it to have it rebuilt from Jobs and nodes")]
+    Damaged(String),
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self { format: LEDGER_FORMAT, granted: 0, plans: BTreeMap::new(), slots: Vec::new() }
+    }
+}
+
+impl Ledger {
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("the ledger has only text keys")
+    }
+
+    pub fn decode(json: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let damaged = |error: serde_json::Error| Unreadable::Damaged(crate::facts::clip(&error.to_string(), 160));
+        let Header { format } = serde_json::from_str(json).map_err(damaged)?;
+        if format > LEDGER_FORMAT {
+            return Err(Unreadable::Newer(format));
+        }
+        let ledger: Self = serde_json::from_str(json).map_err(damaged)?;
+        let (mut holds, mut ids) = (HashSet::new(), HashSet::new());
+        for slot in &ledger.slots {
+            let sound = holds.insert((&slot.plan, &slot.node)) && ids.insert(&slot.id) && slot.is_coherent();
+            if !sound {
+                let which = format!("the slot of {} on {} is repeated or contradicts itself", slot.plan, slot.node);
+                return Err(Unreadable::Damaged(crate::facts::clip(&which, 160)));
+            }
+        }
+        Ok(ledger)
+    }
+
+    pub(super) fn without_notes(mut self) -> Self {
+        self.slots.iter_mut().for_each(|slot| slot.notes.clear());
+        let rollouts = self.plans.values_mut().filter_map(|plan| plan.current.rollout.as_mut());
+        rollouts.for_each(|rollout| rollout.notes.clear());
+        self
+    }
+}
+
+impl Course {
+    /// Gives whether the rollout began just now.
+    pub(super) fn begin(&mut self, now: Timestamp) -> bool {
+        if self.rollout.is_some() {
+            return false;
+        }
+        self.rollout = Some(Rollout { began: now, upgrade_started: false, notes: BTreeMap::new() });
+        self.first_began.get_or_insert(now);
+        self.ended = None;
+        true
+    }
+}

@@ -1,0 +1,164 @@
+//! What a pass asks of the policies, whatever runs them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{PlanId, SlotId, Verdict, View};
+use crate::facts::{NodeId, Pairs, Text, Timestamp};
+
+/// A policy is known by its position in the list that [`Policies::begin_pass`] gave.
+pub trait Policies {
+    /// Every policy in the order of asking: by priority, then by name, and `standard` last.
+    fn begin_pass(&mut self, now: Timestamp) -> Vec<PolicyInfo>;
+
+    /// A deleted Plan has no labels, and any label selector is taken to match it.
+    fn selects(&self, policy: usize, plan: &str, labels: Option<&Pairs>) -> bool;
+
+    /// Must keep no copy of `view` once it returns. After a fault the policy is not asked again in this pass.
+    fn ask(&mut self, policy: usize, view: &Arc<View>, question: Question<'_>) -> Result<Answer, Fault>;
+
+    /// Policies remember nothing from one pass to the next.
+    fn end_pass(&mut self);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyInfo {
+    pub name: Text,
+    pub shadow: bool,
+    pub state: PolicyState,
+    pub hooks: Vec<Hook>,
+    /// The parts of `standard` that it takes over.
+    pub replaces: Vec<Text>,
+    /// Whether it is granted `workloads`.
+    pub workloads: bool,
+    /// The names of its other reads.
+    pub reads: Vec<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PolicyState {
+    Ready,
+    Loading,
+    Broken(Fault),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    /// With the remedy, where there is one.
+    pub cause: Text,
+    /// When it will be asked again though nothing has mended it.
+    pub retry: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hook {
+    Supersede,
+    Rank,
+    Admit,
+    Proceed,
+    Release,
+    Recover,
+    Review,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotStep {
+    Evict,
+    Upgrade,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Question<'a> {
+    Supersede(&'a [PlanId]),
+    RankPlans(&'a [PlanId]),
+    RankNodes(PlanId, &'a [NodeId]),
+    AdmitPlans(&'a [PlanId]),
+    AdmitNodes(PlanId, &'a [NodeId]),
+    Proceed(&'a [SlotId], SlotStep),
+    Release(&'a [SlotId]),
+    Recover(&'a [SlotId]),
+    Review(&'a [PlanId]),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    /// One for each subject of the question, unless it is about rank.
+    pub verdicts: Vec<Verdict>,
+    /// One for each subject of a question about rank, or none for no opinion.
+    pub keys: Vec<i64>,
+    pub notes: Vec<Note>,
+    pub remarks: Vec<(PlanId, Text)>,
+    /// A named part of a Plan, with its nodes done and in all.
+    pub parts: Vec<(PlanId, Text, u32, u32)>,
+    pub wake: Option<Timestamp>,
+}
+
+/// An empty text removes the note.
+#[derive(Clone, Debug)]
+pub enum Note {
+    Slot(SlotId, Text),
+    Rollout(PlanId, Text),
+}
+
+impl Hook {
+    pub const ALL: [Self; 7] =
+        [Self::Supersede, Self::Rank, Self::Admit, Self::Proceed, Self::Release, Self::Recover, Self::Review];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Supersede => "supersede",
+            Self::Rank => "rank",
+            Self::Admit => "admit",
+            Self::Proceed => "proceed",
+            Self::Release => "release",
+            Self::Recover => "recover",
+            Self::Review => "review",
+        }
+    }
+
+    /// What this hook calls a verdict.
+    pub fn name_of(self, verdict: &Verdict) -> &'static str {
+        match (verdict, self) {
+            (Verdict::Pass, Self::Recover) => "no opinion",
+            (Verdict::Pass, _) => "pass",
+            (Verdict::Wait(_), Self::Supersede) => "defer",
+            (Verdict::Wait(_), Self::Admit) => "hold",
+            (Verdict::Wait(_), Self::Recover) => "stay",
+            (Verdict::Wait(_), Self::Review) => "not complete",
+            (Verdict::Wait(_), _) => "wait",
+            (Verdict::Refuse(_), _) => "refuse",
+            (Verdict::GiveBack(_), _) => "give back",
+            (Verdict::Fail(_), _) => "fail",
+            (Verdict::Retry(_), _) => "retry",
+            (Verdict::Skip(_), _) => "skip",
+            (Verdict::Stop(_), _) => "stop",
+        }
+    }
+}
+
+impl Question<'_> {
+    pub fn hook(self) -> Hook {
+        match self {
+            Self::Supersede(_) => Hook::Supersede,
+            Self::RankPlans(_) | Self::RankNodes(..) => Hook::Rank,
+            Self::AdmitPlans(_) | Self::AdmitNodes(..) => Hook::Admit,
+            Self::Proceed(..) => Hook::Proceed,
+            Self::Release(_) => Hook::Release,
+            Self::Recover(_) => Hook::Recover,
+            Self::Review(_) => Hook::Review,
+        }
+    }
+
+    /// How many Plans, nodes or slots it is about.
+    pub fn subjects(self) -> usize {
+        match self {
+            Self::Supersede(plans) | Self::RankPlans(plans) | Self::AdmitPlans(plans) | Self::Review(plans) => {
+                plans.len()
+            }
+            Self::RankNodes(_, nodes) | Self::AdmitNodes(_, nodes) => nodes.len(),
+            Self::Proceed(slots, _) | Self::Release(slots) | Self::Recover(slots) => slots.len(),
+        }
+    }
+}

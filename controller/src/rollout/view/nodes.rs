@@ -1,0 +1,95 @@
+//! The view's nodes, one at a time and as columns.
+
+use std::sync::Arc;
+
+use super::{PlanId, View};
+use crate::facts::{NodeFacts, NodeId, Record};
+use crate::plan::names;
+use crate::rollout::Groups;
+
+/// The bits of [`View::states`].
+pub mod state {
+    pub const EXISTS: u8 = 1;
+    pub const NOT_READY: u8 = 2;
+    pub const CORDONED_BY_USHER: u8 = 4;
+    pub const CORDONED_BY_OTHER: u8 = 8;
+    pub const HOLDS_SLOT: u8 = 16;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cordoned {
+    No,
+    ByUsher,
+    ByOther,
+}
+
+impl View {
+    pub fn has_node(&self, node: NodeId) -> bool {
+        self.facts.nodes.get(node).is_some()
+    }
+
+    pub fn node(&self, node: NodeId) -> &NodeFacts {
+        &self.facts.nodes[node]
+    }
+
+    pub fn cordoned(&self, id: NodeId) -> Cordoned {
+        let node = self.node(id);
+        if !node.unschedulable {
+            Cordoned::No
+        } else if node.annotations.list(names::CORDON).next().is_some()
+            || self.all_slots_on(id).any(|slot| self.claims(slot, node))
+        {
+            Cordoned::ByUsher
+        } else {
+            Cordoned::ByOther
+        }
+    }
+
+    /// The last time that the node was done or skipped for the Plan.
+    pub fn last_outcome(&self, node: NodeId, plan: PlanId) -> Option<&Record> {
+        self.node(node).mark(&self.plan(plan).mark)?.last.as_ref()
+    }
+
+    pub fn groups_by_label(&self, key: &str) -> Arc<Groups> {
+        self.census.groups(&self.facts.nodes, Some(key))
+    }
+
+    pub fn groups_by_kubelet_version(&self) -> Arc<Groups> {
+        self.census.groups(&self.facts.nodes, None)
+    }
+
+    /// By node id, the bits of [`state`].
+    pub fn states(&self) -> Vec<u8> {
+        let ids = (0..self.facts.nodes.stamps().len() as u32).map(NodeId);
+        let mut states = self.node_states.get_or_init(|| ids.map(|id| self.state_of(id)).collect()).clone();
+        for node in self.slots().filter_map(|slot| self.node_of(slot)) {
+            states[node.index()] |= state::HOLDS_SLOT;
+        }
+        states
+    }
+
+    /// Counts nodes per group of a label, or as one number. With a Plan, only those whose standing has its bit in the
+    /// mask; unless `states` is 0, only those with one of its bits.
+    pub fn count_nodes(&self, plan: Option<(PlanId, u8)>, states: u8, label: Option<&str>) -> Vec<u32> {
+        let groups = label.map(|label| self.groups_by_label(label));
+        let standings = plan.map(|(plan, mask)| (self.standings(plan), mask));
+        let mut counts = vec![0; groups.as_ref().map_or(1, |groups| groups.values.len() + 1)];
+        let wanted = if states == 0 { state::EXISTS } else { states };
+        for (at, bits) in self.states().into_iter().enumerate() {
+            if bits & wanted != 0 && standings.as_ref().is_none_or(|(all, mask)| mask & (1 << all[at] as u8) != 0) {
+                counts[groups.as_ref().map_or(0, |groups| groups.column[at] as usize)] += 1;
+            }
+        }
+        counts
+    }
+
+    fn state_of(&self, id: NodeId) -> u8 {
+        let Some(node) = self.facts.nodes.get(id) else { return 0 };
+        let cordon = match self.cordoned(id) {
+            Cordoned::No => 0,
+            Cordoned::ByUsher => state::CORDONED_BY_USHER,
+            Cordoned::ByOther => state::CORDONED_BY_OTHER,
+        };
+        state::EXISTS | cordon | if node.is_ready() { 0 } else { state::NOT_READY }
+    }
+}

@@ -1,0 +1,168 @@
+//! The view's Plans, their targets and where their nodes stand.
+
+use std::sync::Arc;
+
+use super::{PlanId, SlotId, View};
+use crate::facts::{NodeId, PlanFacts, Spec, Target, Text, Timestamp};
+use crate::rollout::census::Column;
+use crate::rollout::{Counts, Course, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Standing};
+
+#[derive(Debug)]
+pub struct PlanView {
+    pub name: Text,
+    /// None once it is deleted.
+    pub facts: Option<Arc<PlanFacts>>,
+    /// The spec in force: the pinned part from the ledger, the rest as it is now.
+    pub spec: Arc<Spec>,
+    pub problem: Option<Problem>,
+    /// The policies that select it, in the order of asking.
+    pub policies: Vec<usize>,
+    /// The key of its marks.
+    pub mark: Text,
+    /// Released ones too.
+    pub(in crate::rollout) slots: Vec<SlotId>,
+    pub(in crate::rollout) column: Option<Arc<Column>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Which {
+    Current,
+    Latest,
+}
+
+impl View {
+    pub fn has_plan(&self, plan: PlanId) -> bool {
+        plan.index() < self.plans.len()
+    }
+
+    pub fn plan_ids(&self) -> impl Iterator<Item = PlanId> + use<> {
+        (0..self.plans.len() as u32).map(PlanId)
+    }
+
+    pub fn find_plan(&self, name: &str) -> Option<PlanId> {
+        self.plans.binary_search_by(|plan| (*plan.name).cmp(name)).ok().map(|at| PlanId(at as u32))
+    }
+
+    pub fn plan(&self, plan: PlanId) -> &PlanView {
+        &self.plans[plan.index()]
+    }
+
+    pub fn record(&self, plan: PlanId) -> Option<&PlanRecord> {
+        self.ledger.plans.get(&self.plan(plan).name)
+    }
+
+    pub fn course(&self, plan: PlanId) -> Option<&Course> {
+        self.record(plan).map(|record| &record.current)
+    }
+
+    pub fn rollout(&self, plan: PlanId) -> Option<&Rollout> {
+        self.course(plan)?.rollout.as_ref()
+    }
+
+    /// The target, and when it appeared.
+    pub fn target(&self, plan: PlanId, which: Which) -> Option<(&Target, Timestamp)> {
+        self.record(plan).map(|record| match which {
+            Which::Current => (&record.current.target, record.current.appeared),
+            Which::Latest => (&record.latest, record.latest_appeared),
+        })
+    }
+
+    /// Whether a new target, or an edit to the pinned spec, has yet to take effect.
+    pub fn has_candidate(&self, plan: PlanId) -> bool {
+        let view = self.plan(plan);
+        let (Some(facts), Some(record)) = (&view.facts, self.record(plan)) else { return false };
+        // A Secret that only the pinned spec names may be gone; the candidate is then the way out.
+        let runnable = facts.invalid.is_none() && (view.problem.is_none() || self.lacks_only_a_pinned_secret(plan));
+        runnable && (record.latest != record.current.target || facts.pinned != record.current.pinned)
+    }
+
+    fn lacks_only_a_pinned_secret(&self, plan: PlanId) -> bool {
+        let view = self.plan(plan);
+        let (Some(Problem::MissingSecret(missing)), Some(facts)) = (&view.problem, &view.facts) else { return false };
+        !facts.spec.secrets.iter().any(|secret| secret.name == **missing && !secret.ignore_updates)
+    }
+
+    pub fn is_complete(&self, plan: PlanId, which: Which) -> bool {
+        let view = self.plan(plan);
+        let Some(record) = self.record(plan).filter(|_| view.facts.is_some() && view.problem.is_none()) else {
+            return false;
+        };
+        let on_target = which == Which::Current || record.latest == record.current.target;
+        on_target && record.current.rollout.is_none() && !self.has_nodes_left(plan)
+    }
+
+    /// Whether any node is pending, holds a slot, or has yet to show how its slot ended.
+    pub fn has_nodes_left(&self, plan: PlanId) -> bool {
+        self.counts(plan)[Standing::Pending] > 0 || self.plan(plan).slots.iter().any(|&slot| !self.is_closed(slot))
+    }
+
+    /// Whether any `upgrade` of the rollout under way has started, or may have.
+    pub fn rollout_started(&self, plan: PlanId) -> bool {
+        self.rollout(plan).is_some_and(|rollout| {
+            rollout.upgrade_started || self.slots_of(plan).any(|slot| self.is_current(slot) && self.may_have_started(slot))
+        })
+    }
+
+    /// The parts of `standard` that loaded, enforcing policies take over.
+    pub fn replaced_parts(&self, plan: PlanId) -> impl Iterator<Item = &Text> {
+        let selecting = self.plan(plan).policies.iter().map(|&policy| &self.policies[policy]);
+        selecting.filter(|info| !info.shadow && info.state == PolicyState::Ready).flat_map(|info| &info.replaces)
+    }
+
+    pub fn standing(&self, plan: PlanId, node: NodeId) -> Standing {
+        let by_label = self.standing_by_label(plan, node);
+        self.slot_on(plan, node).map_or(by_label, |slot| self.standing_with(slot, by_label))
+    }
+
+    /// By node id.
+    pub fn standings(&self, plan: PlanId) -> Vec<Standing> {
+        let mut standings = match &self.plan(plan).column {
+            Some(column) => column.standings.clone(),
+            None => vec![Standing::Unselected; self.facts.nodes.stamps().len()],
+        };
+        for (node, _, standing) in self.changed_by_slots(plan) {
+            standings[node.index()] = standing;
+        }
+        standings
+    }
+
+    pub fn counts(&self, plan: PlanId) -> Counts {
+        let none = || Counts::from_iter([(Standing::Unselected, self.facts.nodes.len() as u32)]);
+        let mut counts = self.plan(plan).column.as_ref().map_or_else(none, |column| column.counts);
+        self.changed_by_slots(plan).for_each(|(_, from, to)| counts.shift(from, to));
+        counts
+    }
+
+    /// By node id, the start of the SHA-256 of its UID, the Plan's UID and the hash. Empty without a target.
+    pub fn digests(&self, plan: PlanId) -> &[u64] {
+        self.plan(plan).column.as_ref().map_or(&[], |column| column.digests(&self.facts.nodes))
+    }
+
+    pub(in crate::rollout) fn standing_by_label(&self, plan: PlanId, node: NodeId) -> Standing {
+        self.plan(plan).column.as_ref().map_or(Standing::Unselected, |column| column.standings[node.index()])
+    }
+
+    fn changed_by_slots(&self, plan: PlanId) -> impl Iterator<Item = (NodeId, Standing, Standing)> {
+        self.plan(plan).slots.iter().filter_map(move |&slot| {
+            let node = self.node_of(slot)?;
+            let by_label = self.standing_by_label(plan, node);
+            Some((node, by_label, self.standing_with(slot, by_label)))
+        })
+    }
+
+    fn standing_with(&self, id: SlotId, by_label: Standing) -> Standing {
+        let slot = self.slot(id);
+        match slot.phase {
+            _ if self.hidden == Some(id) => Standing::Pending,
+            Phase::Failed => Standing::Failed,
+            _ if self.counts_toward_limits(id) => Standing::UnderWay,
+            _ if self.is_closed(id) || matches!(by_label, Standing::Unselected | Standing::Disabled) => by_label,
+            _ => match (slot.ending, self.is_current(id)) {
+                (Some(Ending::Done), true) => Standing::Done,
+                (Some(Ending::Done), false) => Standing::Pending,
+                (Some(Ending::Skipped), true) => Standing::Skipped,
+                _ => by_label,
+            },
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The view's slots.
+
+use super::{PlanId, SlotId, View};
+use crate::facts::{Baseline, CordonClaims, JobFacts, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step};
+use crate::rollout::{Ending, Phase, Slot};
+
+impl View {
+    /// Whether a policy may be told of it.
+    pub fn has_slot(&self, slot: SlotId) -> bool {
+        slot.index() < self.links.len() && self.node_of(slot).is_some()
+    }
+
+    pub fn slot(&self, slot: SlotId) -> &Slot {
+        &self.ledger.slots[slot.index()]
+    }
+
+    pub fn plan_of(&self, slot: SlotId) -> PlanId {
+        self.links[slot.index()].0
+    }
+
+    /// None if the node has been deleted.
+    pub fn node_of(&self, slot: SlotId) -> Option<NodeId> {
+        self.links[slot.index()].1
+    }
+
+    /// Those that count toward limits, as in the next two.
+    pub fn slots(&self) -> impl Iterator<Item = SlotId> {
+        self.slot_ids().filter(|&slot| self.counts_toward_limits(slot))
+    }
+
+    pub fn slots_of(&self, plan: PlanId) -> impl Iterator<Item = SlotId> {
+        self.plan(plan).slots.iter().copied().filter(|&slot| self.counts_toward_limits(slot))
+    }
+
+    pub fn slots_on(&self, node: NodeId) -> impl Iterator<Item = SlotId> {
+        self.all_slots_on(node).filter(|&slot| self.counts_toward_limits(slot))
+    }
+
+    /// Whether it is for its Plan's current target.
+    pub fn is_current(&self, slot: SlotId) -> bool {
+        self.course(self.plan_of(slot)).is_some_and(|course| self.slot(slot).target.serves(&course.target))
+    }
+
+    /// A released slot whose cordon is yet to be lifted is still settling, as far as anyone is told.
+    pub fn phase_of(&self, slot: SlotId) -> Phase {
+        match (self.slot(slot).phase, self.slot(slot).ending) {
+            (Phase::Released, Some(Ending::Done)) => Phase::Settling,
+            (Phase::Released, _) => Phase::Withdrawing,
+            (phase, _) => phase,
+        }
+    }
+
+    /// Whether this attempt's `upgrade` has started, or may have.
+    pub fn may_have_started(&self, id: SlotId) -> bool {
+        let slot = self.slot(id);
+        if let Some(failure) = slot.failed() {
+            return failure.started;
+        }
+        let runs_upgrade = slot.job.as_ref().is_some_and(|job| job.step == Step::Upgrade);
+        slot.started || (runs_upgrade && self.job_of(id).is_some_and(|job| self.facts.jobs.started(job) != Started::No))
+    }
+
+    pub fn boot_id_changed(&self, slot: SlotId) -> bool {
+        self.node_facts_of(slot).is_some_and(|node| node.boot_id != self.slot(slot).boot_id)
+    }
+
+    /// The workloads that had pods on the node. Empty if no policy was granted them before the disruption.
+    pub fn baselines(&self, slot: SlotId) -> &[Baseline] {
+        self.open_mark(slot).and_then(|open| open.workloads.as_deref()).unwrap_or_default()
+    }
+
+    pub(in crate::rollout) fn slot_ids(&self) -> impl Iterator<Item = SlotId> + use<> {
+        (0..self.links.len() as u32).map(SlotId)
+    }
+
+    pub(in crate::rollout) fn all_slots_on(&self, node: NodeId) -> impl Iterator<Item = SlotId> {
+        self.by_node.get(&node).into_iter().flatten().copied()
+    }
+
+    pub(in crate::rollout) fn slot_on(&self, plan: PlanId, node: NodeId) -> Option<SlotId> {
+        self.all_slots_on(node).find(|&slot| self.plan_of(slot) == plan)
+    }
+
+    /// A released slot counts for as long as it keeps its node cordoned.
+    pub(in crate::rollout) fn counts_toward_limits(&self, id: SlotId) -> bool {
+        let slot = self.slot(id);
+        let Some(node) = self.node_facts_of(id).filter(|_| self.hidden != Some(id)) else { return false };
+        slot.phase != Phase::Released || (slot.marked && self.claims(id, node))
+    }
+
+    /// Whether the node is cordoned on this slot's account.
+    pub(in crate::rollout) fn claims(&self, id: SlotId, node: &NodeFacts) -> bool {
+        let slot = self.slot(id);
+        let taken_over = || {
+            let ended = self.open_mark(id).is_some_and(|open| open.progress != Progress::Running);
+            ended || self.mark_of(id).is_some_and(|mark| mark.closed.as_ref() == Some(&slot.id))
+        };
+        node.unschedulable && (CordonClaims::of(&node.annotations).0.contains(&slot.id) || slot.inherited && !taken_over())
+    }
+
+    /// Whether it is released, and its node shows that.
+    pub(in crate::rollout) fn is_closed(&self, id: SlotId) -> bool {
+        let slot = self.slot(id);
+        let shown = || self.mark_of(id).is_some_and(|mark| mark.closed.as_ref() == Some(&slot.id));
+        slot.phase == Phase::Released && (!slot.closes_on_node() || self.node_of(id).is_none() || shown())
+    }
+
+    pub(in crate::rollout) fn job_of(&self, slot: SlotId) -> Option<&JobFacts> {
+        self.facts.jobs.get(&self.slot(slot).job.as_ref()?.uid)
+    }
+
+    pub(in crate::rollout) fn node_facts_of(&self, slot: SlotId) -> Option<&NodeFacts> {
+        self.facts.nodes.get(self.node_of(slot)?)
+    }
+
+    pub(in crate::rollout) fn mark_of(&self, slot: SlotId) -> Option<&Mark> {
+        self.node_facts_of(slot)?.mark(&self.plan(self.plan_of(slot)).mark)
+    }
+
+    /// What the node's mark says of this slot.
+    pub(in crate::rollout) fn open_mark(&self, slot: SlotId) -> Option<&OpenSlot> {
+        self.mark_of(slot)?.slot.as_deref().filter(|open| open.id == self.slot(slot).id)
+    }
+
+    pub(in crate::rollout) fn add_slot(&mut self, plan: PlanId, slot: Slot) -> SlotId {
+        let id = SlotId(self.links.len() as u32);
+        let same_node = |&node: &NodeId| self.facts.nodes[node].uid == slot.node_uid;
+        let node = self.facts.nodes.id(&slot.node).filter(same_node);
+        self.links.push((plan, node));
+        self.plans[plan.index()].slots.push(id);
+        if let Some(node) = node {
+            self.by_node.entry(node).or_default().push(id);
+        }
+        self.ledger.slots.push(slot);
+        id
+    }
+
+    /// Gives the slots that are left new ids.
+    pub(in crate::rollout) fn drop_slots(&mut self, dropped: &[SlotId]) {
+        let (slots, links) = (std::mem::take(&mut self.ledger.slots), std::mem::take(&mut self.links));
+        self.by_node.clear();
+        self.plans.iter_mut().for_each(|plan| plan.slots.clear());
+        for (at, (slot, (plan, _))) in slots.into_iter().zip(links).enumerate() {
+            if !dropped.contains(&SlotId(at as u32)) {
+                self.add_slot(plan, slot);
+            }
+        }
+    }
+}
