@@ -1,3 +1,7 @@
 pub mod plan;
 
 pub mod facts;
+
+pub mod job;
+
+pub mod drain;

@@ -10,6 +10,8 @@ pub mod names;
 pub mod schema;
 mod selector;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod types;
 mod validate;
 mod window;

@@ -1,0 +1,29 @@
+//! Turns a Plan and a node into the Job that upgrades it.
+
+mod build;
+mod container;
+mod obstacle;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod volumes;
+
+use std::sync::Arc;
+
+pub use build::{build, name};
+pub use obstacle::{Obstacle, obstacle};
+pub use settings::{BadVariable, Settings};
+
+use crate::facts::{PlanFacts, Spec, Stamp, Text};
+
+/// All that one Job is made from.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub stamp: Stamp,
+    pub hostname: Text,
+    pub windows: bool,
+    /// Gives the Job its labels and annotations.
+    pub plan: Arc<PlanFacts>,
+    /// What to run, which differs from the Plan's own spec while an edit is deferred.
+    pub spec: Arc<Spec>,
+}

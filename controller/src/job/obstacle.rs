@@ -1,0 +1,82 @@
+//! What would keep a Job from running on a node, found before the node is cordoned for it.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use super::build::tolerations;
+use crate::facts::{NodeFacts, Taint};
+use crate::plan::{ContainerSpec, PlanSpec};
+
+/// The API server lets every pod bear these as `NoExecute` for five minutes.
+const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Taint(Taint),
+    /// `field` is the list in the Plan's spec that names it.
+    Secret {
+        name: String,
+        field: String,
+    },
+}
+
+pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> bool) -> Option<Obstacle> {
+    let mounted = spec.hashed_secrets().map(|name| (name, None));
+    let read = spec
+        .containers()
+        .flat_map(|(container, own)| required_secrets(own).map(move |(name, list)| (name, Some((container, list)))));
+    if let Some((name, place)) = mounted.chain(read).find(|(name, _)| !has_secret(name)) {
+        let field = place.map_or("spec.secrets".to_owned(), |(container, list)| format!("spec.{container}.{list}"));
+        return Some(Obstacle::Secret { name: name.to_owned(), field });
+    }
+    if node.taints.is_empty() {
+        return None;
+    }
+    let tolerations = tolerations(spec);
+    let bars = |taint: &&Taint| match &*taint.effect {
+        "NoExecute" if TOLERATED_BY_DEFAULT.contains(&&*taint.key) => false,
+        "NoSchedule" | "NoExecute" => !tolerations.iter().any(|toleration| tolerates(toleration, taint)),
+        _ => false,
+    };
+    node.taints.iter().find(bars).cloned().map(Obstacle::Taint)
+}
+
+fn required_secrets(container: &ContainerSpec) -> impl Iterator<Item = (&str, &'static str)> {
+    let keys = container.envs.iter().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
+    let whole = container.env_from.iter().filter_map(|source| source.secret_ref.as_ref());
+    keys.map(|key| (&key.name, key.optional, "envs"))
+        .chain(whole.map(|source| (&source.name, source.optional, "envFrom")))
+        .filter(|(_, optional, _)| *optional != Some(true))
+        .map(|(name, _, list)| (name.as_str(), list))
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let [key, operator, value, effect] = [&toleration.key, &toleration.operator, &toleration.value, &toleration.effect]
+        .map(|field| field.as_deref().unwrap_or_default());
+    let numbers = || taint.value.parse::<i64>().ok().zip(value.parse::<i64>().ok());
+    let value_fits = match operator {
+        "Exists" => true,
+        "Lt" => numbers().is_some_and(|(actual, bound)| actual < bound),
+        "Gt" => numbers().is_some_and(|(actual, bound)| actual > bound),
+        _ => value == &*taint.value,
+    };
+    value_fits && (key.is_empty() || key == &*taint.key) && (effect.is_empty() || effect == &*taint.effect)
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Taint(Taint { key, value, effect }) => {
+                let equals = if value.is_empty() { "" } else { "=" };
+                let remedy = if TOLERATED_BY_DEFAULT.contains(&&**key) {
+                    "bring the node back"
+                } else {
+                    "add it to spec.tolerations"
+                };
+                write!(f, "the Plan does not tolerate the taint {key}{equals}{value}:{effect}; {remedy}")
+            }
+            Self::Secret { name, field } => write!(f, "Secret {name} is missing; create it, or take it out of {field}"),
+        }
+    }
+}

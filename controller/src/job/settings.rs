@@ -1,0 +1,118 @@
+//! What the controller's environment says about all of its Jobs.
+
+use std::str::FromStr;
+
+use jiff::SignedDuration;
+
+use crate::plan::PlanSpec;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub controller: String,
+    pub namespace: String,
+    /// For Plans that set none. 0 is no deadline.
+    pub active_deadline_seconds: i64,
+    /// 0 is no maximum.
+    pub active_deadline_seconds_max: i64,
+    pub backoff_limit: i32,
+    pub privileged: bool,
+    pub image_pull_policy: String,
+    pub ttl_seconds_after_finish: i32,
+    pub pod_replacement_policy: String,
+    pub allow_user_defined_security_context: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{name} is {value:?}; set it to {wanted}, or unset it")]
+pub struct BadVariable {
+    pub name: &'static str,
+    pub value: String,
+    pub wanted: String,
+}
+
+impl Settings {
+    /// SUC's defaults.
+    pub fn new(controller: impl Into<String>, namespace: impl Into<String>) -> Self {
+        Self {
+            controller: controller.into(),
+            namespace: namespace.into(),
+            active_deadline_seconds: 600,
+            active_deadline_seconds_max: 0,
+            backoff_limit: 2,
+            privileged: true,
+            image_pull_policy: "IfNotPresent".to_owned(),
+            ttl_seconds_after_finish: 900,
+            pod_replacement_policy: "TerminatingOrFailed".to_owned(),
+            allow_user_defined_security_context: true,
+        }
+    }
+
+    /// Applies SUC's variables; an empty one counts as unset. Those that name a kubectl image have no use here.
+    pub fn with_variables(mut self, lookup: impl Fn(&str) -> Option<String>) -> Result<Self, BadVariable> {
+        let variables = Variables(&lookup);
+        variables.count("SYSTEM_UPGRADE_JOB_ACTIVE_DEADLINE_SECONDS", &mut self.active_deadline_seconds)?;
+        variables.count("SYSTEM_UPGRADE_JOB_ACTIVE_DEADLINE_SECONDS_MAX", &mut self.active_deadline_seconds_max)?;
+        variables.count("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", &mut self.backoff_limit)?;
+        variables.count("SYSTEM_UPGRADE_JOB_TTL_SECONDS_AFTER_FINISH", &mut self.ttl_seconds_after_finish)?;
+        variables.flag("SYSTEM_UPGRADE_JOB_PRIVILEGED", &mut self.privileged)?;
+        variables.flag("ALLOW_USER_DEFINED_SECURITY_CONTEXT", &mut self.allow_user_defined_security_context)?;
+        let pull = ["Always", "IfNotPresent", "Never"];
+        variables.one_of("SYSTEM_UPGRADE_JOB_IMAGE_PULL_POLICY", &pull, &mut self.image_pull_policy)?;
+        let replace = ["TerminatingOrFailed", "Failed"];
+        variables.one_of("SYSTEM_UPGRADE_JOB_POD_REPLACEMENT_POLICY", &replace, &mut self.pod_replacement_policy)?;
+        Ok(self)
+    }
+
+    /// How long a Job of this Plan may run. `None` is without end.
+    pub fn deadline(&self, spec: &PlanSpec) -> Option<SignedDuration> {
+        let asked = spec.job_active_deadline_secs.filter(|seconds| *seconds >= 0);
+        let limits = [asked.unwrap_or(self.active_deadline_seconds), self.active_deadline_seconds_max];
+        // Kubernetes multiplies a deadline into 64 bits of nanoseconds: 68 years is safe, and as good as more.
+        let seconds = limits.into_iter().filter(|seconds| *seconds > 0).min()?.min(i32::MAX.into());
+        Some(SignedDuration::from_secs(seconds))
+    }
+
+    /// How long a finished Job is kept.
+    pub fn ttl(&self) -> SignedDuration {
+        SignedDuration::from_secs(self.ttl_seconds_after_finish.into())
+    }
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+impl Variables<'_> {
+    fn read<T>(
+        &self,
+        name: &'static str,
+        wanted: &str,
+        parse: impl Fn(&str) -> Option<T>,
+        into: &mut T,
+    ) -> Result<(), BadVariable> {
+        if let Some(value) = self.0(name).filter(|value| !value.trim().is_empty()) {
+            *into = parse(value.trim()).ok_or_else(|| BadVariable { name, value, wanted: wanted.to_owned() })?;
+        }
+        Ok(())
+    }
+
+    fn count<T: FromStr + Default + PartialOrd>(&self, name: &'static str, into: &mut T) -> Result<(), BadVariable> {
+        self.read(
+            name,
+            "a whole number, 0 or more",
+            |text| text.parse().ok().filter(|count| *count >= T::default()),
+            into,
+        )
+    }
+
+    fn flag(&self, name: &'static str, into: &mut bool) -> Result<(), BadVariable> {
+        let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
+            "1" | "t" | "true" => Some(true),
+            "0" | "f" | "false" => Some(false),
+            _ => None,
+        };
+        self.read(name, "true or false", parse, into)
+    }
+
+    fn one_of(&self, name: &'static str, choices: &[&str], into: &mut String) -> Result<(), BadVariable> {
+        self.read(name, &choices.join(" or "), |text| choices.contains(&text).then(|| text.to_owned()), into)
+    }
+}
