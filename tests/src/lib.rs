@@ -20,11 +20,13 @@ mod control_plane;
 mod controller;
 mod kubelet;
 mod manifests;
+mod manual;
 mod nodes;
 mod objects;
 mod plans;
 mod process;
 mod programs;
+mod tour;
 mod waiting;
 mod workloads;
 
@@ -34,10 +36,12 @@ pub use control_plane::Options;
 pub use controller::{Controller, Launch};
 pub use kubelet::{Health, Run, Runs, Script, Stop};
 pub use manifests::{Objects, PlanBuilder, module_policy, plan, policy};
-pub use nodes::{NodeBuilder, node};
+pub use manual::{Section, manual};
+pub use nodes::{NodeBuilder, node, zoned_nodes};
 pub use plans::PlanStatus;
 pub use programs::{Output, repository, usher_binary};
 pub use serde_json::{Value, json};
+pub use tour::tour;
 pub use waiting::{eventually, millis, never, secs, until};
 
 /// Where the controller runs, and where objects go that name no namespace.

@@ -32,6 +32,19 @@ pub fn node(name: &str) -> NodeBuilder {
     }))
 }
 
+/// The pools `db` and `app`, each with the zones `a` to `c`, and nodes named like `db-b-1`.
+pub fn zoned_nodes(per_zone: usize) -> Vec<NodeBuilder> {
+    let mut nodes = Vec::new();
+    for pool in ["db", "app"] {
+        for zone in ["a", "b", "c"] {
+            let named = |number| node(&format!("{pool}-{zone}-{number}"));
+            let placed = |node: NodeBuilder| node.label("pool", pool).label("topology.kubernetes.io/zone", zone);
+            nodes.extend((1..=per_zone).map(named).map(placed));
+        }
+    }
+    nodes
+}
+
 #[derive(Clone)]
 pub struct NodeBuilder(pub Value);
 

@@ -53,11 +53,9 @@ impl Cluster {
     /// Waits until the Plan's message has all of `parts`, and gives it.
     #[track_caller]
     pub fn wait_message(&self, plan: &str, parts: &[&str]) -> String {
-        let message = until(&format!("the message of {plan} has {parts:?}"), || {
+        until(&format!("the message of {plan} has {parts:?}"), || {
             Some(self.message(plan)).filter(|message| parts.iter().all(|part| message.contains(part)))
-        });
-        eprintln!("{plan}: {message}");
-        message
+        })
     }
 
     /// Waits until the Plan is complete at `version`, spelt as in its status.
@@ -83,6 +81,13 @@ impl Cluster {
         never(&format!("{plan} has started other than {count} upgrades"), secs(3), || {
             self.upgrades().plan(plan).len() != count
         });
+    }
+
+    /// Waits until the API server would refuse a new version. It takes a while to load an admission policy.
+    #[track_caller]
+    pub fn wait_locked(&self, plan: &str) {
+        let (path, edit) = (path("Plan", plan) + "?dryRun=All", json!({"spec": {"version": "another"}}));
+        eventually(&format!("{plan} is locked"), || self.block_on(self.api.patch(&path, &edit)).is_err());
     }
 
     #[track_caller]

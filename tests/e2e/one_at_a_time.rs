@@ -1,0 +1,155 @@
+//! docs/one-at-a-time.md: never two Plans at once.
+
+use usher_tests::*;
+
+const PAGE: &str = "one-at-a-time";
+
+/// The manual's k3s agent Plan and server Plan.
+pub fn k3s_pair() -> [String; 2] {
+    let section = manual(PAGE, "k3s and RKE2: servers, then agents");
+    let [agent, server] = section.blocks("yaml")[..] else { panic!("the page has two Plans") };
+    [agent.into(), server.into()]
+}
+
+pub fn k3s_cluster() -> Cluster {
+    let cluster = Cluster::start();
+    cluster.add_nodes([
+        node("server-1").control_plane(),
+        node("server-2").control_plane(),
+        node("agent-1"),
+        node("agent-2"),
+    ]);
+    cluster
+}
+
+#[test]
+fn three_plans_applied_together_run_strictly_in_turn_and_a_late_node_gets_the_same_order() {
+    let names = ["firmware", "kernel", "packages"];
+    let cluster = Cluster::with_nodes(3);
+    manual(PAGE, "One Plan at a time").follow(&cluster);
+    cluster.usher();
+    cluster.script(Script::any().held());
+    for name in names {
+        cluster.apply(plan(name).concurrency(2));
+    }
+
+    cluster.wait_upgrades("firmware", 2);
+    for waiting in ["kernel", "packages"] {
+        cluster.wait_message(waiting, &["take-turns", "firmware"]);
+    }
+    cluster.release_all();
+    cluster.wait_complete("packages", "v1");
+    let [firmware, kernel, packages] = names.map(|name| cluster.upgrades().plan(name));
+    assert!(firmware.all_before(&kernel) && kernel.all_before(&packages));
+    assert_eq!(cluster.upgrades().len(), 9);
+
+    cluster.add_nodes([node("late")]);
+    cluster.wait_upgrades("packages", 4);
+    let late = cluster.upgrades().on("late");
+    assert_eq!(late.plans(), names);
+    assert_eq!(late.most_at_once(), 1);
+}
+
+#[test]
+fn the_k3s_pair_goes_servers_first_though_the_agents_are_created_and_edited_first() {
+    let cluster = k3s_cluster();
+    manual(PAGE, "One Plan at a time").follow(&cluster);
+    cluster.usher();
+
+    for version in ["v1.34.1+k3s1", "v1.34.2+k3s1"] {
+        let [agent, server] = k3s_pair().map(|plan| plan.replace("v1.34.1+k3s1", version));
+        let version = version.replace('+', "-");
+        cluster.apply(agent);
+        cluster.wait_message("k3s-agent", &["0/2 done", "k3s-server"]);
+        never("an agent starts ahead of the servers", secs(2), || !cluster.runs().version(&version).is_empty());
+
+        cluster.apply(server);
+        cluster.wait_complete("k3s-agent", &version);
+        let runs = cluster.runs().version(&version);
+        assert!(runs.plan("k3s-server").all_before(&runs.plan("k3s-agent")));
+        assert_eq!(runs.container("upgrade").sorted_nodes(), ["agent-1", "agent-2", "server-1", "server-2"]);
+    }
+}
+
+#[test]
+fn a_sequence_names_a_missing_plan_and_runs_in_its_order_whatever_came_first() {
+    let cluster = k3s_cluster();
+    manual(PAGE, "A fixed order").follow(&cluster);
+    cluster.usher();
+    k3s_pair().into_iter().for_each(|plan| cluster.apply(plan));
+    cluster.wait_message("k3s-server", &["os-first", "os", "not exist"]);
+    cluster.assert_stays_at("k3s-server", 0);
+
+    cluster.apply(plan("os").concurrency(4));
+    cluster.wait_complete("k3s-agent", "v1.34.1-k3s1");
+    let [os, servers, agents] = ["os", "k3s-server", "k3s-agent"].map(|name| cluster.upgrades().plan(name));
+    assert!(os.all_before(&servers) && servers.all_before(&agents));
+    assert_eq!([os.len(), servers.len(), agents.len()], [4, 2, 2]);
+}
+
+#[test]
+fn with_node_scope_plans_overlap_but_never_on_one_node() {
+    let cluster = Cluster::with_nodes(2);
+    cluster.apply(policy("take-turns", "{stock: one-at-a-time, config: {scope: node}}"));
+    cluster.usher();
+    cluster.script(Script::any().held());
+    cluster.apply(plan("firmware"));
+    cluster.apply(plan("os").concurrency(2));
+
+    let first = cluster.wait_upgrades("firmware", 1);
+    cluster.finish(&first[0].node);
+    cluster.wait_upgrades("firmware", 2);
+    cluster.wait_upgrades("os", 1);
+    cluster.release_all();
+    cluster.wait_complete("firmware", "v1");
+    cluster.wait_complete("os", "v1");
+
+    assert_eq!(cluster.upgrades().most_at_once(), 2);
+    for node in ["n1", "n2"] {
+        let runs = cluster.upgrades().on(node);
+        assert_eq!((runs.len(), runs.most_at_once()), (2, 1));
+    }
+}
+
+#[test]
+fn a_failed_rollout_keeps_the_turn_and_the_waiting_plan_says_how_to_free_it() {
+    let cluster = Cluster::with_nodes(1);
+    manual(PAGE, "One Plan at a time").follow(&cluster);
+    cluster.controller().env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", "0").start();
+    cluster.script(Script::plan("firmware").fails(1, "flash write error"));
+    cluster.apply(plan("firmware"));
+    cluster.apply(plan("os"));
+
+    cluster.wait_message("firmware", &["n1", "flash write error"]);
+    cluster.wait_message("os", &["take-turns", "firmware", "skip"]);
+    cluster.assert_stays_at("os", 0);
+
+    cluster.annotate("Node", "n1", "skip", "firmware");
+    cluster.wait_complete("os", "v1");
+    assert_eq!(cluster.upgrades().plans(), ["firmware", "os"]);
+}
+
+#[test]
+fn policies_that_block_each_other_are_reported_as_a_deadlock_that_names_the_parties() {
+    let cluster = k3s_cluster();
+    cluster.apply(policy("ours", "{stock: sequence, config: {order: [firmware, kernel]}}"));
+    cluster.apply(policy("theirs", "{stock: sequence, config: {order: [kernel, firmware]}}"));
+    cluster.apply(policy("backwards", "{stock: sequence, config: {order: [k3s-agent, k3s-server]}}"));
+    cluster.usher();
+    k3s_pair().into_iter().for_each(|plan| cluster.apply(plan));
+    for name in ["firmware", "kernel"] {
+        cluster.apply(plan(name).concurrency(4));
+    }
+
+    for name in ["firmware", "kernel"] {
+        cluster.wait_message(name, &["deadlock", "firmware", "kernel", "ours", "theirs"]);
+    }
+    for name in ["k3s-agent", "k3s-server"] {
+        cluster.wait_message(name, &["deadlock", "k3s-agent", "k3s-server", "backwards", "standard"]);
+    }
+    assert_eq!(cluster.runs().len(), 0);
+
+    cluster.delete("ConfigMap", "theirs");
+    cluster.wait_complete("kernel", "v1");
+    assert!(cluster.upgrades().plan("firmware").all_before(&cluster.upgrades().plan("kernel")));
+}
