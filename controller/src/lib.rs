@@ -5,3 +5,7 @@ pub mod facts;
 pub mod job;
 
 pub mod drain;
+
+pub mod cluster;
+
+pub mod cli;

@@ -12,6 +12,7 @@ mod pods;
 mod refusal;
 mod target;
 mod text;
+pub mod wire;
 mod workloads;
 
 use std::collections::BTreeMap;

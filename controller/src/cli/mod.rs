@@ -1,0 +1,110 @@
+//! The command line: the controller itself, and one file for each command.
+//!
+//! A command is a module with a `clap::Args` struct named `Args` and
+//! `fn run(args: Args, access: &Access) -> anyhow::Result<Answer>`.
+
+mod access;
+mod completions;
+mod controller;
+mod output;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+pub use access::{Access, block_on};
+pub use output::{Output, print};
+
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $variant:ident => $module:ident,)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($(#[$attribute])* $variant($module::Args),)*
+        }
+
+        impl Command {
+            fn run(self, access: &Access) -> anyhow::Result<Answer> {
+                match self {
+                    $(Self::$variant(args) => $module::run(args, access),)*
+                }
+            }
+        }
+    };
+}
+
+// In the order of `--help`, which takes each summary from the comment on the command's `Args`.
+commands! {
+    Completions => completions,
+}
+
+/// Upgrades Kubernetes nodes as Plans ask and as policies allow.
+///
+/// With no command, usher is the controller.
+#[derive(Parser)]
+#[command(name = "usher", version, after_help = "Exit codes: 0 good, 1 the answer is bad news, 2 bad input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    controller: controller::Args,
+    #[command(flatten)]
+    access: Access,
+}
+
+/// What a command found. One that could not find out returns an error instead, and exits with 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Good,
+    BadNews,
+}
+
+impl Answer {
+    pub fn good_if(good: bool) -> Self {
+        if good { Self::Good } else { Self::BadNews }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let mut definition = Cli::command();
+    if is_kubectl_plugin() {
+        definition = definition.bin_name("kubectl usher").subcommand_required(true).arg_required_else_help(true);
+    }
+    let cli = Cli::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
+    let answer = match cli.command {
+        Some(command) => command.run(&cli.access),
+        None => controller::run(cli.controller, &cli.access),
+    };
+    match answer {
+        Ok(Answer::Good) => ExitCode::SUCCESS,
+        Ok(Answer::BadNews) => ExitCode::from(1),
+        Err(error) => {
+            let style = anstyle::AnsiColor::Red.on_default().bold();
+            anstream::eprintln!("{style}error:{style:#} {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// kubectl runs a plugin under the name `kubectl-usher`.
+fn is_kubectl_plugin() -> bool {
+    let program = std::env::args_os().next().unwrap_or_default();
+    Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-usher")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn the_cluster_can_be_named_before_or_after_the_command() {
+        for line in ["usher -n ops completions bash", "usher completions bash -n ops"] {
+            assert_eq!(Cli::parse_from(line.split(' ')).access.namespace.as_deref(), Some("ops"));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The pod of a Job that upgrades a node.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Condition, Meta, cause, or_default};
+use crate::facts::{self, Exit, Text, clip_start};
+
+const LAST_WORDS_BYTES: usize = 200;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct JobPod {
+    pub metadata: Meta,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    reason: String,
+    message: String,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+    #[serde(deserialize_with = "or_default")]
+    init_container_statuses: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    container_statuses: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: Text,
+    state: State,
+    last_state: State,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct State {
+    waiting: Option<Detail>,
+    running: Option<IgnoredAny>,
+    terminated: Option<Detail>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Detail {
+    reason: String,
+    message: String,
+    exit_code: i32,
+}
+
+impl State {
+    /// The kubelet gives a container that it never created an invented end, when the pod is over. It words that
+    /// otherwise for one that it has lost.
+    fn real_end(&self) -> Option<&Detail> {
+        let real = |end: &&Detail| end.reason != "ContainerStatusUnknown" || end.message.contains("used to be Running");
+        self.terminated.as_ref().filter(real)
+    }
+
+    fn has_run(&self) -> bool {
+        self.running.is_some() || self.real_end().is_some()
+    }
+}
+
+impl Status {
+    fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    fn trouble(&self) -> Option<Text> {
+        if !self.reason.is_empty() {
+            return Some(cause(&self.reason, &self.message));
+        }
+        let unscheduled = self.conditions.iter().find(|it| &*it.kind == "PodScheduled" && &*it.status == "False");
+        if let Some(condition) = unscheduled {
+            return Some(cause(&condition.reason, &condition.message));
+        }
+        let mut waits = self.containers().filter_map(|container| container.state.waiting.as_ref());
+        let unusual = waits.find(|wait| !matches!(&*wait.reason, "" | "ContainerCreating" | "PodInitializing"))?;
+        Some(cause(&unusual.reason, &unusual.message))
+    }
+
+    fn exit(&self) -> Option<Exit> {
+        self.containers().find_map(|container| {
+            let end = container.state.real_end().filter(|end| end.exit_code != 0)?;
+            let words = if end.message.trim().is_empty() && end.reason != "Error" { &end.reason } else { &end.message };
+            Some(Exit {
+                container: container.name.clone(),
+                code: end.exit_code,
+                last_words: clip_start(words, LAST_WORDS_BYTES).into(),
+            })
+        })
+    }
+}
+
+impl From<JobPod> for facts::JobPod {
+    fn from(JobPod { metadata, status }: JobPod) -> Self {
+        let (plan, node) = metadata.plan_and_node(metadata.stamp().as_ref());
+        // Kubernetes before 1.27 has only the label without a prefix.
+        let job_uid = ["batch.kubernetes.io/controller-uid", "controller-uid"].map(|key| metadata.labels.get(key));
+        let mut upgrade = status.container_statuses.iter().filter(|container| &*container.name == "upgrade");
+        Self {
+            job_uid: job_uid.into_iter().flatten().next().cloned().unwrap_or_default(),
+            plan,
+            node,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            upgrade_started: upgrade.any(|container| container.state.has_run() || container.last_state.has_run()),
+            ended: matches!(&*status.phase, "Succeeded" | "Failed"),
+            deleting: metadata.deletion_timestamp.is_some(),
+            departed: false,
+            trouble: status.trouble(),
+            exit: status.exit(),
+            name: metadata.name,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+        }
+    }
+}

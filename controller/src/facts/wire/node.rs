@@ -1,0 +1,91 @@
+//! A Node.
+
+use serde::Deserialize;
+
+use super::{Meta, or_default};
+use crate::facts::{self, NodeFacts, Text, Timestamp};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: Meta,
+    #[serde(deserialize_with = "or_default")]
+    spec: Spec,
+    #[serde(deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    #[serde(deserialize_with = "or_default")]
+    taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Taint {
+    key: Text,
+    value: Text,
+    effect: Text,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+    #[serde(deserialize_with = "or_default")]
+    node_info: Info,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: Text,
+    status: Text,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Info {
+    kubelet_version: Text,
+    #[serde(rename = "bootID")]
+    boot_id: Text,
+}
+
+impl From<Node> for NodeFacts {
+    fn from(Node { metadata, spec, status }: Node) -> Self {
+        let taint = |Taint { key, value, effect }| facts::Taint { key, value, effect };
+        let condition = |Condition { kind, status, last_transition_time }| facts::Condition {
+            kind,
+            status,
+            transition: last_transition_time,
+            since: Timestamp::default(),
+        };
+        let mut node = Self {
+            name: metadata.name,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            labels: metadata.labels.into_iter().collect(),
+            taints: spec.taints.into_iter().map(taint).collect(),
+            unschedulable: spec.unschedulable,
+            kubelet_version: status.node_info.kubelet_version,
+            boot_id: status.node_info.boot_id,
+            conditions: status.conditions.into_iter().map(condition).collect(),
+            ..Self::default()
+        };
+        // Writers of conditions may reorder them, which is no news.
+        node.conditions.sort_by(|a, b| a.kind.cmp(&b.kind));
+        node.conditions.shrink_to_fit();
+        node.taints.shrink_to_fit();
+        let annotations = metadata.annotations.into_iter();
+        node.set_annotations(
+            annotations.filter(|(key, _)| &**key != "kubectl.kubernetes.io/last-applied-configuration"),
+        );
+        node
+    }
+}

@@ -1,0 +1,60 @@
+//! Any pod.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Condition, Meta, or_default};
+use crate::facts::{Owner, PodFacts};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(deserialize_with = "or_default")]
+    volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    empty_dir: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+}
+
+impl Pod {
+    /// Ready, and not on its way out.
+    pub fn is_ready(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none() && self.status.conditions.iter().any(|it| it.holds("Ready"))
+    }
+}
+
+impl From<Pod> for PodFacts {
+    fn from(Pod { metadata, spec, status }: Pod) -> Self {
+        let controller = metadata.owner_references.into_iter().find(|owner| owner.controller == Some(true));
+        Self {
+            namespace: metadata.namespace,
+            name: metadata.name,
+            uid: metadata.uid,
+            labels: metadata.labels.into_iter().collect(),
+            owner: controller.map(|owner| Owner { api_version: owner.api_version, kind: owner.kind, name: owner.name }),
+            mirror: metadata.annotations.contains_key("kubernetes.io/config.mirror"),
+            finished: matches!(&*status.phase, "Succeeded" | "Failed"),
+            has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            deleted_at: metadata.deletion_timestamp,
+        }
+    }
+}
