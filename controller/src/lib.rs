@@ -6,6 +6,10 @@ pub mod job;
 
 pub mod drain;
 
+pub mod input;
+
+pub mod fetch;
+
 pub mod cluster;
 
 pub mod cli;

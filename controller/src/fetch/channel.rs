@@ -1,0 +1,146 @@
+//! Asks a release channel for its version, and says when to ask again.
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use reqwest::header::{HeaderValue, LOCATION};
+use reqwest::{Response, StatusCode, Url};
+
+use super::Error;
+use super::client::{client, parse_url, send, server};
+use crate::plan::{is_tag, munge_version, parse_duration};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_MOVES: usize = 5;
+const INTERVAL_VARIABLE: &str = "SYSTEM_UPGRADE_PLAN_POLLING_INTERVAL";
+
+/// The channel's version, munged. `latest_version` is its last good answer; that and `cluster_id` may be empty.
+pub async fn resolve(url: &str, cluster_id: &str, latest_version: &str) -> Result<String, Error> {
+    resolve_within(TIMEOUT, url, cluster_id, latest_version).await
+}
+
+/// Whether [`resolve`] could ask this address at all.
+pub fn check_address(url: &str) -> Result<(), Error> {
+    parse_url(url).map(drop)
+}
+
+pub(super) async fn resolve_within(
+    timeout: Duration,
+    url: &str,
+    cluster_id: &str,
+    latest: &str,
+) -> Result<String, Error> {
+    let mut url = parse_url(url)?;
+    for _ in 0..=MOST_MOVES {
+        // A client per request costs nothing between polls, and sees a CA that has been replaced.
+        let target = url.clone();
+        let made = tokio::task::spawn_blocking(move || client(&target, None, timeout)).await;
+        let mut request = made.map_err(|error| Error::new(error.to_string()))??.get(url.clone());
+        for (name, value) in [("X-SUC-Cluster-ID", cluster_id), ("X-SUC-Latest-Version", latest)] {
+            if let Some(value) = HeaderValue::from_str(value).ok().filter(|value| !value.is_empty()) {
+                request = request.header(name, value);
+            }
+        }
+        let response = send(request, &url).await?;
+        match read(&url, response.status(), location(&response), latest)? {
+            Answer::Version(version) => return Ok(version),
+            Answer::Moved(to) => url = to,
+        }
+    }
+    Err(Error::new(format!("{} keeps redirecting without naming a version; check spec.channel", server(&url))))
+}
+
+fn location(response: &Response) -> Option<&str> {
+    str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Answer {
+    Version(String),
+    /// The channel itself is elsewhere, as after a change to HTTPS or of a repository's name.
+    Moved(Url),
+}
+
+/// A wrong version upgrades every node, so an answer that might be an error page is refused.
+/// The last good answer is always taken: a Plan that SUC resolved oddly keeps its hash.
+pub(super) fn read(url: &Url, status: StatusCode, location: Option<&str>, latest: &str) -> Result<Answer, Error> {
+    let server = server(url);
+    let own = last_segment(url);
+    let has_digit = |text: &str| text.contains(|c: char| c.is_ascii_digit());
+    if status.is_success() {
+        // SUC takes the URL's own last segment then. That is meant for the page of one release.
+        let is_release = own.split('.').filter(|part| has_digit(part)).count() >= 3;
+        if is_tag(&own) && (own == latest || is_release || (latest.is_empty() && has_digit(&own))) {
+            return Ok(Answer::Version(own));
+        }
+        return Err(Error::new(format!(
+            "{server} answered {status}, not a redirect to a version; check spec.channel, or set spec.version"
+        )));
+    }
+    if !matches!(status.as_u16(), 301 | 302 | 303 | 307 | 308) {
+        return Err(Error::new(format!("{server} answered {status}; check spec.channel")));
+    }
+    let Some(to) = location.filter(|location| !location.trim().is_empty()).and_then(|location| url.join(location).ok())
+    else {
+        return Err(Error::new(format!("{server} answered {status} without a Location; check spec.channel")));
+    };
+    let version = last_segment(&to);
+    if is_tag(&version) && version == latest {
+        return Ok(Answer::Version(version));
+    }
+    if version == own && (status != StatusCode::FOUND || !has_digit(&own)) {
+        if to.scheme() != "https" && (to.scheme(), url.scheme()) != ("http", "http") {
+            return Err(Error::new(format!(
+                "{server} has moved the channel to an address without HTTPS; check spec.channel"
+            )));
+        }
+        return Ok(Answer::Moved(to));
+    }
+    let is_page = [".html", ".htm", ".php", ".asp", ".aspx", ".jsp"].iter().any(|suffix| version.ends_with(suffix));
+    if !is_tag(&version) || is_page || (has_digit(latest) && !has_digit(&version)) {
+        let shown: String = version.chars().take(60).collect();
+        return Err(Error::new(format!(
+            "{server} redirected to {shown:?}, which is not a version; check spec.channel, or set spec.version"
+        )));
+    }
+    Ok(Answer::Version(version))
+}
+
+fn last_segment(url: &Url) -> String {
+    let path = percent_decode_str(url.path()).decode_utf8_lossy();
+    munge_version(path.rsplit('/').find(|segment| !segment.is_empty()).unwrap_or_default())
+}
+
+/// When a channel is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    interval: Duration,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self { interval: Duration::from_mins(15) }
+    }
+}
+
+impl Schedule {
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let Some(text) = lookup(INTERVAL_VARIABLE).filter(|text| !text.trim().is_empty()) else {
+            return Ok(Self::default());
+        };
+        match parse_duration(text.trim()) {
+            Ok(interval) if interval.as_secs() >= 1 => Ok(Self { interval: interval.unsigned_abs() }),
+            _ => Err(format!(
+                "{INTERVAL_VARIABLE} is {text:?}; set it to a duration of 1s or more, such as 15m, or unset it"
+            )),
+        }
+    }
+
+    /// The time from one answer to the next request: the interval, or after failures 1s, 2s, 4s and so on up to it.
+    pub fn delay(&self, failures_in_a_row: u32) -> Duration {
+        match failures_in_a_row {
+            0 => self.interval,
+            failures => Duration::from_secs(2_u64.saturating_pow(failures - 1)).min(self.interval),
+        }
+    }
+}

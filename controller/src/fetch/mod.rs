@@ -1,0 +1,22 @@
+//! The two things that the controller asks of servers other than Kubernetes: a channel's version, and a Prometheus query.
+
+pub mod channel;
+mod client;
+#[cfg(test)]
+mod mock;
+pub mod prometheus;
+#[cfg(test)]
+mod tests;
+
+use crate::facts::clip;
+
+/// Why there is no answer: one line that is fit for a Plan's status, and holds no credentials.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    fn new(message: impl AsRef<str>) -> Self {
+        Self(clip(message.as_ref(), 400))
+    }
+}

@@ -1,0 +1,129 @@
+//! Runs an instant query on a Prometheus server.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Client, StatusCode, Url};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::Error;
+use super::client::{client, failure, parse_url, send, server};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+pub const MAX_ANSWER_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Prometheus {
+    client: Client,
+    url: Url,
+    authorization: Option<HeaderValue>,
+}
+
+impl Prometheus {
+    /// `address` is the server's base URL. A CA takes the place of the system's trust roots.
+    pub fn new(address: &str, ca_pem: Option<&[u8]>, token: Option<&str>) -> Result<Self, Error> {
+        let mut url = parse_url(address)?;
+        let base = url.path().trim_end_matches('/').trim_end_matches("/api/v1/query").to_owned();
+        url.set_path(&format!("{base}/api/v1/query"));
+        let authorization = token.map(bearer).transpose()?;
+        Ok(Self { client: client(&url, ca_pem, TIMEOUT)?, url, authorization })
+    }
+
+    /// The samples, each as `{"labels": {…}, "value": number}`. A scalar is one sample with no labels.
+    pub async fn query(&self, promql: &str) -> Result<Vec<Value>, Error> {
+        let mut request = self.client.get(self.url.clone()).query(&[("query", promql)]);
+        if let Some(authorization) = &self.authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        let mut response = send(request, &self.url).await?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| failure(error, &self.url))? {
+            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+                return Err(Error::new("the answer is over 1 MiB; aggregate in the query, with sum or max"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        samples(&server(&self.url), response.status(), &body)
+    }
+}
+
+fn bearer(token: &str) -> Result<HeaderValue, Error> {
+    let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+        .map_err(|_| Error::new("the token has a line break or a control character in it; store it as one line"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+enum Reply {
+    Success {
+        data: Data,
+        #[serde(default)]
+        warnings: Vec<String>,
+    },
+    Error {
+        error: String,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "resultType", content = "result", rename_all = "lowercase")]
+enum Data {
+    Vector(Vec<Sample>),
+    Scalar(Point),
+    Matrix(IgnoredAny),
+    String(IgnoredAny),
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    #[serde(default)]
+    metric: BTreeMap<String, String>,
+    /// Absent from a native histogram.
+    value: Option<Point>,
+}
+
+/// A time, and a number as text.
+#[derive(Deserialize)]
+struct Point(IgnoredAny, String);
+
+pub(super) fn samples(server: &str, status: StatusCode, body: &[u8]) -> Result<Vec<Value>, Error> {
+    let samples = match serde_json::from_slice(body) {
+        Ok(Reply::Error { error }) => return Err(Error::new(format!("{server} refused the query: {error}"))),
+        _ if matches!(status.as_u16(), 401 | 403) => {
+            return Err(Error::new(format!("{server} answered {status}; give a token that may run queries")));
+        }
+        Ok(Reply::Success { data, warnings }) if status.is_success() => {
+            // Thanos and remote reads answer in part when a store is down, and say so only here.
+            if let Some(warning) = warnings.iter().find(|warning| !warning.starts_with("PromQL")) {
+                return Err(Error::new(format!("{server} may have answered only in part: {warning}")));
+            }
+            match data {
+                Data::Vector(samples) => samples,
+                Data::Scalar(point) => vec![Sample { metric: BTreeMap::new(), value: Some(point) }],
+                Data::Matrix(_) | Data::String(_) => {
+                    return Err(Error::new("the query gives a range or a string; make it give one number per series"));
+                }
+            }
+        }
+        _ => {
+            return Err(Error::new(format!(
+                "{server} answered {status}, and not as Prometheus does; check the address"
+            )));
+        }
+    };
+    samples.into_iter().map(to_json).collect()
+}
+
+fn to_json(sample: Sample) -> Result<Value, Error> {
+    let number = sample.value.and_then(|Point(_, text)| text.parse::<f64>().ok()).filter(|number| !number.is_nan());
+    let Some(number) = number else {
+        return Err(Error::new("a sample is not a number, as after 0/0; filter such series out in the query"));
+    };
+    // JSON has no infinity.
+    Ok(json!({"labels": sample.metric, "value": number.clamp(f64::MIN, f64::MAX)}))
+}
