@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -22,7 +23,7 @@ pub(super) fn parse_url(text: &str) -> Result<Url, Error> {
 
 /// A client for `url` that follows no redirect. It reads the trust roots from disk, and so blocks briefly.
 pub(super) fn client(url: &Url, ca_pem: Option<&[u8]>, timeout: Duration) -> Result<Client, Error> {
-    let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let tls = ClientConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()
         .map_err(|error| Error::new(format!("TLS cannot be set up: {error}")))?
         .with_root_certificates(ca_pem.map_or_else(|| Ok(system_roots()), given_roots)?)
@@ -34,6 +35,11 @@ pub(super) fn client(url: &Url, ca_pem: Option<&[u8]>, timeout: Duration) -> Res
         .timeout(timeout);
     let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
     builder.build().map_err(|error| Error::new(format!("no HTTP client can be made: {}", root_cause(&error))))
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs cmake to build")]
+pub(super) fn cryptography() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn system_roots() -> RootCertStore {
