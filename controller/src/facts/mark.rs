@@ -45,6 +45,8 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OpenSlot {
+    /// Of the controller that holds it. A cluster may have one in each of several namespaces.
+    pub namespace: Text,
     /// The Plan's whole name, which the annotation's key may have had to shorten.
     pub plan: Text,
     pub id: Text,
@@ -99,7 +101,7 @@ pub enum FailureStage {
     Release,
 }
 
-/// The ids of the slots that want a node cordoned. A cordon with no claim is someone else's.
+/// The slots that want a node cordoned, each as `namespace/id`. A cordon with no claim is someone else's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CordonClaims(pub BTreeSet<Text>);
 

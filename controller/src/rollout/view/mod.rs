@@ -42,6 +42,8 @@ pub struct View {
     /// By slot. A slot whose node is gone has none.
     links: Vec<(PlanId, Option<NodeId>)>,
     by_node: HashMap<NodeId, Vec<SlotId>>,
+    /// The slots whose node is gone.
+    nodeless: Vec<SlotId>,
     node_states: OnceLock<Vec<u8>>,
     asked: Mutex<Asked>,
 }
@@ -81,6 +83,7 @@ impl View {
             hidden: None,
             links: Vec::new(),
             by_node: HashMap::new(),
+            nodeless: Vec::new(),
             node_states: OnceLock::new(),
             asked: Mutex::default(),
         }

@@ -1,7 +1,8 @@
 //! The view's slots.
 
 use super::{PlanId, SlotId, View};
-use crate::facts::{Baseline, CordonClaims, JobFacts, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step};
+use crate::facts::{Baseline, JobFacts, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step};
+use crate::plan::names;
 use crate::rollout::{Ending, Phase, Slot};
 
 impl View {
@@ -81,6 +82,13 @@ impl View {
         self.all_slots_on(node).find(|&slot| self.plan_of(slot) == plan)
     }
 
+    /// The Plan's slot on the node of that name, or on an earlier one of that name.
+    pub(in crate::rollout) fn holder(&self, plan: PlanId, node: &str) -> Option<SlotId> {
+        let is_it = |slot: &SlotId| self.plan_of(*slot) == plan && &*self.slot(*slot).node == node;
+        let present = self.facts.nodes.id(node).and_then(|node| self.slot_on(plan, node));
+        present.or_else(|| self.nodeless.iter().copied().find(is_it))
+    }
+
     /// A released slot counts for as long as it keeps its node cordoned.
     pub(in crate::rollout) fn counts_toward_limits(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
@@ -95,7 +103,8 @@ impl View {
             let ended = self.open_mark(id).is_some_and(|open| open.progress != Progress::Running);
             ended || self.mark_of(id).is_some_and(|mark| mark.closed.as_ref() == Some(&slot.id))
         };
-        node.unschedulable && (CordonClaims::of(&node.annotations).0.contains(&slot.id) || slot.inherited && !taken_over())
+        let is_mine = |claim: &str| claim.split_once('/') == Some((&self.settings.namespace, &slot.id));
+        node.unschedulable && (node.annotations.list(names::CORDON).any(is_mine) || slot.inherited && !taken_over())
     }
 
     /// Whether it is released, and its node shows that.
@@ -128,8 +137,9 @@ impl View {
         let node = self.facts.nodes.id(&slot.node).filter(same_node);
         self.links.push((plan, node));
         self.plans[plan.index()].slots.push(id);
-        if let Some(node) = node {
-            self.by_node.entry(node).or_default().push(id);
+        match node {
+            Some(node) => self.by_node.entry(node).or_default().push(id),
+            None => self.nodeless.push(id),
         }
         self.ledger.slots.push(slot);
         id
@@ -139,6 +149,7 @@ impl View {
     pub(in crate::rollout) fn drop_slots(&mut self, dropped: &[SlotId]) {
         let (slots, links) = (std::mem::take(&mut self.ledger.slots), std::mem::take(&mut self.links));
         self.by_node.clear();
+        self.nodeless.clear();
         self.plans.iter_mut().for_each(|plan| plan.slots.clear());
         for (at, (slot, (plan, _))) in slots.into_iter().zip(links).enumerate() {
             if !dropped.contains(&SlotId(at as u32)) {

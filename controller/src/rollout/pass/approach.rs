@@ -1,0 +1,276 @@
+//! A slot's way from admission to a running `upgrade`: prepare, cordon, drain, resume.
+
+use jiff::SignedDuration;
+
+use super::{Pass, after};
+use crate::drain;
+use crate::facts::{FailureStage, JobFacts, JobState, Progress, Step};
+use crate::job::{self, Order};
+use crate::plan::{DrainSpec, names};
+use crate::rollout::{Action, Cause, Eviction, JobRef, Phase, Question, Reason, SlotId, SlotStep, Unknown, Verdict};
+
+/// After this long, a Job with no pod is worth a word.
+const POD_TAKES: SignedDuration = SignedDuration::from_secs(20);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Leave {
+    Given,
+    Awaited,
+    /// The slot was given back, or a policy is out of order.
+    Denied,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn approach(&mut self, id: SlotId) {
+        let plan = self.view.plan(self.view.plan_of(id));
+        let (spec, usable) = (plan.spec.clone(), plan.problem.is_none());
+        if self.withdraws(id) {
+            return;
+        }
+        if !usable {
+            return self.stop_drain_clock(id);
+        }
+        if spec.cordons() && spec.prepare.is_some() && !self.view.slot(id).prepared {
+            return self.prepare(id);
+        }
+        // The Job is made first, so that a webhook or a quota that refuses it does so before the cordon.
+        let job = self.job_for(id, Step::Upgrade);
+        if self.view.slot(id).phase == Phase::Admitted {
+            if spec.drain.is_some() {
+                self.outcome.needs.pods.insert(self.view.slot(id).node.clone());
+            }
+            if spec.cordons() {
+                if !self.pod_is_accepted(id) || job.is_none() || !self.cordon(id, spec.drain.is_some()) {
+                    return;
+                }
+            } else if job.is_some() && self.wants_baseline(id) && !self.view.slot(id).marked {
+                self.slot_mut(id).marked = true;
+            }
+        }
+        let drained = match &spec.drain {
+            Some(drain) => self.drain(id, drain),
+            None => self.is_ready_on_node(id),
+        };
+        let Some(job) = job.filter(|_| drained) else { return };
+        if self.node_is_free(id, job) && self.leave(id, SlotStep::Upgrade) == Leave::Given {
+            self.enter(id, Phase::Upgrading);
+            self.slot_mut(id).boot_id = self.node_of(id).map(|node| node.boot_id.clone()).unwrap_or_default();
+            self.act(id, Action::ResumeJob(job.into()));
+        } else {
+            self.stop_drain_clock(id);
+        }
+    }
+
+    pub(super) fn upgrading(&mut self, id: SlotId) {
+        let Some(job) = self.job_of(id).filter(|job| !job.deleting) else {
+            return self.slot_waits(id, Cause::Job, Reason::new("its Job is being deleted"));
+        };
+        let started = self.view.may_have_started(id);
+        if !started && self.withdraws(id) {
+            return;
+        }
+        if job.state != JobState::Suspended {
+            return self.watch(id, job);
+        }
+        if started {
+            let reason = Reason::new(format!("someone has suspended Job {}", job.name));
+            return self.slot_waits(id, Cause::Job, reason.awaiting_person("resume the Job, or delete it"));
+        }
+        if self.view.plan(self.view.plan_of(id)).problem.is_some() {
+            return;
+        }
+        // The resume may have been lost in a crash long ago, so leave is asked again, as it was asked before.
+        let before = if self.view.slot(id).cordon { Phase::Draining } else { Phase::Admitted };
+        self.slot_mut(id).phase = before;
+        let leave = self.leave(id, SlotStep::Upgrade);
+        if self.view.slot(id).phase == before {
+            self.slot_mut(id).phase = Phase::Upgrading;
+        }
+        if leave == Leave::Given {
+            self.act(id, Action::ResumeJob(job.into()));
+        }
+    }
+
+    fn prepare(&mut self, id: SlotId) {
+        let Some(job) = self.job_for(id, Step::Prepare) else { return };
+        if self.view.slot(id).phase != Phase::Preparing {
+            self.enter(id, Phase::Preparing);
+        }
+        if job.state != JobState::Suspended {
+            self.watch(id, job);
+        } else if self.node_is_free(id, job) {
+            self.act(id, Action::ResumeJob(job.into()));
+        }
+    }
+
+    /// The slot's Job for a step, once it exists. Its UID is in the ledger before anything resumes it.
+    fn job_for(&mut self, id: SlotId, step: Step) -> Option<&'a JobFacts> {
+        let slot = self.view.slot(id);
+        if slot.job.is_some() {
+            return self.job_of(id).filter(|job| !job.deleting);
+        }
+        let stamp = slot.stamp(step);
+        let is_it = |job: &&JobFacts| job.stamp.as_ref() == Some(&stamp);
+        let Some(job) = self.open_jobs.of_slot(&slot.id).into_iter().find(is_it) else {
+            let order = self.order(id, step)?;
+            self.act(id, Action::CreateJob(order));
+            return None;
+        };
+        if job.deleting {
+            return None;
+        }
+        self.slot_mut(id).job = Some(JobRef { uid: job.uid.clone(), step });
+        Some(job)
+    }
+
+    fn order(&self, id: SlotId, step: Step) -> Option<Box<Order>> {
+        let (plan, node) = (self.view.plan(self.view.plan_of(id)), self.node_of(id)?);
+        Some(Box::new(Order {
+            stamp: self.view.slot(id).stamp(step),
+            hostname: node.hostname().clone(),
+            windows: node.is_windows(),
+            plan: plan.facts.clone()?,
+            spec: plan.spec.clone(),
+        }))
+    }
+
+    fn pod_is_accepted(&mut self, id: SlotId) -> bool {
+        let Some(order) = self.order(id, Step::Upgrade) else { return false };
+        let accepted = self.facts.trials.contains_key(job::name(&order.stamp).as_str());
+        if !accepted {
+            self.act(id, Action::TryPod(order));
+        }
+        accepted
+    }
+
+    /// Both steps are asked about first, so that no node is cordoned only to be given back.
+    fn cordon(&mut self, id: SlotId, drains: bool) -> bool {
+        let evict = if drains { self.leave(id, SlotStep::Evict) } else { Leave::Awaited };
+        if evict == Leave::Denied || self.leave(id, SlotStep::Upgrade) == Leave::Denied {
+            return false;
+        }
+        self.enter(id, Phase::Draining);
+        let began = (evict == Leave::Given).then_some(self.now);
+        let slot = self.slot_mut(id);
+        (slot.cordon, slot.marked, slot.drain_began) = (true, true, began);
+        true
+    }
+
+    fn leave(&mut self, id: SlotId, step: SlotStep) -> Leave {
+        let opinions = self.poll_slot(id, |slots| Question::Proceed(slots, step));
+        let (plan, node) = (self.view.plan_of(id), self.view.slot(id).node.clone());
+        self.note_waits(plan, Some(&node), &opinions);
+        let given_back = opinions.enforced().find_map(|opinion| match &opinion.verdict {
+            Verdict::GiveBack(reason) => Some(format!("{}: {}", opinion.word.policy()?, reason.text)),
+            _ => None,
+        });
+        match given_back {
+            Some(why) => {
+                self.give_back(id, why.into());
+                Leave::Denied
+            }
+            None if opinions.any_unusable() => Leave::Denied,
+            None if opinions.all_pass() => Leave::Given,
+            None => Leave::Awaited,
+        }
+    }
+
+    /// Whether the node shows the mark and the cordon that have to come before any disruption.
+    fn is_ready_on_node(&self, id: SlotId) -> bool {
+        let (slot, Some(node)) = (self.view.slot(id), self.node_of(id)) else { return false };
+        let marked = self.view.open_mark(id).is_some_and(|open| {
+            (open.attempt, &open.progress) == (slot.attempt, &Progress::Running)
+                && (open.workloads.is_some() || !self.wants_baseline(id))
+        });
+        let by_another = node.unschedulable && node.annotations.list(names::CORDON).next().is_none();
+        (marked || !slot.marked) && (!slot.cordon || by_another || self.view.claims(id, node))
+    }
+
+    /// Gives whether the node is empty of all that has to leave.
+    fn drain(&mut self, id: SlotId, spec: &DrainSpec) -> bool {
+        let (facts, node) = (self.facts, self.view.slot(id).node.clone());
+        self.outcome.needs.pods.insert(node.clone());
+        if !self.is_ready_on_node(id) {
+            return false;
+        }
+        if self.leave(id, SlotStep::Evict) != Leave::Given {
+            self.stop_drain_clock(id);
+            return false;
+        }
+        let pods = match Unknown::unless_known(facts.pods.get(&node), || "its pods".to_owned()) {
+            Ok(pods) => pods,
+            Err(unknown) => {
+                self.keep_draining(id, spec, unknown.reason());
+                return false;
+            }
+        };
+        let found = drain::assess(spec, pods, self.now);
+        self.wake_at(found.recheck);
+        let mut holding = found.blocked.first().map(|blocked| Reason::new(blocked.to_string()));
+        if !self.drain_has_expired(id, spec) {
+            for pod in &found.evict {
+                let refused = self.attempt(Action::Evict(Eviction {
+                    namespace: pod.namespace.clone(),
+                    name: pod.name.clone(),
+                    uid: pod.uid.clone(),
+                    grace_seconds: spec.grace_period.and_then(|seconds| seconds.try_into().ok()),
+                    delete: spec.disable_eviction,
+                }));
+                holding = holding.or(refused);
+            }
+        }
+        let awaited = found.evict.iter().chain(&found.leaving).next().map(|pod| {
+            let refusal = facts.refusals.get(&crate::facts::Subject::Pod(pod.uid.clone()));
+            let why = refusal.map(|refusal| format!(": {}", refusal.cause)).unwrap_or_default();
+            Reason::new(format!("pod {}/{} has yet to leave{why}", pod.namespace, pod.name))
+        });
+        let Some(reason) = holding.or(awaited) else { return true };
+        self.keep_draining(id, spec, reason);
+        false
+    }
+
+    fn keep_draining(&mut self, id: SlotId, spec: &DrainSpec, reason: Reason) {
+        if self.view.slot(id).drain_began.is_none() {
+            self.slot_mut(id).drain_began = Some(self.now);
+        }
+        if !self.drain_has_expired(id, spec) {
+            return self.slot_waits(id, Cause::Drain, reason);
+        }
+        self.slot_mut(id).job = None;
+        self.fail(id, self.failure(FailureStage::Drain, &format!("the drain timed out: {}", reason.text)));
+        self.failed(id);
+    }
+
+    fn drain_has_expired(&mut self, id: SlotId, spec: &DrainSpec) -> bool {
+        let plan = self.view.plan(self.view.plan_of(id));
+        let limit = spec.timeout().or_else(|| self.view.settings.deadline(&plan.spec));
+        limit.zip(self.view.slot(id).drain_began).is_some_and(|(limit, began)| self.is_due(after(began, limit)))
+    }
+
+    /// Time that a policy, or a fault in the Plan, keeps a drain waiting does not count toward its timeout.
+    fn stop_drain_clock(&mut self, id: SlotId) {
+        if self.view.slot(id).drain_began.is_some() {
+            self.slot_mut(id).drain_began = None;
+        }
+    }
+
+    /// An earlier attempt's pod may outlive its Job's failure.
+    fn node_is_free(&mut self, id: SlotId, job: &JobFacts) -> bool {
+        let slot = self.view.slot(id);
+        let Some(pod) = self.open_jobs.live_pod(&slot.plan, &slot.node, Some(&job.uid)) else { return true };
+        self.slot_waits(id, Cause::Job, Reason::new(format!("pod {} of an earlier Job has yet to end", pod.name)));
+        false
+    }
+
+    /// Says what keeps a resumed Job from running.
+    fn watch(&mut self, id: SlotId, job: &JobFacts) {
+        let pods = self.facts.jobs.pods_of(&job.uid);
+        if let Some(trouble) = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.as_ref()) {
+            self.slot_waits(id, Cause::Job, Reason::new(trouble));
+        } else if pods.is_empty() && job.pods_counted == 0 && self.is_due(after(self.view.slot(id).since, POD_TAKES)) {
+            let namespace = &self.view.settings.namespace;
+            let text = format!("its Job has made no pod: see `kubectl -n {namespace} describe job {}`", job.name);
+            self.slot_waits(id, Cause::Job, Reason::new(text));
+        }
+    }
+}

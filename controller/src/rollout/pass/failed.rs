@@ -1,0 +1,90 @@
+//! A failed slot: it stays until a person, an edit or a policy says otherwise.
+
+use super::ask::Opinion;
+use super::{Pass, after};
+use crate::facts::FailureStage;
+use crate::plan::names;
+use crate::rollout::{Cause, ChangeKind, Ending, Phase, Question, Reason, SlotId, Verdict};
+
+impl Pass<'_> {
+    pub(super) fn failed(&mut self, id: SlotId) {
+        if let Some((ending, why)) = self.called_off(id) {
+            return self.end(id, ending, Some(why));
+        }
+        self.mind_failed_job(id);
+        if self.is_asked(id, names::RETRY) {
+            // The attempt begins once the annotation is gone, so that one annotation cannot cause two.
+            self.slot_mut(id).retry = true;
+            return;
+        }
+        let plan = self.view.plan(self.view.plan_of(id));
+        if plan.problem.is_some() {
+            return;
+        }
+        if self.view.slot(id).cordon && !plan.spec.cordons() {
+            self.slot_mut(id).cordon = false;
+        }
+        if self.view.slot(id).retry || self.is_outdated(id) {
+            self.retry(id);
+        } else {
+            self.recover(id);
+        }
+    }
+
+    /// The Job gets its TTL only when that is up, so its absence before then is a person's doing.
+    fn mind_failed_job(&mut self, id: SlotId) {
+        let slot = self.view.slot(id);
+        let Some(failure) = slot.failed().filter(|_| slot.keeps_job) else { return };
+        let expires = after(failure.at, self.view.settings.ttl());
+        let deleted = self.job_of(id).is_none_or(|job| job.deleting);
+        let has_ttl = self.job_of(id).is_some_and(|job| job.has_ttl);
+        if deleted || has_ttl || self.is_due(expires) {
+            let slot = self.slot_mut(id);
+            slot.keeps_job = false;
+            slot.retry |= deleted && !has_ttl;
+        }
+    }
+
+    fn recover(&mut self, id: SlotId) {
+        let (plan, node) = (self.view.plan_of(id), self.view.slot(id).node.clone());
+        let mut opinions = self.poll_slot(id, |slots| Question::Recover(slots));
+        if opinions.any_unusable() {
+            opinions.0.retain(|opinion| matches!(opinion.word, crate::rollout::Word::Unusable { .. }));
+            return self.note_waits(plan, Some(&node), &opinions);
+        }
+        for shadow in opinions.0.iter().filter(|opinion| opinion.word.is_shadow()) {
+            self.note_wait(plan, Some(&node), shadow);
+        }
+        let Some(first @ Opinion { verdict, word }) = opinions.enforced().next() else {
+            let action = format!("run `usher retry {0} {node}` or `usher skip {0} {node}`", self.view.plan(plan).name);
+            self.findings[plan.index()].staying.push(id);
+            return self.slot_waits(id, Cause::Failure, Reason::new("no policy recovers it").awaiting_person(action));
+        };
+        match verdict {
+            Verdict::Retry(reason) if reason.until.is_none_or(|at| at <= self.now) => self.retry(id),
+            Verdict::Skip(reason) => {
+                let why = word.policy().map(|policy| format!("{policy}: {}", reason.text).into());
+                self.end(id, Ending::Skipped, why);
+            }
+            _ => {
+                self.note_wait(plan, Some(&node), first);
+                if verdict.reason().is_some_and(|reason| reason.until.is_none() && reason.facts.is_empty()) {
+                    self.findings[plan.index()].staying.push(id);
+                }
+            }
+        }
+    }
+
+    fn retry(&mut self, id: SlotId) {
+        let slot = self.view.slot(id);
+        let upgraded = slot.started && slot.failed().is_some_and(|failure| failure.stage == FailureStage::Release);
+        if !upgraded || self.is_outdated(id) {
+            return self.retries.push(id);
+        }
+        self.enter(id, Phase::Settling);
+        let slot = self.slot_mut(id);
+        (slot.failure, slot.retry, slot.tries) = (None, false, slot.tries.saturating_add(1));
+        slot.notes.clear();
+        self.tell(id, ChangeKind::Retried, None);
+    }
+}
