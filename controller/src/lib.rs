@@ -1,3 +1,7 @@
+//! usher upgrades the nodes of a Kubernetes cluster, and leaves every decision to sandboxed policies.
+//!
+//! This library is the inside of the `usher` binary and has no stable API. Each module imports only those before it.
+
 pub mod plan;
 
 pub mod facts;
@@ -5,6 +9,8 @@ pub mod facts;
 pub mod job;
 
 pub mod drain;
+
+pub mod rollout;
 
 pub mod input;
 

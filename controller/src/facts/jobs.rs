@@ -58,9 +58,14 @@ pub enum JobState {
     /// Suspended, or at parallelism 0.
     Suspended,
     Running,
-    Succeeded { at: Timestamp },
+    Succeeded {
+        at: Timestamp,
+    },
     /// `Failed`, or `FailureTarget` while its pods are still ending. The cause is the condition's reason and message.
-    Failed { at: Timestamp, cause: Text },
+    Failed {
+        at: Timestamp,
+        cause: Text,
+    },
 }
 
 impl JobFacts {

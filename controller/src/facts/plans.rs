@@ -47,7 +47,10 @@ impl PlanFacts {
             hash_input: plan::hash_input(plan).into(),
             selector: plan.spec.node_selector.as_ref().and_then(|selector| Selector::new(selector).ok()),
             invalid: plan::validate(plan).err().map(|invalid| invalid.to_string().into()),
-            inherited_applying: inherited.flat_map(|status| &status.applying).map(|name| name.as_str().into()).collect(),
+            inherited_applying: inherited
+                .flat_map(|status| &status.applying)
+                .map(|name| name.as_str().into())
+                .collect(),
         }
     }
 

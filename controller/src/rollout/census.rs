@@ -149,7 +149,8 @@ impl Census {
         let groups = known.entry(label.map(Text::from)).or_insert_with(|| {
             let ids = (0..nodes.stamps().len() as u32).map(NodeId);
             let cells: Vec<_> = ids.map(|id| nodes.get(id).and_then(|node| grouped_by(node, label))).collect();
-            let values = Vec::from_iter(cells.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(|&v| v.clone()));
+            let values =
+                Vec::from_iter(cells.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(|&v| v.clone()));
             let group = |cell: &Option<&Text>| cell.and_then(|v| values.binary_search(v).ok()).map_or(0, |at| at + 1);
             Arc::new(Groups { column: cells.iter().map(|cell| group(cell) as u32).collect(), values })
         });

@@ -56,7 +56,9 @@ pub enum Problem {
     Resolving,
     #[error("the channel gave no version: {0}")]
     ChannelFailed(Text),
-    #[error("the ledger has no room for this Plan: delete Plans that are not needed, or move long scripts into Secrets")]
+    #[error(
+        "the ledger has no room for this Plan: delete Plans that are not needed, or move long scripts into Secrets"
+    )]
     NoRoom,
 }
 

@@ -25,7 +25,12 @@ pub(super) fn fits(ledger: &Ledger, more: usize) -> bool {
 }
 
 pub(super) fn of_slot(slot: &Slot) -> usize {
-    SLOT_BYTES + slot.plan.len() + slot.node.len() + slot.boot_id.len() + of_target(&slot.target) + of_notes(&slot.notes)
+    SLOT_BYTES
+        + slot.plan.len()
+        + slot.node.len()
+        + slot.boot_id.len()
+        + of_target(&slot.target)
+        + of_notes(&slot.notes)
 }
 
 pub(super) fn of_record(name: &str, record: &PlanRecord) -> usize {

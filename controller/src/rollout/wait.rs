@@ -20,9 +20,16 @@ pub struct Wait {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Word {
-    Policy { name: Text, hook: Hook, shadow: bool },
+    Policy {
+        name: Text,
+        hook: Hook,
+        shadow: bool,
+    },
     /// A policy that is still loading, or has failed, and so holds everything.
-    Unusable { name: Text, shadow: bool },
+    Unusable {
+        name: Text,
+        shadow: bool,
+    },
     Core(Cause),
 }
 

@@ -66,7 +66,8 @@ impl Pass<'_> {
         let view = self.view.plan(plan);
         let Some(facts) = view.facts.as_ref().filter(|_| view.problem.is_none()) else { return false };
         let policies = &self.view.policies;
-        let is_loaded = |name: &str| policies.iter().any(|info| &*info.name == name && info.state == PolicyState::Ready);
+        let is_loaded =
+            |name: &str| policies.iter().any(|info| &*info.name == name && info.state == PolicyState::Ready);
         let missing: Vec<&str> = facts.annotations.list(names::REQUIRES).filter(|name| !is_loaded(name)).collect();
         if missing.is_empty() {
             return true;

@@ -15,7 +15,8 @@ use crate::rollout::{ChangeKind, JobRef, Phase, PlanId, Slot, room};
 impl<'a> Pass<'a> {
     pub(super) fn adopt(&mut self, rebuilding: bool) {
         let slots = &self.view.ledger.slots;
-        let known: HashSet<&Text> = slots.iter().flat_map(|slot| slot.job.iter().map(|job| &job.uid).chain([&slot.id])).collect();
+        let known: HashSet<&Text> =
+            slots.iter().flat_map(|slot| slot.job.iter().map(|job| &job.uid).chain([&slot.id])).collect();
         let is_known = |job: &JobFacts| {
             known.contains(&job.uid) || job.stamp.as_ref().is_some_and(|stamp| known.contains(&stamp.slot))
         };
@@ -117,7 +118,8 @@ impl<'a> Pass<'a> {
     /// Whether system-upgrade-controller stopped before it had dealt with this finished Job of its own.
     fn was_left_unrecorded(&self, plan: PlanId, node: NodeId, job: &JobFacts) -> bool {
         let (node, view) = (&self.facts.nodes[node], self.view.plan(plan));
-        let since_marked = node.mark(&view.mark).and_then(|mark| mark.last.as_ref()).is_none_or(|last| last.at < job.created);
+        let since_marked =
+            node.mark(&view.mark).and_then(|mark| mark.last.as_ref()).is_none_or(|last| last.at < job.created);
         view.facts.as_ref().is_some_and(|facts| facts.inherited_applying.contains(node.hostname()))
             && node.labels.text(&names::done_label(&view.name)) != Some(&job.hash)
             && since_marked

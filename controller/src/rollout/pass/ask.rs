@@ -106,7 +106,8 @@ impl Pass<'_> {
         };
         if let Some(unknown) = blind {
             let wait = Verdict::Wait(Arc::new(unknown.reason()));
-            let goes_on = |verdict: &&mut Verdict| matches!(verdict, Verdict::Pass | Verdict::Retry(_) | Verdict::Skip(_));
+            let goes_on =
+                |verdict: &&mut Verdict| matches!(verdict, Verdict::Pass | Verdict::Retry(_) | Verdict::Skip(_));
             answer.verdicts.iter_mut().filter(goes_on).for_each(|verdict| *verdict = wait.clone());
         }
         self.take_asides(policy, &mut answer);
@@ -209,7 +210,8 @@ impl Pass<'_> {
     fn remark(&mut self, policy: usize, plan: PlanId, text: Text) {
         let remark = Remark { policy: self.view.policies[policy].name.clone(), text };
         let remarks = &mut self.findings[plan.index()].remarks;
-        if self.view.plan(plan).policies.contains(&policy) && remarks.len() < MAX_REMARKS && !remarks.contains(&remark) {
+        if self.view.plan(plan).policies.contains(&policy) && remarks.len() < MAX_REMARKS && !remarks.contains(&remark)
+        {
             remarks.push(remark);
         }
     }
@@ -248,5 +250,8 @@ fn whole(answer: Answer, question: Question<'_>) -> Result<Answer, Fault> {
     if given == asked || (hook == Hook::Rank && given == 0) {
         return Ok(answer);
     }
-    Err(Fault { cause: format!("its {} hook gave {given} answers to {asked} questions", hook.name()).into(), retry: None })
+    Err(Fault {
+        cause: format!("its {} hook gave {given} answers to {asked} questions", hook.name()).into(),
+        retry: None,
+    })
 }

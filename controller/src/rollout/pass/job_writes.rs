@@ -76,7 +76,8 @@ impl Pass<'_> {
             return Vec::new();
         }
         // The pod goes first: only its own resource version can prove that `upgrade` has still not started.
-        let doomed: Vec<Action> = live().filter(|pod| !pod.deleting).map(|pod| Action::DeleteJobPod(pod.into())).collect();
+        let doomed: Vec<Action> =
+            live().filter(|pod| !pod.deleting).map(|pod| Action::DeleteJobPod(pod.into())).collect();
         if doomed.is_empty() && (job.active == 0 || job.state == JobState::Suspended) {
             return vec![Action::DeleteJob(job.into())];
         }

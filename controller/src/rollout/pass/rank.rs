@@ -13,7 +13,12 @@ impl Pass<'_> {
         self.rank(nodes, |_| plan, |nodes| Question::RankNodes(plan, nodes))
     }
 
-    fn rank<T: Copy>(&mut self, all: Vec<T>, plan_of: impl Fn(T) -> PlanId, ask: impl Fn(&[T]) -> Question<'_>) -> Vec<T> {
+    fn rank<T: Copy>(
+        &mut self,
+        all: Vec<T>,
+        plan_of: impl Fn(T) -> PlanId,
+        ask: impl Fn(&[T]) -> Question<'_>,
+    ) -> Vec<T> {
         if all.len() < 2 {
             return all;
         }

@@ -65,7 +65,8 @@ impl Pass<'_> {
         let target = skipped.map(|course| course.target.running(content));
         self.enter(id, Phase::Released);
         let slot = self.slot_mut(id);
-        (slot.ending, slot.failure, slot.cordon, slot.keeps_job, slot.retry) = (Some(ending), None, false, false, false);
+        (slot.ending, slot.failure, slot.cordon, slot.keeps_job, slot.retry) =
+            (Some(ending), None, false, false, false);
         slot.notes.clear();
         if let Some(target) = target {
             slot.target = target;

@@ -38,12 +38,15 @@ impl Pass<'_> {
             let slot = self.view.slot(slot);
             slot.phase == Phase::Failed || waits.iter().any(|wait| wait.nodes.contains(&slot.node))
         };
-        if waits.is_empty() || !self.view.plan(plan).slots.iter().all(|&slot| self.view.is_closed(slot) || is_still(slot)) {
+        if waits.is_empty()
+            || !self.view.plan(plan).slots.iter().all(|&slot| self.view.is_closed(slot) || is_still(slot))
+        {
             return Vec::new();
         }
         // A deferred edit keeps only a Plan that has nothing else to do.
         let busy = self.view.has_nodes_left(plan) || self.view.rollout(plan).is_some();
-        let holding = waits.iter().filter(|wait| !busy || !matches!(wait.word, Word::Policy { hook: Hook::Supersede, .. }));
+        let holding =
+            waits.iter().filter(|wait| !busy || !matches!(wait.word, Word::Policy { hook: Hook::Supersede, .. }));
         holding.flat_map(|wait| &wait.reason.plans).filter_map(|name| self.view.find_plan(name)).collect()
     }
 
@@ -105,7 +108,8 @@ impl Pass<'_> {
     fn applying(&self, plan: PlanId) -> Vec<Text> {
         let view = self.view.plan(plan);
         let holders = view.slots.iter().filter(|&&slot| !self.view.is_closed(slot));
-        let mut hostnames: Vec<Text> = holders.filter_map(|&slot| Some(self.node_of(slot)?.hostname().clone())).collect();
+        let mut hostnames: Vec<Text> =
+            holders.filter_map(|&slot| Some(self.node_of(slot)?.hostname().clone())).collect();
         let dormant = self.findings[plan.index()].waits.enforced().any(|wait| wait.reason.dormant);
         if hostnames.is_empty() && !dormant && view.problem.is_none() && self.view.counts(plan)[Standing::Pending] > 0 {
             let standings = self.view.standings(plan);

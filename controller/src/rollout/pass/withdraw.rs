@@ -111,7 +111,8 @@ impl Pass<'_> {
             Standing::Pending => true,
             // The label names the version before the one that failed here, and the Plan has gone back to it.
             Standing::Done => {
-                slot.repairs || (!self.view.is_current(id) && slot.failure.as_ref().is_some_and(|failure| failure.started))
+                slot.repairs
+                    || (!self.view.is_current(id) && slot.failure.as_ref().is_some_and(|failure| failure.started))
             }
             _ => false,
         }

@@ -99,7 +99,8 @@ impl View {
     /// Whether any `upgrade` of the rollout under way has started, or may have.
     pub fn rollout_started(&self, plan: PlanId) -> bool {
         self.rollout(plan).is_some_and(|rollout| {
-            rollout.upgrade_started || self.slots_of(plan).any(|slot| self.is_current(slot) && self.may_have_started(slot))
+            rollout.upgrade_started
+                || self.slots_of(plan).any(|slot| self.is_current(slot) && self.may_have_started(slot))
         })
     }
 
