@@ -5,7 +5,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: help tools build test demo lint
+.PHONY: help tools policies bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -21,6 +21,14 @@ build: tools ## Build target/debug/usher and the tests
 test: build ## Run all tests; with ONLY=word, those that have it in their name
 	$(CARGO) nextest run --locked --workspace $(ONLY)
 	$(CARGO) test --locked --workspace --doc $(ONLY)
+
+policies: tools ## Rebuild the stock policies' modules whose sources have changed
+	policies/build.sh
+
+bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
+	$(CARGO) install --locked --debug --root "$(PREFIX)" wit-bindgen-cli@0.61.1 --no-default-features --features rust
+	"$(PREFIX)/bin/wit-bindgen" rust sdk/wit --format --pub-export-macro --export-macro-name __export_policy --out-dir sdk/src/host
+	mv sdk/src/host/policy.rs sdk/src/host/bindings.rs
 
 demo: build ## Roll Plans over a dozen pretend nodes on a real control plane
 	@"$${CARGO_TARGET_DIR:-target}/debug/usher-demo"

@@ -1,0 +1,56 @@
+//! Asking for facts beyond Plans, nodes and slots.
+
+use serde_json::{Map, Value};
+
+/// A fact that a policy needs the controller to fetch: one entry of a manifest's `reads`.
+///
+/// ```
+/// # use usher_sdk::Grant;
+/// let reads = vec![
+///     Grant::workloads(),
+///     Grant::objects("batch", "v1", "Pod").namespace("jobs").selector("team=render"),
+///     Grant::prometheus("errors", "http://prometheus.monitoring:9090", "sum(rate(errors_total[5m]))"),
+/// ];
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Grant(pub(crate) Value);
+
+impl Grant {
+    /// The workloads of the nodes that hold slots, for [`Slot::workloads`](crate::Slot::workloads).
+    pub fn workloads() -> Self {
+        Self("workloads".into())
+    }
+
+    /// Kubernetes objects of one kind, as the [`Read`](crate::Read) of that name. Secrets cannot be granted.
+    pub fn objects(name: &str, api_version: &str, kind: &str) -> Self {
+        Self::named(name).with("apiVersion", api_version).with("kind", kind)
+    }
+
+    /// The samples of a Prometheus query, as the [`Read`](crate::Read) of that name.
+    pub fn prometheus(name: &str, address: &str, query: &str) -> Self {
+        Self::named(name).with("prometheus", address).with("query", query)
+    }
+
+    /// Only the objects in one namespace.
+    pub fn namespace(self, namespace: &str) -> Self {
+        self.with("namespace", namespace)
+    }
+
+    /// Only the objects that a label selector matches.
+    pub fn selector(self, selector: &str) -> Self {
+        self.with("selector", selector)
+    }
+
+    /// Sets any other key that the manifest allows on a named read. [`Grant::workloads`] has none.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        if let Value::Object(keys) = &mut self.0 {
+            keys.insert(key.into(), value.into());
+        }
+        self
+    }
+
+    fn named(name: &str) -> Self {
+        Self(Value::Object(Map::new())).with("name", name)
+    }
+}

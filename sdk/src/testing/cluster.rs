@@ -1,0 +1,122 @@
+//! The facts of a test's world, and what follows from them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Answer, TestNode, TestPlan, TestSlot};
+use crate::facts::EXISTS;
+use crate::host::types::Availability;
+use crate::{Cordon, Phase, Standing, State, Status, Time};
+
+/// Ids are positions in these lists.
+#[derive(Debug, Default)]
+pub(super) struct Cluster {
+    pub now: i64,
+    pub revision: u64,
+    pub plans: Vec<TestPlan>,
+    pub nodes: Vec<TestNode>,
+    pub slots: Vec<TestSlot>,
+    pub reads: BTreeMap<String, Reading>,
+    /// The policy asked for the `workloads` grant.
+    pub sees_workloads: bool,
+    pub said: Said,
+}
+
+#[derive(Debug)]
+pub(super) struct Reading {
+    pub state: Availability,
+    pub as_of: i64,
+    pub items: Vec<Value>,
+}
+
+/// What the policy said while it answered the last question.
+#[derive(Debug, Default)]
+pub(super) struct Said {
+    pub reasons: Vec<Answer>,
+    pub remarks: Vec<(u32, String)>,
+    pub progress: Vec<(u32, String)>,
+    pub wake: Option<i64>,
+}
+
+impl Cluster {
+    pub fn time(&self) -> Time {
+        Time::from_unix_millis(self.now)
+    }
+
+    pub fn plan(&self, id: u32) -> &TestPlan {
+        &self.plans[id as usize]
+    }
+
+    pub fn node(&self, id: u32) -> &TestNode {
+        &self.nodes[id as usize]
+    }
+
+    pub fn slot(&self, id: u32) -> &TestSlot {
+        &self.slots[id as usize]
+    }
+
+    pub fn find_plan(&self, name: &str) -> Option<u32> {
+        ids(&self.plans, |plan| plan.name == name).pop()
+    }
+
+    pub fn find_node(&self, name: &str) -> Option<u32> {
+        ids(&self.nodes, |node| node.name == name).pop()
+    }
+
+    pub fn find_slot(&self, plan: u32, node: u32) -> Option<u32> {
+        ids(&self.slots, |slot| (slot.plan, slot.node) == (plan, node)).pop()
+    }
+
+    pub fn plans_by_name(&self) -> Vec<u32> {
+        let mut all = ids(&self.plans, |_| true);
+        all.retain(|id| !self.plan(*id).deleted || self.slots.iter().any(|slot| slot.plan == *id));
+        all.sort_by_key(|id| &self.plan(*id).name);
+        all
+    }
+
+    pub fn nodes_by_name(&self) -> Vec<u32> {
+        let mut all = ids(&self.nodes, |_| true);
+        all.sort_by_key(|id| &self.node(*id).name);
+        all
+    }
+
+    pub fn standing(&self, plan_id: u32, node_id: u32) -> Standing {
+        let (plan, node) = (self.plan(plan_id), self.node(node_id));
+        match self.find_slot(plan_id, node_id).map(|slot| self.slot(slot).phase) {
+            Some(Phase::Failed) => Standing::Failed,
+            Some(_) => Standing::UnderWay,
+            None if plan.deleted || !plan.selector.matches(&node.labels) => Standing::Unselected,
+            None => plan.standings.get(&node.name).copied().unwrap_or(Standing::Pending),
+        }
+    }
+
+    pub fn standings(&self, plan: u32) -> impl Iterator<Item = Standing> {
+        (0..self.nodes.len() as u32).map(move |node| self.standing(plan, node))
+    }
+
+    pub fn state(&self, id: u32) -> u8 {
+        let node = self.node(id);
+        let states = [
+            (State::NotReady, node.conditions.get("Ready").is_none_or(|(status, _)| *status != Status::True)),
+            (State::CordonedByUsher, node.cordon == Cordon::ByUsher),
+            (State::CordonedByOther, node.cordon == Cordon::ByOther),
+            (State::HoldsSlot, self.slots.iter().any(|slot| slot.node == id)),
+        ];
+        states.into_iter().filter(|(_, holds)| *holds).fold(EXISTS, |bits, (state, _)| bits | state.bit())
+    }
+
+    /// The distinct values of something that nodes have, and each node's group.
+    pub fn groups(&self, value: impl Fn(&TestNode) -> Option<&String>) -> (Vec<String>, Vec<u32>) {
+        let mut values: Vec<_> = self.nodes.iter().filter_map(&value).cloned().collect();
+        values.sort();
+        values.dedup();
+        let group = |node| value(node).and_then(|own| values.binary_search(own).ok()).map_or(0, |at| at as u32 + 1);
+        let column = self.nodes.iter().map(group).collect();
+        (values, column)
+    }
+}
+
+pub(super) fn ids<T>(all: &[T], wanted: impl Fn(&T) -> bool) -> Vec<u32> {
+    (0..).zip(all).filter(|(_, one)| wanted(one)).map(|(id, _)| id).collect()
+}

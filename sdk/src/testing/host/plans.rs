@@ -1,0 +1,139 @@
+//! The world's Plans.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{json_at, see};
+use crate::host::types::{self, WhichTarget};
+use crate::testing::cluster::{Cluster, ids};
+use crate::{Duration, Standing};
+
+const JOB_LIMIT: i64 = Duration::from_minutes(15).as_millis().cast_signed();
+
+pub fn all() -> Vec<u32> {
+    see(Cluster::plans_by_name)
+}
+
+pub fn find(name: &str) -> Option<u32> {
+    see(|cluster| cluster.find_plan(name))
+}
+
+pub fn selected(plan: u32) -> bool {
+    see(|cluster| cluster.plan(plan).selected)
+}
+
+pub fn replaced_parts(plan: u32) -> Vec<String> {
+    see(|cluster| cluster.plan(plan).replaced.clone())
+}
+
+pub fn name(plan: u32) -> String {
+    see(|cluster| cluster.plan(plan).name.clone())
+}
+
+pub fn uid(plan: u32) -> String {
+    format!("uid-{}", name(plan))
+}
+
+pub fn deleted(plan: u32) -> bool {
+    see(|cluster| cluster.plan(plan).deleted)
+}
+
+pub fn label(plan: u32, key: &str) -> Option<String> {
+    see(|cluster| cluster.plan(plan).labels.get(key).cloned())
+}
+
+pub fn annotation(plan: u32, key: &str) -> Option<String> {
+    see(|cluster| cluster.plan(plan).annotations.get(key).cloned())
+}
+
+pub fn spec(plan: u32, path: &str) -> Option<String> {
+    see(|cluster| json_at(&cluster.plan(plan).spec, path.split_terminator('.')))
+}
+
+pub fn problem(plan: u32) -> Option<String> {
+    see(|cluster| cluster.plan(plan).problem.clone())
+}
+
+pub fn version(plan: u32, which: WhichTarget) -> Option<String> {
+    see(|cluster| Some(cluster.plan(plan).target(which).version.clone()))
+}
+
+pub fn hash(plan: u32, which: WhichTarget) -> Option<String> {
+    version(plan, which).map(|version| format!("hash-{version}"))
+}
+
+pub fn run_token(plan: u32, which: WhichTarget) -> Option<String> {
+    see(|cluster| cluster.plan(plan).target(which).run_token.clone())
+}
+
+pub fn appeared(plan: u32, which: WhichTarget) -> Option<i64> {
+    see(|cluster| Some(cluster.plan(plan).target(which).appeared))
+}
+
+pub fn has_candidate(plan: u32) -> bool {
+    see(|cluster| cluster.plan(plan).candidate.is_some())
+}
+
+pub fn complete(plan: u32, which: WhichTarget) -> bool {
+    let target = |which| (version(plan, which), run_token(plan, which));
+    let runs = !deleted(plan) && problem(plan).is_none() && target(which) == target(WhichTarget::Current);
+    runs && began(plan).is_none() && see(|cluster| !cluster.standings(plan).any(Standing::is_unfinished))
+}
+
+pub fn began(plan: u32) -> Option<i64> {
+    see(|cluster| cluster.plan(plan).current.began)
+}
+
+pub fn first_began(plan: u32) -> Option<i64> {
+    see(|cluster| cluster.plan(plan).current.first_began)
+}
+
+pub fn ended(plan: u32) -> Option<i64> {
+    see(|cluster| cluster.plan(plan).current.ended)
+}
+
+pub fn last_release(plan: u32) -> Option<i64> {
+    see(|cluster| cluster.plan(plan).current.last_release)
+}
+
+pub fn upgrade_started(plan: u32) -> bool {
+    let started = |slot| super::slots::is_current(slot) && super::slots::upgrade_started(slot);
+    see(|cluster| cluster.plan(plan).current.upgrade_started) || slots(plan).into_iter().any(started)
+}
+
+pub fn job_ttl(_: u32) -> i64 {
+    JOB_LIMIT
+}
+
+pub fn job_deadline(_: u32) -> Option<i64> {
+    Some(JOB_LIMIT)
+}
+
+pub fn note(plan: u32) -> Option<String> {
+    see(|cluster| cluster.plan(plan).current.note.clone())
+}
+
+pub fn slots(plan: u32) -> Vec<u32> {
+    see(|cluster| ids(&cluster.slots, |slot| slot.plan == plan))
+}
+
+pub fn standing_of(plan: u32, node: u32) -> types::Standing {
+    see(|cluster| cluster.standing(plan, node).for_host())
+}
+
+pub fn standing_column(plan: u32) -> Vec<u8> {
+    see(|cluster| cluster.standings(plan).map(|standing| standing.for_host() as u8).collect())
+}
+
+pub fn count(plan: u32, standing: types::Standing) -> u32 {
+    see(|cluster| cluster.standings(plan).filter(|other| other.for_host() == standing).count() as u32)
+}
+
+pub fn digests(plan: u32, nodes: &[u32]) -> Vec<u64> {
+    // Not the controller's numbers, but as arbitrary and as steady.
+    let digest = |node: &u32| {
+        let mut hasher = DefaultHasher::new();
+        (super::nodes::uid(*node), uid(plan), hash(plan, WhichTarget::Current)).hash(&mut hasher);
+        hasher.finish()
+    };
+    nodes.iter().map(digest).collect()
+}

@@ -1,0 +1,116 @@
+//! A node of a test's world.
+
+use std::collections::BTreeMap;
+
+use crate::host::types::Availability;
+use crate::{Cordon, Mark, Status};
+
+/// A node to set up or change: see [`World::node`](super::World::node).
+///
+/// It begins Ready, under no pressure, not cordoned and without a Lease. A change happens at the world's present time.
+#[derive(Debug)]
+pub struct TestNode {
+    pub(super) now: i64,
+    pub(super) name: String,
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) taints: Vec<(String, String, String)>,
+    pub(super) cordon: Cordon,
+    pub(super) kubelet_version: String,
+    pub(super) boots: u32,
+    pub(super) booted: i64,
+    pub(super) conditions: BTreeMap<String, (Status, i64)>,
+    pub(super) lease_state: Availability,
+    /// Whether it has a Lease, and when that was last seen renewed.
+    pub(super) lease: Option<Option<i64>>,
+    /// By Plan id.
+    pub(super) marks: BTreeMap<u32, Mark>,
+}
+
+impl TestNode {
+    pub(super) fn new(name: &str, now: i64) -> Self {
+        let pressures =
+            ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|kind| (kind.into(), (Status::False, now)));
+        Self {
+            now,
+            name: name.into(),
+            labels: [("kubernetes.io/hostname".into(), name.into())].into(),
+            annotations: BTreeMap::new(),
+            taints: Vec::new(),
+            cordon: Cordon::Open,
+            kubelet_version: "v1.33.0".into(),
+            boots: 1,
+            booted: now,
+            conditions: pressures.into_iter().chain([("Ready".into(), (Status::True, now))]).collect(),
+            lease_state: Availability::Known,
+            lease: None,
+            marks: BTreeMap::new(),
+        }
+    }
+
+    /// Sets a label.
+    pub fn label(&mut self, key: &str, value: &str) -> &mut Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets an annotation.
+    pub fn annotation(&mut self, key: &str, value: &str) -> &mut Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds a taint.
+    pub fn taint(&mut self, key: &str, value: &str, effect: &str) -> &mut Self {
+        self.taints.push((key.into(), value.into(), effect.into()));
+        self
+    }
+
+    /// Cordons it, or lifts the cordon.
+    pub fn cordon(&mut self, cordon: Cordon) -> &mut Self {
+        self.cordon = cordon;
+        self
+    }
+
+    /// Sets its kubelet's version.
+    pub fn kubelet_version(&mut self, version: &str) -> &mut Self {
+        self.kubelet_version = version.into();
+        self
+    }
+
+    /// Sets a condition, seen so since now.
+    pub fn condition(&mut self, kind: &str, status: Status) -> &mut Self {
+        self.conditions.insert(kind.into(), (status, self.now));
+        self
+    }
+
+    /// Sets its `Ready` condition, seen so since now.
+    pub fn ready(&mut self, ready: bool) -> &mut Self {
+        self.condition("Ready", if ready { Status::True } else { Status::False })
+    }
+
+    /// Gives it a new boot ID, which restarts the clock of each condition.
+    pub fn reboot(&mut self) -> &mut Self {
+        (self.boots, self.booted) = (self.boots + 1, self.now);
+        self.conditions.values_mut().for_each(|(_, since)| *since = self.now);
+        self
+    }
+
+    /// Gives it a Lease that has not been seen renewed.
+    pub fn with_lease(&mut self) -> &mut Self {
+        (self.lease_state, self.lease) = (Availability::Known, Some(None));
+        self
+    }
+
+    /// Renews its Lease now.
+    pub fn renew_lease(&mut self) -> &mut Self {
+        (self.lease_state, self.lease) = (Availability::Known, Some(Some(self.now)));
+        self
+    }
+
+    /// Makes its Lease unreadable, for a cause.
+    pub fn lease_unavailable(&mut self, cause: &str) -> &mut Self {
+        self.lease_state = Availability::Unavailable(cause.into());
+        self
+    }
+}

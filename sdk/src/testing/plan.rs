@@ -1,0 +1,145 @@
+//! A Plan of a test's world.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::selector::Selector;
+use crate::Standing;
+use crate::host::types::WhichTarget;
+
+/// A Plan to set up or change: see [`World::plan`](super::World::plan).
+///
+/// It begins at version `v1` with a concurrency of 1, selected by the policy, and with every node pending. Its hash is
+/// `hash-` and its version. Its Jobs are kept for 15 minutes, and may run as long.
+#[derive(Debug)]
+pub struct TestPlan {
+    pub(super) now: i64,
+    pub(super) name: String,
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) spec: Value,
+    pub(super) selector: Selector,
+    pub(super) selected: bool,
+    pub(super) deleted: bool,
+    pub(super) problem: Option<String>,
+    pub(super) replaced: Vec<String>,
+    pub(super) current: Course,
+    pub(super) candidate: Option<Course>,
+    /// By node name, for those that are not pending and hold no slot.
+    pub(super) standings: BTreeMap<String, Standing>,
+}
+
+/// A target, and how far the Plan has come with it.
+#[derive(Debug, Default)]
+pub(super) struct Course {
+    pub version: String,
+    pub run_token: Option<String>,
+    pub appeared: i64,
+    pub began: Option<i64>,
+    pub first_began: Option<i64>,
+    pub ended: Option<i64>,
+    pub last_release: Option<i64>,
+    pub upgrade_started: bool,
+    pub note: Option<String>,
+}
+
+impl TestPlan {
+    pub(super) fn new(name: &str, now: i64) -> Self {
+        Self {
+            now,
+            name: name.into(),
+            labels: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+            spec: json!({"concurrency": 1}),
+            selector: Selector::default(),
+            selected: true,
+            deleted: false,
+            problem: None,
+            replaced: Vec::new(),
+            current: Course { version: "v1".into(), appeared: now, ..Course::default() },
+            candidate: None,
+            standings: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn target(&self, which: WhichTarget) -> &Course {
+        self.candidate.as_ref().filter(|_| which == WhichTarget::Latest).unwrap_or(&self.current)
+    }
+
+    /// Sets a label.
+    pub fn label(&mut self, key: &str, value: &str) -> &mut Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets an annotation.
+    pub fn annotation(&mut self, key: &str, value: &str) -> &mut Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets top-level fields of its spec, and keeps the others. A `null` removes one.
+    pub fn spec(&mut self, fields: Value) -> &mut Self {
+        let Value::Object(fields) = fields else { panic!("a spec is a JSON object") };
+        fields.into_iter().for_each(|(key, value)| self.spec[key] = value);
+        self
+    }
+
+    /// Has it select only the nodes that a label selector matches, such as `role=server`.
+    pub fn selects(&mut self, selector: &str) -> &mut Self {
+        self.selector = Selector::parse(selector).unwrap_or_else(|cause| panic!("{cause}"));
+        self
+    }
+
+    /// Makes a version its current target, from now. The rollout under way ends, and finished nodes are pending again.
+    pub fn version(&mut self, version: &str) -> &mut Self {
+        self.current = Course { version: version.replace('+', "-"), appeared: self.now, ..Course::default() };
+        self.candidate = None;
+        self.standings.retain(|_, standing| *standing == Standing::Disabled);
+        self
+    }
+
+    /// Makes a version its latest target, which has yet to take effect. The current version stands for an edit to what
+    /// the Job runs.
+    pub fn candidate(&mut self, version: &str) -> &mut Self {
+        self.candidate = Some(Course { version: version.replace('+', "-"), appeared: self.now, ..Course::default() });
+        self
+    }
+
+    /// Sets the run token of its latest target.
+    pub fn run_token(&mut self, token: &str) -> &mut Self {
+        self.candidate.as_mut().unwrap_or(&mut self.current).run_token = Some(token.into());
+        self
+    }
+
+    /// Leaves it out of the policy's selection.
+    pub fn unselected(&mut self) -> &mut Self {
+        self.selected = false;
+        self
+    }
+
+    /// Deletes it. Its slots stay.
+    pub fn delete(&mut self) -> &mut Self {
+        self.deleted = true;
+        self
+    }
+
+    /// Keeps it from running, for a cause.
+    pub fn problem(&mut self, cause: &str) -> &mut Self {
+        self.problem = Some(cause.into());
+        self
+    }
+
+    /// Has another policy take over a part of `standard`.
+    pub fn replace(&mut self, part: &str) -> &mut Self {
+        self.replaced.push(part.into());
+        self
+    }
+
+    /// Opts a node out of it.
+    pub fn disable(&mut self, node: &str) -> &mut Self {
+        self.standings.insert(node.into(), Standing::Disabled);
+        self
+    }
+}
