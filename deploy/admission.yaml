@@ -1,0 +1,49 @@
+# Written by deploy/render.sh from the Helm chart. Change the chart, and run `make manifests`.
+---
+# Turns a new version down while `finish-first`, with `edits: refuse`, has locked the Plan.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: usher-finish-first
+spec:
+  # The controller defers whatever gets through, so a fault here need not stop anyone's edit.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [upgrade.cattle.io], apiVersions: [v1], resources: [plans], operations: [UPDATE]}
+  variables:
+    - name: locks
+      expression: oldObject.?status.?conditions.orValue([]).filter(c, c.type == 'VersionLocked' && c.status == 'True')
+    - name: version
+      expression: object.?spec.?version.orValue('').replace('+', '-')
+    - name: latest
+      expression: oldObject.?status.?latestVersion.orValue('')
+    - name: override
+      expression: object.metadata.?annotations[?'usher.upgrade.cattle.io/override'].orValue('').trim().replace('+', '-')
+    - name: unchanged
+      expression: >-
+        variables.version == oldObject.?spec.?version.orValue('').replace('+', '-') &&
+        object.?spec.?channel.orValue('') == oldObject.?spec.?channel.orValue('')
+    # Writing down the version that a channel gave changes nothing.
+    - name: pinned
+      expression: variables.version != '' && variables.version == variables.latest
+    # What a channel will answer is not known here. The controller holds it to the annotation.
+    - name: overridden
+      expression: >-
+        variables.version != '' ? variables.override == variables.version
+        : !(variables.override in ['', variables.latest])
+  validations:
+    - expression: size(variables.locks) == 0 || variables.unchanged || variables.pinned || variables.overridden
+      messageExpression: string(variables.locks[0].message)
+      message: a rollout is under way; wait for it, or set the annotation usher.upgrade.cattle.io/override to the new version
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: usher-finish-first
+spec:
+  policyName: usher-finish-first
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "system-upgrade"}

@@ -1,0 +1,72 @@
+image:
+  # No image is published. Build deploy/Dockerfile, and name the place that you pushed it to.
+  repository: localhost/usher
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Policies by name. Each is the content of a policy.yaml, and the chart grants the rights for what it reads.
+# A site's own module goes under `module`, as base64 of the .wasm or .wasm.gz file.
+#
+#   calm: {stock: settle, config: {for: 5m}}
+#   in-turn: {stock: one-at-a-time}
+policies: {}
+
+# The controller's variables. One that is set to null is left out.
+env:
+  SYSTEM_UPGRADE_CONTROLLER_DEBUG: "false"
+  SYSTEM_UPGRADE_CONTROLLER_LEADER_ELECT: "true"
+  SYSTEM_UPGRADE_JOB_ACTIVE_DEADLINE_SECONDS: "900"
+  # A script that reboots its node loses its pod each time, and relies on the Job starting another.
+  SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT: "99"
+  SYSTEM_UPGRADE_JOB_IMAGE_PULL_POLICY: Always
+  SYSTEM_UPGRADE_JOB_PRIVILEGED: "true"
+  SYSTEM_UPGRADE_JOB_TTL_SECONDS_AFTER_FINISH: "900"
+  SYSTEM_UPGRADE_PLAN_POLLING_INTERVAL: 15m
+
+serviceAccount:
+  # Plans name this account for their Jobs too.
+  name: system-upgrade
+  create: true
+
+rbac:
+  # The resource of each kind that a policy reads, where it is not the kind's regular plural: {Mouse: mice}.
+  plurals: {}
+  # More rules for the ClusterRole, for policies that are installed by other means.
+  extraRules: []
+
+# Lets `finish-first` refuse a new version. It is left out on a cluster older than Kubernetes 1.30.
+admissionPolicy: true
+
+# Trust the node's certificate authorities, in place of the image's, for channels and Prometheus.
+hostCertificates: true
+
+replicas: 1
+# For health, readiness and metrics.
+httpPort: 8080
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+podLabels: {}
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+nodeSelector: {}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: kubernetes.io/os, operator: In, values: [linux]}
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        preference:
+          matchExpressions:
+            - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+tolerations:
+  # Only usher lifts its cordon, so it must be able to start on a cordoned node.
+  - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+  - {key: CriticalAddonsOnly, operator: Exists}
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  - {key: node-role.kubernetes.io/controlplane, operator: Exists}
+  - {key: node-role.kubernetes.io/master, operator: Exists}
+  - {key: node-role.kubernetes.io/etcd, operator: Exists}

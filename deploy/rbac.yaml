@@ -1,0 +1,117 @@
+# Written by deploy/render.sh from the Helm chart. Change the chart, and run `make manifests`.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "system-upgrade"
+  namespace: "system-upgrade"
+---
+# No role or binding has a name that system-upgrade-controller uses. A binding's role cannot be changed,
+# and the Jobs of existing Plans may rely on the rights that it gave to the account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: usher
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [create]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [plans.upgrade.cattle.io]
+    verbs: [get, update, patch]
+  # Its UID is the cluster's identity, which a channel is told.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  # Cordons, labels and marks.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  # Drains. Pods are deleted for `disableEviction`.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # The health of the workloads that a node had.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: usher
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: usher}
+subjects:
+  - {kind: ServiceAccount, name: "system-upgrade", namespace: "system-upgrade"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher
+  namespace: "system-upgrade"
+rules:
+  - apiGroups: [upgrade.cattle.io]
+    resources: [plans]
+    verbs: [get, list, watch]
+  - apiGroups: [upgrade.cattle.io]
+    resources: [plans/status]
+    verbs: [update, patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, patch, delete]
+  # Only ever as a dry run, to learn before a cordon whether a Job's pod would be admitted.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  # A Plan's hash covers its Secrets.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  # Policies and the ledger.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, patch]
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+# A dead node reads as Ready for a while, but stops renewing its Lease at once.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher-node-leases
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher
+  namespace: "system-upgrade"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher}
+subjects:
+  - {kind: ServiceAccount, name: "system-upgrade", namespace: "system-upgrade"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher-node-leases
+  namespace: "kube-node-lease"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-node-leases}
+subjects:
+  - {kind: ServiceAccount, name: "system-upgrade", namespace: "system-upgrade"}
