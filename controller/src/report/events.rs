@@ -1,0 +1,93 @@
+//! Events, which mark changes. Where system-upgrade-controller has one for the same change, the reason is its.
+
+use super::status::{COMPLETE, LATEST_RESOLVED, STANDSTILL, VALIDATED};
+use super::text;
+use crate::facts::{Text, clip};
+use crate::plan::PlanStatus;
+use crate::rollout::{Change, ChangeKind};
+
+/// The API server takes no more in an Event of the newer API.
+const MESSAGE_BYTES: usize = 1024;
+const NODES_NAMED: usize = 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub kind: EventKind,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum EventKind {
+    Normal,
+    Warning,
+}
+
+impl Event {
+    fn new(kind: EventKind, reason: &'static str, message: &str) -> Self {
+        Self { kind, reason, message: clip(message, MESSAGE_BYTES) }
+    }
+}
+
+/// The Events for some changes of one Plan. Those that differ only in their node become one.
+pub fn events_of_changes(changes: &[Change]) -> Vec<Event> {
+    let mut groups: Vec<(&Change, Vec<&Text>)> = Vec::new();
+    for change in changes {
+        match groups.iter_mut().find(|(first, _)| first.kind == change.kind && first.detail == change.detail) {
+            Some((_, nodes)) => nodes.extend(&change.node),
+            None => groups.push((change, Vec::from_iter(&change.node))),
+        }
+    }
+    groups.into_iter().filter_map(|(change, nodes)| event_of_change(change, &nodes)).collect()
+}
+
+fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Option<Event> {
+    use EventKind::{Normal, Warning};
+    let nodes = text::names(&nodes[..nodes.len().min(NODES_NAMED)], nodes.len());
+    let (kind, reason, message) = match kind {
+        // The first slot and the status tell these.
+        ChangeKind::Began | ChangeKind::Ended => return None,
+        ChangeKind::Admitted => (Normal, "SyncJob", format!("Starting {detail} on {nodes}")),
+        ChangeKind::Retried => (Normal, "Retried", format!("Trying {detail} again on {nodes}")),
+        ChangeKind::Adopted => (Normal, "Adopted", format!("Took over {detail} on {nodes}")),
+        ChangeKind::Done => (Normal, "JobComplete", format!("Finished {detail} on {nodes}")),
+        ChangeKind::Failed => (Warning, "JobFailed", format!("Failed on {nodes}: {detail}")),
+        ChangeKind::Skipped => (Warning, "Skipped", format!("Skipped {nodes}: {detail}")),
+        ChangeKind::Returned => (Normal, "Returned", format!("Gave up the slot on {nodes}: {detail}")),
+    };
+    Some(Event::new(kind, reason, &message))
+}
+
+/// The Events for a status that has just replaced another.
+pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<Event> {
+    use EventKind::{Normal, Warning};
+    let new_target = before.latest_hash != after.latest_hash;
+    let target = format!("{}, hash {}", after.latest_version, after.latest_hash);
+    let mut events = Vec::new();
+    for now in &after.conditions {
+        let was = before.condition(&now.type_);
+        let turned = was.is_none_or(|was| was.status != now.status || was.reason != now.reason);
+        let reworded = turned || was.is_some_and(|was| was.message != now.message);
+        // A gap between two nodes is no news: a wait is, when the rollout has yet to begin.
+        let was_rolling = was.is_some_and(|was| was.reason == "SyncJob");
+        let (kind, reason, message) = match (&*now.type_, &*now.status, &*now.reason) {
+            (STANDSTILL, ..) if turned => (Warning, "Standstill", now.message.clone()),
+            (VALIDATED, "True", _) if was.is_none_or(|was| was.status != "True") => {
+                (Normal, "Validated", "The Plan is valid".to_owned())
+            }
+            (VALIDATED, "False", _) if reworded => (Warning, "ValidateFailed", now.message.clone()),
+            (LATEST_RESOLVED, "True", _) if turned || new_target => {
+                (Normal, "Resolved", format!("The target is {target}"))
+            }
+            (LATEST_RESOLVED, "False", _) if turned => (Warning, "ResolveFailed", now.message.clone()),
+            (COMPLETE, "True", _) if turned || new_target => (Normal, "Complete", format!("Complete at {target}")),
+            (COMPLETE, _, "Waiting") if turned && !was_rolling => (Normal, "Waiting", now.message.clone()),
+            (COMPLETE, _, "Stopped") if turned => (Warning, "Stopped", now.message.clone()),
+            _ => continue,
+        };
+        events.push(Event::new(kind, reason, &message));
+    }
+    // `Complete` stands first among the conditions, and follows from the others.
+    events.sort_by_key(|event| matches!(event.reason, "Complete" | "Waiting" | "Stopped"));
+    events
+}

@@ -1,0 +1,17 @@
+//! What a pass found, as people and other programs see it: a Plan's status, its Events and the metrics.
+
+mod events;
+mod message;
+mod progress;
+mod status;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+pub use events::{Event, EventKind, events_of_changes, events_of_status};
+pub use message::{by_interest, message};
+pub use progress::{NodeCounts, PartProgress, Progress, RemarkProgress, SlotProgress, State, WaitProgress};
+pub use status::{
+    COMPLETE, LATEST_RESOLVED, STANDSTILL, VALIDATED, VERSION_LOCKED, following, is_urgent, printed_message, status,
+    with_standstill,
+};

@@ -1,0 +1,138 @@
+//! A Plan's status, with the conditions and reasons that readers of system-upgrade-controller's expect.
+
+use super::message::{MESSAGE_BYTES, message};
+use super::{Progress, State};
+use crate::facts::{Facts, PlanFacts, Timestamp, clip};
+use crate::plan::{Condition, PlanStatus};
+use crate::rollout::{Phase, PlanReport, Problem};
+
+pub const COMPLETE: &str = "Complete";
+pub const VALIDATED: &str = "Validated";
+pub const LATEST_RESOLVED: &str = "LatestResolved";
+pub const VERSION_LOCKED: &str = "VersionLocked";
+pub const STANDSTILL: &str = "Standstill";
+
+/// The status that should follow `before`. It equals `before` if there is no news, whatever the time.
+///
+/// `all` and `facts` are those of the pass that made the report.
+pub fn status(
+    report: &PlanReport,
+    all: &[PlanReport],
+    facts: &Facts,
+    before: &PlanStatus,
+    now: Timestamp,
+) -> PlanStatus {
+    let locked = report.locked.as_ref().map(|sentence| condition(VERSION_LOCKED, "True", "RolloutUnderWay", sentence));
+    let (validated, resolved) = (validated(report), resolved(report, before));
+    let mut complete = complete(report, all);
+    // kubectl prints the first message that it finds.
+    if !validated.message.is_empty() || !resolved.message.is_empty() {
+        complete.message.clear();
+    }
+    let conditions = [complete, validated, resolved].into_iter().chain(locked);
+    let latest = report.latest.as_ref();
+    let undated = PlanStatus {
+        conditions: conditions.collect(),
+        latest_version: latest.map_or_else(|| before.latest_version.clone(), |target| target.version.to_string()),
+        latest_hash: latest.map_or_else(|| before.latest_hash.clone(), |target| target.hash.to_string()),
+        applying: report.applying.iter().map(ToString::to_string).collect(),
+        usher: serde_json::to_value(Progress::new(report, facts)).ok(),
+    };
+    following(undated, before, now)
+}
+
+/// `status` with the times that its conditions have if it replaces `before` now.
+pub fn following(mut status: PlanStatus, before: &PlanStatus, now: Timestamp) -> PlanStatus {
+    status.conditions = status.conditions.into_iter().map(|condition| dated(condition, before, now)).collect();
+    status
+}
+
+/// `before`, and ahead of its conditions one that says why usher does nothing; or `before` without that one.
+///
+/// The rest stays, since usher cannot judge the Plan or another controller does; but an edited Plan is not complete.
+pub fn with_standstill(before: &PlanStatus, plan: &PlanFacts, why: Option<&str>, now: Timestamp) -> PlanStatus {
+    let edited = Progress::read(before).is_some_and(|progress| !progress.judges(plan));
+    let others = before.conditions.iter().filter_map(|was| match &*was.type_ {
+        STANDSTILL => None,
+        COMPLETE if edited => Some(condition(COMPLETE, "False", "Waiting", "")),
+        _ => Some(was.clone()),
+    });
+    let own = why.map(|why| condition(STANDSTILL, "True", "Standstill", why));
+    following(PlanStatus { conditions: own.into_iter().chain(others).collect(), ..before.clone() }, before, now)
+}
+
+/// What `kubectl get plans` prints.
+pub fn printed_message(status: &PlanStatus) -> &str {
+    status
+        .conditions
+        .iter()
+        .map(|condition| &*condition.message)
+        .find(|message| !message.is_empty())
+        .unwrap_or_default()
+}
+
+/// Whether a program may be waiting for this change, or acting on its absence.
+pub fn is_urgent(before: &PlanStatus, after: &PlanStatus) -> bool {
+    let gist = |status: &PlanStatus| {
+        let conditions = status.conditions.iter().map(|it| (it.type_.clone(), it.status.clone()));
+        let progress = Progress::read(status).unwrap_or_default();
+        (
+            conditions.collect::<Vec<_>>(),
+            (status.latest_hash.clone(), status.applying.is_empty()),
+            (progress.observed_generation, progress.observed_annotations),
+            (progress.counts.failed, progress.state == State::Stopped),
+        )
+    };
+    gist(before) != gist(after)
+}
+
+fn complete(report: &PlanReport, all: &[PlanReport]) -> Condition {
+    let (status, reason) = match State::of(report) {
+        _ if report.problem.is_some() => ("False", "NotReady"),
+        State::Complete => ("True", "Complete"),
+        _ if report.slots.iter().any(|slot| slot.phase == Phase::Failed) => ("False", "JobFailed"),
+        State::Rolling => ("False", "SyncJob"),
+        State::Stopped => ("False", "Stopped"),
+        State::Waiting | State::Invalid => ("False", "Waiting"),
+    };
+    condition(COMPLETE, status, reason, &message(report, all))
+}
+
+fn validated(report: &PlanReport) -> Condition {
+    match &report.problem {
+        Some(problem @ (Problem::Invalid(_) | Problem::MissingSecret(_))) => {
+            condition(VALIDATED, "False", "Error", &problem.to_string())
+        }
+        _ => condition(VALIDATED, "True", "PlanIsValid", ""),
+    }
+}
+
+fn resolved(report: &PlanReport, before: &PlanStatus) -> Condition {
+    match (&report.problem, before.condition(LATEST_RESOLVED)) {
+        (Some(problem @ (Problem::NoVersion | Problem::ChannelFailed(_))), _) => {
+            condition(LATEST_RESOLVED, "False", "Error", &problem.to_string())
+        }
+        (Some(_), Some(was)) if was.status == "True" => condition(LATEST_RESOLVED, "True", &was.reason, ""),
+        (Some(_), _) => condition(LATEST_RESOLVED, "Unknown", "", ""),
+        (None, _) => condition(LATEST_RESOLVED, "True", if report.from_channel { "Channel" } else { "Version" }, ""),
+    }
+}
+
+fn condition(kind: &str, status: &str, reason: &str, message: &str) -> Condition {
+    Condition {
+        type_: kind.to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message: clip(message, MESSAGE_BYTES),
+        ..Condition::default()
+    }
+}
+
+fn dated(mut condition: Condition, before: &PlanStatus, now: Timestamp) -> Condition {
+    let now = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let same_status = before.condition(&condition.type_).filter(|was| was.status == condition.status);
+    let same = same_status.filter(|was| was.reason == condition.reason && was.message == condition.message);
+    condition.last_transition_time = same_status.map_or_else(|| now.clone(), |was| was.last_transition_time.clone());
+    condition.last_update_time = same.map_or(now, |was| was.last_update_time.clone());
+    condition
+}

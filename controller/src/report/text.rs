@@ -1,0 +1,97 @@
+//! Phrases that the status, the simulator and the commands share. Each is one line, free of control characters.
+
+use jiff::{RoundMode, TimestampRound, Unit};
+
+use crate::facts::{Failure, Timestamp, clip};
+use crate::rollout::{Cause, Hook, Phase, Reason, SlotReport, Wait, Word};
+
+const PHRASE_BYTES: usize = 700;
+
+/// `a`, `a and b`, `a, b and c`, or `a, b, c and 4 more` if there are `count` in all.
+pub fn names<T: AsRef<str>>(first: &[T], count: usize) -> String {
+    let shown: Vec<&str> = first.iter().map(AsRef::as_ref).collect();
+    match (shown.split_last(), count.saturating_sub(shown.len())) {
+        (None, _) => String::new(),
+        (Some((only, [])), 0) => (*only).to_owned(),
+        (Some((last, others)), 0) => format!("{} and {last}", others.join(", ")),
+        (Some(_), more) => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// As [`names`], with three at most.
+pub fn few_names<T: AsRef<str>>(first: &[T], count: usize) -> String {
+    names(&first[..first.len().min(3)], count)
+}
+
+/// `1 node`, `2 nodes`.
+pub fn counted(count: impl Into<u64>, noun: &str) -> String {
+    match count.into() {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+/// The first whole second that is not before `at`.
+pub fn whole_second(at: Timestamp) -> Timestamp {
+    at.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil)).unwrap_or(at)
+}
+
+/// `a is draining`, `a and b are draining`.
+pub fn nodes_in_phase<T: AsRef<str>>(nodes: &[T], count: usize, phase: Phase) -> String {
+    format!("{} {} {}", few_names(nodes, count), if count == 1 { "is" } else { "are" }, phase.name())
+}
+
+/// The words of a reason, until when it holds, and what a person can do.
+pub fn reason(reason: &Reason) -> String {
+    let mut text = reason.text.to_string();
+    if let Some(until) = reason.until.map(|at| whole_second(at).to_string()).filter(|until| !text.contains(until)) {
+        text = format!("{text}, until {until}");
+    }
+    if let Some(person) = reason.person.as_deref().filter(|person| !text.contains(person)) {
+        text = format!("{text} ({person})");
+    }
+    clip(&text, PHRASE_BYTES)
+}
+
+/// What went wrong, with the exit code.
+pub fn failure(failure: &Failure) -> String {
+    let mut text = failure.message.to_string();
+    if let Some(policy) = failure.by.as_deref().filter(|policy| !text.starts_with(policy)) {
+        text = format!("{policy}: {text}");
+    }
+    if let Some(code) = failure.exit_code.filter(|code| !text.contains(&format!(" {code}"))) {
+        text = format!("exit code {code}: {text}");
+    }
+    clip(&text, PHRASE_BYTES)
+}
+
+/// Who waits, on whose word, why and until when. `slots` are those of the wait's Plan.
+pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
+    let count = wait.count as usize;
+    let nodes = few_names(&wait.nodes, count);
+    let phase = wait.nodes.first().and_then(|node| slots.iter().find(|slot| slot.node == *node)).map(|slot| slot.phase);
+    let why = reason(&wait.reason);
+    let on_nodes = |preposition: &str| if nodes.is_empty() { String::new() } else { format!(" {preposition} {nodes}") };
+    let text = match (&wait.word, phase) {
+        (Word::Unusable { name, shadow: true }, _) => format!("in shadow, policy {name}: {why}"),
+        (Word::Unusable { name, .. }, _) if why.contains(&format!("policy {name}")) => why,
+        (Word::Unusable { name, .. }, _) => format!("policy {name}: {why}"),
+        (Word::Policy { name, shadow: true, .. }, _) => {
+            format!("in shadow, {name} would object{}: {why}", on_nodes("to"))
+        }
+        (Word::Policy { name, .. }, _) if wait.stops => format!("stopped by {name}{}: {why}", on_nodes("at")),
+        (Word::Policy { name, hook: Hook::Supersede, .. }, _) => format!("deferred by {name}: {why}"),
+        (Word::Policy { name, hook: Hook::Recover, .. }, _) => format!("{name}{}: {why}", on_nodes("on")),
+        (Word::Policy { name, .. }, _) if nodes.is_empty() => format!("held by {name}: {why}"),
+        (Word::Policy { name, hook: Hook::Release, .. }, _) => {
+            format!("{}, held by {name}: {why}", nodes_in_phase(&wait.nodes, count, Phase::Settling))
+        }
+        (Word::Policy { name, .. }, _) => format!("{nodes} held by {name}: {why}"),
+        (Word::Core(_), _) if nodes.is_empty() => why,
+        (Word::Core(Cause::Drain | Cause::Job), Some(phase)) => {
+            format!("{}: {why}", nodes_in_phase(&wait.nodes, count, phase))
+        }
+        (Word::Core(_), _) => format!("{nodes}: {why}"),
+    };
+    clip(&text, PHRASE_BYTES + 200)
+}
