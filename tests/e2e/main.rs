@@ -5,6 +5,7 @@ mod drain;
 mod finish_first;
 mod lanes;
 mod one_at_a_time;
+mod policies;
 mod rerun;
 mod rollout;
 mod settle;
