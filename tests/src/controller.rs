@@ -82,7 +82,8 @@ impl Launch<'_> {
         // The developer's proxies and settings must not reach it.
         command.env_clear().env("TMPDIR", self.cluster.scratch(""));
         command.env("SYSTEM_UPGRADE_CONTROLLER_SERVICE_ACCOUNT", "system-upgrade");
-        command.envs(std::env::vars().filter(|(name, _)| name == "SYSTEM_UPGRADE_CONTROLLER_DEBUG"));
+        let inherited = ["SYSTEM_UPGRADE_CONTROLLER_DEBUG", "USHER_MODULE_CACHE"];
+        command.envs(std::env::vars().filter(|(name, _)| inherited.contains(&name.as_str())));
         let mut controllers = self.cluster.controllers.lock().unwrap();
         let host = format!("host-{}", controllers.len() + 1);
         command.env("SYSTEM_UPGRADE_CONTROLLER_NODE_NAME", &host).envs(self.env);

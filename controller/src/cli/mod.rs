@@ -66,6 +66,10 @@ impl Answer {
 }
 
 pub fn main() -> ExitCode {
+    // usher runs this itself, so it is in neither the help nor the completions.
+    if std::env::args_os().skip(1).eq([crate::policy::COMPILE_COMMAND]) {
+        return crate::policy::compile_main();
+    }
     let mut definition = Cli::command();
     if is_kubectl_plugin() {
         definition = definition.bin_name("kubectl usher").subcommand_required(true).arg_required_else_help(true);

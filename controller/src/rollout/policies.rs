@@ -15,6 +15,11 @@ pub trait Policies {
     /// A deleted Plan has no labels, and any label selector is taken to match it.
     fn selects(&self, policy: usize, plan: &str, labels: Option<&Pairs>) -> bool;
 
+    /// Comes before any question, so that a policy that failed in an earlier pass can hold on if it is no better.
+    fn confirm(&mut self, _policy: usize, _view: &Arc<View>) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Must keep no copy of `view` once it returns. After a fault the policy is not asked again in this pass.
     fn ask(&mut self, policy: usize, view: &Arc<View>, question: Question<'_>) -> Result<Answer, Fault>;
 

@@ -76,6 +76,17 @@ impl Pass<'_> {
         findings.waits.add(word.clone(), node, reason.clone(), stops);
     }
 
+    pub(super) fn confirm_policies(&mut self) {
+        for policy in 0..self.view.policies.len() {
+            if self.view.policies[policy].state == PolicyState::Ready
+                && let Err(fault) = self.policies.confirm(policy, &self.view)
+            {
+                self.view_mut().policies[policy].state = PolicyState::Broken(fault);
+            }
+        }
+        self.view.asked().blind = None;
+    }
+
     /// What a policy that cannot answer says to everything.
     pub(super) fn unusable(&self, policy: usize) -> Option<Opinion> {
         let info = &self.view.policies[policy];

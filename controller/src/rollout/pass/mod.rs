@@ -104,6 +104,7 @@ impl<'a> Pass<'a> {
         self.adopt(rebuilding);
         self.view.slot_ids().for_each(|slot| self.observe(slot));
         self.begin_rollouts();
+        self.confirm_policies();
         self.supersede();
         self.release();
         self.view.slot_ids().for_each(|slot| self.advance(slot));

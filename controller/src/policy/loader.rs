@@ -1,0 +1,156 @@
+//! Takes a source as far as it will go: manifest, module, config and grants.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::compile::{Cache, NotCompiled, unpack};
+use super::limits::{COMPILE_TIMEOUT, MAX_READS};
+use super::loaded::{Compiled, Parts};
+use super::manifest::WORKLOADS;
+use super::sandbox::{Grants, Module, Runtime};
+use super::{Compiler, Loaded, MANIFEST_KEY, MODULE_KEY, Manifest, Read, STANDARD, Source, hex, stock};
+use crate::facts::{Text, clip};
+use crate::rollout::Reason;
+
+/// It runs guests on its caller's thread: see [`super::STACK_BYTES`].
+pub struct Loader {
+    runtime: &'static Runtime,
+    compiler: Compiler,
+    timeout: Duration,
+    cache: Option<Cache>,
+    /// By the digest of the bytes as given. Each has a lock of its own, so a slow module keeps no other waiting.
+    in_use: Mutex<HashMap<String, Arc<Mutex<Weak<Compiled>>>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up the WASM sandbox: {0}")]
+pub struct NoSandbox(&'static str);
+
+impl Loader {
+    pub fn new(compiler: Compiler) -> Result<Self, NoSandbox> {
+        let runtime = Runtime::get().map_err(NoSandbox)?;
+        let cache = Cache::from_environment();
+        Ok(Self { runtime, compiler, timeout: COMPILE_TIMEOUT, cache, in_use: Mutex::default() })
+    }
+
+    pub fn with_compile_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Blocks while the module compiles. A policy that is broken comes back with its fault.
+    pub fn load(&self, source: &Source) -> Loaded {
+        let (manifest, fault) = Manifest::of(source);
+        let module = source.module().and_then(|own| match (manifest.stock.as_deref().and_then(stock::module), own) {
+            (Some(module), None) | (None, Some(module)) => Ok(module),
+            (Some(_), Some(_)) => Err("it has both `stock` and a module of its own; keep one".to_owned()),
+            (None, None) => Err(format!("it has no module; name a `stock` in {MANIFEST_KEY}, or add {MODULE_KEY}")),
+        });
+        let parts = Parts { name: source.name.clone(), source_digest: source.digest(), manifest, ..Parts::default() };
+        self.complete(parts, module, fault)
+    }
+
+    /// The built-in policy.
+    pub fn standard(&self) -> Loaded {
+        let manifest = Manifest { stock: Some(STANDARD.into()), ..Manifest::default() };
+        let parts = Parts { name: STANDARD.into(), manifest, ..Parts::default() };
+        self.complete(parts, stock::module(STANDARD).ok_or_else(|| "its module is not built in".into()), None)
+    }
+
+    fn complete(&self, mut parts: Parts, module: Result<&[u8], String>, fault: Option<String>) -> Loaded {
+        let done = match (fault, module) {
+            (None, Ok(module)) => {
+                let compiled = parts.compiled.insert(self.compiled(module, &parts.name)).clone();
+                match &compiled.outcome {
+                    Ok((module, _)) => configure(&mut parts, module),
+                    Err(NotCompiled::Refused(cause) | NotCompiled::Interrupted(cause)) => Err(cause.clone()),
+                }
+            }
+            (Some(fault), module) => {
+                parts.compiled = module.ok().and_then(|module| self.entry(module).try_lock().ok()?.upgrade());
+                Err(fault)
+            }
+            (None, Err(fault)) => Err(fault),
+        };
+        parts.fault = done.err().map(|cause| clip(&cause, Reason::MAX_BYTES).into());
+        Loaded(Arc::new(parts))
+    }
+
+    fn entry(&self, module: &[u8]) -> Arc<Mutex<Weak<Compiled>>> {
+        let key = hex(Sha256::new_with_prefix(module));
+        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|_, entry| {
+            Arc::strong_count(entry) > 1 || entry.try_lock().is_ok_and(|held| held.strong_count() > 0)
+        });
+        in_use.entry(key).or_default().clone()
+    }
+
+    fn compiled(&self, module: &[u8], name: &Text) -> Arc<Compiled> {
+        let entry = self.entry(module);
+        let mut entry = entry.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = entry.upgrade() {
+            return known;
+        }
+        let compiled = Arc::new(match unpack(module) {
+            Err(cause) => Compiled { digest: None, outcome: Err(NotCompiled::Refused(cause)) },
+            Ok(plain) => {
+                let digest = hex(Sha256::new_with_prefix(&plain));
+                let outcome = self.compile(&plain, &digest).map(Arc::new).and_then(|module| {
+                    let description = module.describe(name).map_err(NotCompiled::Refused)?;
+                    Ok((module, description))
+                });
+                Compiled { digest: Some(digest.into()), outcome }
+            }
+        });
+        if !compiled.was_interrupted() {
+            *entry = Arc::downgrade(&compiled);
+        }
+        compiled
+    }
+
+    fn compile(&self, plain: &[u8], digest: &str) -> Result<Module, NotCompiled> {
+        let kept = self.cache.as_ref().and_then(|cache| cache.get(digest));
+        // Code that was kept by another build, or for another processor, is turned down here.
+        if let Some(module) = kept.and_then(|artefact| Module::new(self.runtime, &artefact).ok()) {
+            return Ok(module);
+        }
+        let artefact = self.compiler.compile(plain, self.timeout)?;
+        if let Some(cache) = &self.cache {
+            cache.put(digest, &artefact);
+        }
+        Module::new(self.runtime, &artefact).map_err(NotCompiled::Interrupted)
+    }
+}
+
+/// Has the module judge its config, and settles what it is granted.
+fn configure(parts: &mut Parts, module: &Arc<Module>) -> Result<(), String> {
+    parts.config = Value::Object(parts.manifest.config.clone()).to_string();
+    let (mut instance, view) = module.alone(&parts.name)?;
+    let needs: Vec<Value> = serde_json::from_str(&instance.check(&view, &parts.config)?)
+        .map_err(|error| format!("in check it gave malformed output: {error}"))?;
+    let (reads, workloads) = grant(&parts.manifest, &needs)?;
+    parts.grants = Arc::new(Grants { workloads, reads: reads.iter().map(|read| read.name().clone()).collect() });
+    parts.reads = reads;
+    Ok(())
+}
+
+/// A stock policy gets what it needs. Of what a site's module needs, only the names are looked at.
+fn grant(manifest: &Manifest, needs: &[Value]) -> Result<(Vec<Read>, bool), String> {
+    let listed = |name: &str| {
+        (name == WORKLOADS && manifest.workloads) || manifest.reads.iter().any(|read| **read.name() == *name)
+    };
+    let name_of = |need: &Value| need.as_str().or(need["name"].as_str()).unwrap_or_default().to_owned();
+    let unlisted: Vec<Value> = needs.iter().filter(|need| !listed(&name_of(need))).cloned().collect();
+    if let (None, Some(need)) = (&manifest.stock, unlisted.first()) {
+        let name = name_of(need);
+        return Err(format!("it needs {name:?}, which is not granted; list it under reads in {MANIFEST_KEY}: {need}"));
+    }
+    let (needed, workloads) = Read::list(&unlisted).map_err(|fault| format!("config: {fault}"))?;
+    if manifest.reads.len() + needed.len() > MAX_READS {
+        return Err(format!("it has more than {MAX_READS} reads; split it into several policies"));
+    }
+    Ok(([manifest.reads.clone(), needed].concat(), manifest.workloads || workloads))
+}

@@ -1,0 +1,155 @@
+//! `policy.yaml`: which module, for which Plans, with what granted.
+
+mod fields;
+mod read;
+mod selection;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use fields::nearest;
+pub(super) use read::WORKLOADS;
+pub use read::{Read, SecretKey};
+pub use selection::Selection;
+
+use super::limits::{MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH, MAX_MANIFEST_VALUES, size};
+use super::{MANIFEST_KEY, STANDARD, Source, stock};
+use crate::facts::Text;
+use fields::{Fields, kind, suggest};
+
+/// What `replaces` can name.
+pub const STANDARD_PARTS: [&str; 7] =
+    ["concurrency", "window", "exclusive", "delay", "order", "prerequisite", "failure"];
+
+const KEYS: [&str; 9] =
+    ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "reads", "config"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Manifest {
+    pub stock: Option<String>,
+    pub selection: Selection,
+    pub mode: Mode,
+    pub priority: i32,
+    pub replaces: Vec<Text>,
+    /// Whether `reads` lists `workloads`.
+    pub workloads: bool,
+    pub reads: Vec<Read>,
+    pub config: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Its verdicts are reported and change nothing.
+    Shadow,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Enforce => "enforce",
+            Self::Shadow => "shadow",
+        }
+    }
+}
+
+impl Manifest {
+    /// As much as can be read, and the first fault. What cannot be read takes the default, which holds the most.
+    pub fn of(source: &Source) -> (Self, Option<String>) {
+        let (manifest, fault) = match source.manifest() {
+            Ok(yaml) => Self::parse(&yaml),
+            Err(fault) => (Self::default(), Some(fault)),
+        };
+        (manifest, source.check().err().or(fault))
+    }
+
+    fn parse(yaml: &str) -> (Self, Option<String>) {
+        let mut faults = Vec::new();
+        let read = document(yaml).and_then(|value| Ok(Self::read(&Fields::of(&value, "")?, &mut faults)));
+        let manifest = or_default(read, &mut faults);
+        (manifest, faults.first().map(|fault| format!("{MANIFEST_KEY}: {fault}")))
+    }
+
+    fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
+        or_default(fields.only(&KEYS), faults);
+        let (reads, workloads) = or_default(Read::list(fields.list("reads").unwrap_or_default()), faults);
+        Self {
+            stock: or_default(stock_name(fields), faults),
+            selection: Selection::read(fields, faults),
+            mode: or_default(mode(fields), faults),
+            priority: or_default(priority(fields), faults),
+            replaces: or_default(replaces(fields), faults),
+            config: or_default(config(fields), faults),
+            workloads,
+            reads,
+        }
+    }
+}
+
+fn or_default<T: Default>(read: Result<T, String>, faults: &mut Vec<String>) -> T {
+    read.map_err(|fault| faults.push(fault)).unwrap_or_default()
+}
+
+fn document(yaml: &str) -> Result<Value, String> {
+    if yaml.len() > MAX_MANIFEST_BYTES {
+        return Err(format!("it is larger than {}; split it into several policies", size(MAX_MANIFEST_BYTES)));
+    }
+    let mut options = serde_saphyr::Options::default();
+    options.with_snippet = false;
+    // A zone called `no`, or a key called `on`, stays text.
+    options.strict_booleans = true;
+    let budget = options.budget.get_or_insert_default();
+    budget.max_depth = MAX_MANIFEST_DEPTH;
+    budget.max_nodes = MAX_MANIFEST_VALUES;
+    budget.max_total_scalar_bytes = 4 * MAX_MANIFEST_BYTES;
+    let yaml = yaml.trim_start_matches('\u{feff}');
+    let mut documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(yaml, options)
+        .map_err(|error| format!("it is not YAML that usher can read: {error}"))?;
+    documents.retain(|document| !document.is_null());
+    match documents.len() {
+        0 | 1 => Ok(documents.pop().unwrap_or_else(|| Map::new().into())),
+        many => Err(format!("it has {many} documents; give each policy a ConfigMap of its own")),
+    }
+}
+
+fn stock_name(fields: &Fields<'_>) -> Result<Option<String>, String> {
+    match fields.text("stock")? {
+        Some(name) if name == STANDARD => Err(format!("{STANDARD} is always on; remove this policy")),
+        Some(name) if stock::module(&name).is_none() => {
+            Err(format!("there is no stock policy {name:?}; {}", suggest(&name, &Vec::from_iter(stock::names()))))
+        }
+        name => Ok(name),
+    }
+}
+
+fn mode(fields: &Fields<'_>) -> Result<Mode, String> {
+    match fields.text("mode")?.as_deref() {
+        None | Some("enforce") => Ok(Mode::Enforce),
+        Some("shadow") => Ok(Mode::Shadow),
+        Some(other) => Err(format!("mode is {other:?}; {}", suggest(other, &["enforce", "shadow"]))),
+    }
+}
+
+fn priority(fields: &Fields<'_>) -> Result<i32, String> {
+    let Some(value) = fields.get("priority") else { return Ok(0) };
+    let number = value.as_i64().and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| format!("priority is {value}; write a whole number, such as 10"))
+}
+
+fn replaces(fields: &Fields<'_>) -> Result<Vec<Text>, String> {
+    let parts = fields.texts("replaces")?.unwrap_or_default();
+    if let Some(part) = parts.iter().find(|part| !STANDARD_PARTS.contains(&part.as_str())) {
+        return Err(format!("replaces: {STANDARD} has no part {part:?}; {}", suggest(part, &STANDARD_PARTS)));
+    }
+    Ok(STANDARD_PARTS.into_iter().filter(|known| parts.iter().any(|part| part == known)).map(Text::from).collect())
+}
+
+fn config(fields: &Fields<'_>) -> Result<Map<String, Value>, String> {
+    match fields.get("config") {
+        None => Ok(Map::new()),
+        Some(Value::Object(config)) => Ok(config.clone()),
+        Some(other) => Err(format!("config is {}; write keys and values", kind(other))),
+    }
+}

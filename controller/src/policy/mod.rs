@@ -1,0 +1,37 @@
+//! Policies: their manifests, and the sandbox that runs their modules.
+//!
+//! A [`Source`] is a policy as its ConfigMap has it. The [`Loader`] makes it a [`Loaded`], off the decision path, and
+//! the [`Registry`] answers a pass's questions from those.
+
+mod compile;
+mod health;
+pub mod limits;
+mod loaded;
+mod loader;
+mod manifest;
+mod registry;
+mod sandbox;
+mod source;
+pub mod stock;
+
+pub use compile::{COMPILE_COMMAND, Compiler, MODULE_CACHE_VARIABLE, compile_main};
+pub use limits::STACK_BYTES;
+pub use loaded::Loaded;
+pub use loader::{Loader, NoSandbox};
+pub use manifest::{Manifest, Mode, Read, STANDARD_PARTS, SecretKey, Selection, nearest};
+pub use registry::{Listed, Registry, Usage};
+pub use sandbox::Description;
+pub use source::{MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, Source};
+
+use sha2::{Digest, Sha256};
+
+/// The name of the built-in policy.
+pub const STANDARD: &str = "standard";
+
+/// The interface between usher and a policy.
+pub const WIT: &str = include_str!("../../sdk/wit/policy.wit");
+
+/// As `sha256sum` prints it.
+fn hex(digest: Sha256) -> String {
+    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}

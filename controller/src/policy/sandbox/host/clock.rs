@@ -1,0 +1,36 @@
+//! The `clock` interface.
+
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+use wasmtime::Result;
+
+use super::{Host, Imports};
+use crate::policy::sandbox::wire::{millis, time};
+
+pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
+    imports.get("now", |host, (): ()| Ok(millis(host.view.now)))?;
+    imports.get("revision", |host, (): ()| Ok(host.view.revision))?;
+    imports.get("zone-offset", |host, (name, at): (String, i64)| {
+        Ok(zone(host, &name).map(|zone| zone.to_offset(time(at)).seconds()))
+    })?;
+    imports.get("zone-next-change", |host, (name, after): (String, i64)| {
+        Ok(zone(host, &name).and_then(|zone| {
+            // A transition may change only the zone's abbreviation.
+            let before = zone.to_offset(time(after));
+            let change = zone.following(time(after)).take(16).find(|transition| transition.offset() != before)?;
+            Some(millis(change.timestamp()))
+        }))
+    })?;
+    imports.tell("wake-at", |host, (at,): (i64,)| {
+        // A time that has come must not hide a later one.
+        if time(at) > host.view.now {
+            host.said.wake_at(time(at));
+        }
+        Ok(())
+    })
+}
+
+/// From the rules built into usher: the image has none, and every machine must give the same answer.
+fn zone(host: &mut Host, name: &str) -> Option<TimeZone> {
+    host.owed += 2_000;
+    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())
+}

@@ -1,0 +1,67 @@
+//! Why a guest was stopped, in words for its user. They hold no figure that varies, so a Plan's status stays still.
+
+use wasmtime::{ResourceLimiter, Trap};
+
+use crate::policy::limits::{CALL_TIMEOUT, MAX_MEMORY_BYTES, MAX_TABLE_ELEMENTS, MAX_TRANSFER_BYTES, size};
+
+/// The host's reason for ending a call. It follows the word "it".
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Stop(String);
+
+pub(super) fn stop(what_it_did: impl Into<String>) -> wasmtime::Error {
+    Stop(what_it_did.into()).into()
+}
+
+pub(super) fn explain(error: &wasmtime::Error, panic: Option<&str>, during: &str) -> String {
+    let what = match (panic, error.downcast_ref::<Stop>(), error.downcast_ref::<Trap>()) {
+        (Some(message), ..) => format!("panicked: {message}"),
+        (_, Some(stop), _) => stop.to_string(),
+        (.., Some(Trap::OutOfFuel)) => "ran out of fuel; look for a loop that does not end".into(),
+        (.., Some(Trap::Interrupt)) => format!("ran for over {CALL_TIMEOUT:?}; look for a loop that does not end"),
+        (.., Some(Trap::StackOverflow)) => "overflowed its stack; look for recursion that does not end".into(),
+        (.., Some(trap)) => format!("trapped: {}", trap.to_string().trim_start_matches("wasm trap: ")),
+        // wasmtime gives no type to the errors of moving a value out of a guest.
+        _ => match error.root_cause().to_string() {
+            cause if cause.contains("fuel") => format!("gave over {} of output at once", size(MAX_TRANSFER_BYTES)),
+            cause => format!("gave malformed output, or could not be run: {cause}"),
+        },
+    };
+    format!("in {during} it {what}")
+}
+
+/// Growth past a limit is a trap: a guest that went on with too little memory might give a wrong verdict.
+pub(super) struct Limiter;
+
+impl ResourceLimiter for Limiter {
+    fn memory_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        if desired > MAX_MEMORY_BYTES {
+            return Err(stop(format!("asked for over {} of memory", size(MAX_MEMORY_BYTES))));
+        }
+        Ok(true)
+    }
+
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(stop(format!("could not get more memory: {error}")))
+    }
+
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        if desired > MAX_TABLE_ELEMENTS {
+            return Err(stop(format!("asked for a table of over {MAX_TABLE_ELEMENTS} elements")));
+        }
+        Ok(true)
+    }
+
+    fn table_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(stop(format!("could not get a larger table: {error}")))
+    }
+
+    // The component's own glue takes a table too.
+    fn tables(&self) -> usize {
+        4
+    }
+
+    fn memories(&self) -> usize {
+        1
+    }
+}
