@@ -4,9 +4,18 @@
 //! `fn run(args: Args, access: &Access) -> anyhow::Result<Answer>`.
 
 mod access;
+mod approve;
 mod completions;
 mod controller;
+mod live_plan;
+mod node_request;
 mod output;
+mod pause;
+mod rerun;
+mod resume;
+mod retry;
+mod skip;
+mod status;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -35,6 +44,13 @@ macro_rules! commands {
 
 // In the order of `--help`, which takes each summary from the comment on the command's `Args`.
 commands! {
+    Status => status,
+    Pause => pause,
+    Resume => resume,
+    Rerun => rerun,
+    Retry => retry,
+    Skip => skip,
+    Approve => approve,
     Completions => completions,
 }
 

@@ -66,6 +66,13 @@ impl Nodes {
         }
     }
 
+    /// For a reader that has only just looked: takes each node's word for how long its conditions have held.
+    pub fn trust_transitions(&mut self) {
+        for condition in self.by_id.iter_mut().flatten().flat_map(|node| &mut node.conditions) {
+            condition.since = condition.transition.map_or(condition.since, |at| at.min(condition.since));
+        }
+    }
+
     pub fn id(&self, name: &str) -> Option<NodeId> {
         self.by_name.get(name).copied()
     }

@@ -37,6 +37,8 @@ pub struct Progress {
     pub counts: NodeCounts,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub began: Option<Timestamp>,
+    /// How many nodes have been done since `began`.
+    pub released: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_release: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -160,6 +162,7 @@ impl Progress {
             deferred: report.deferred,
             counts: NodeCounts::of(report),
             began: report.began,
+            released: report.released,
             last_release: report.last_release,
             ended: report.ended,
             slots: slots.into_iter().take(MAX_SLOTS).map(SlotProgress::new).collect(),

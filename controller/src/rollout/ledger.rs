@@ -60,6 +60,8 @@ pub struct Course {
 pub struct Rollout {
     pub began: Timestamp,
     pub upgrade_started: bool,
+    /// How many nodes it has done.
+    pub released: u32,
     /// By policy.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub notes: BTreeMap<Text, Text>,
@@ -123,7 +125,7 @@ impl Course {
         if self.rollout.is_some() {
             return false;
         }
-        self.rollout = Some(Rollout { began: now, upgrade_started: false, notes: BTreeMap::new() });
+        self.rollout = Some(Rollout { began: now, upgrade_started: false, released: 0, notes: BTreeMap::new() });
         self.first_began.get_or_insert(now);
         self.ended = None;
         true

@@ -26,6 +26,8 @@ pub struct PlanReport {
     pub stopped: bool,
     /// When the rollout under way began.
     pub began: Option<Timestamp>,
+    /// How many nodes the rollout under way has done.
+    pub released: u32,
     pub last_release: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     /// Hostnames for `status.applying`, sorted.

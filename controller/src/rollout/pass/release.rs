@@ -57,7 +57,10 @@ impl Pass<'_> {
         }
         if ending == Ending::Done && self.view.is_current(id) {
             self.note_upgrade_started(id);
-            self.course_mut(plan).into_iter().for_each(|course| course.last_release = Some(now));
+            if let Some(course) = self.course_mut(plan) {
+                course.last_release = Some(now);
+                course.rollout.iter_mut().for_each(|rollout| rollout.released = rollout.released.saturating_add(1));
+            }
         }
         // What is skipped is the target that the Plan has now, whichever one failed.
         let content = &self.view.plan(plan).spec.content;

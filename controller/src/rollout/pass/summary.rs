@@ -77,6 +77,7 @@ impl Pass<'_> {
             complete,
             stopped: findings.stopped || only_failures_left || invalid || !deadlock.is_empty(),
             began: self.view.rollout(plan).map(|rollout| rollout.began),
+            released: self.view.rollout(plan).map_or(0, |rollout| rollout.released),
             last_release: course.and_then(|course| course.last_release),
             ended: course.and_then(|course| course.ended),
             applying,

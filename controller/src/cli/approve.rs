@@ -1,0 +1,86 @@
+//! `usher approve`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+
+use super::live_plan::LivePlan;
+use super::{Access, Answer, Output, block_on};
+use crate::cluster::{ApiError, Home};
+use crate::facts::{Text, clip};
+use crate::plan::{munge_version, names};
+use crate::report::text;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The controller's status writes conflict with ours.
+const ATTEMPTS: usize = 5;
+
+/// Approve a Plan's present target, or groups or nodes of it, for the `approval` policy.
+#[derive(clap::Args)]
+pub struct Args {
+    plan: String,
+    /// Groups or nodes [default: the whole target]
+    #[arg(value_name = "GROUP-OR-NODE")]
+    parts: Vec<String>,
+    /// Approve only if this is the version that waits
+    #[arg(long, value_name = "VERSION")]
+    if_version: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Approved<'a> {
+    plan: &'a str,
+    version: Text,
+    hash: Text,
+    /// None stands for the whole target.
+    parts: &'a [String],
+    approved: bool,
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    if let Some(part) =
+        args.parts.iter().find(|part| part.is_empty() || part.contains([',', ' ']) || **part != clip(part, 253))
+    {
+        bail!("{:?} is not the name of a group or a node: give each as an argument of its own", clip(part, 80));
+    }
+    let answer = block_on(async {
+        let home = access.home().await?;
+        for _ in 1..ATTEMPTS {
+            match approve(&home, &args).await {
+                Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {}
+                result => return result,
+            }
+        }
+        approve(&home, &args).await
+    })?;
+    let Approved { plan, version, parts, approved, .. } = &answer;
+    args.output.print(&answer, || match text::names(parts, parts.len()) {
+        _ if !approved => format!("Nothing is approved: the version of {plan} is {version}."),
+        parts if parts.is_empty() => format!("{version} of {plan} is approved."),
+        parts => format!("{version} of {plan} is approved for {parts}."),
+    })?;
+    Ok(Answer::good_if(*approved))
+}
+
+async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>> {
+    let plan = LivePlan::until(home, &args.plan, PATIENCE, |plan| plan.progress().is_some()).await?;
+    let progress =
+        plan.progress().context("usher has not judged the Plan as last edited: is the controller running?")?;
+    let target =
+        progress.target.with_context(|| format!("the Plan has no target yet: see `usher why {}`", args.plan))?;
+    let approved = args.if_version.as_ref().is_none_or(|version| munge_version(version) == *target.version);
+    if approved {
+        let still_counts =
+            |entry: &&str| [&*target.hash, &plan.status.latest_hash].iter().any(|hash| entry.starts_with(hash));
+        let mut entries: BTreeSet<String> =
+            plan.facts.annotations.list(names::APPROVE).filter(still_counts).map(str::to_owned).collect();
+        entries.extend(args.parts.iter().map(|part| format!("{}/{part}", target.hash)));
+        entries.extend(args.parts.is_empty().then(|| target.hash.to_string()));
+        plan.reannotate(home, names::APPROVE, &Vec::from_iter(entries).join(",")).await?;
+    }
+    Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts: &args.parts, approved })
+}

@@ -1,0 +1,143 @@
+//! A Plan and its nodes in a cluster, as the commands that steer a rollout read and write them.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+
+use crate::cluster::{Home, Kind, Patch};
+use crate::facts::{NodeFacts, PlanFacts, clip, wire};
+use crate::plan::{Plan, PlanStatus, names};
+use crate::report::{Progress, text};
+
+const POLL: Duration = Duration::from_millis(250);
+
+pub struct LivePlan {
+    pub facts: PlanFacts,
+    pub status: PlanStatus,
+    resource_version: String,
+}
+
+impl LivePlan {
+    pub async fn all(home: &Home) -> anyhow::Result<Vec<Self>> {
+        match home.api.list(&home.own(Kind::PLANS)).await {
+            Err(error) if error.is_not_found() => bail!("this cluster does not know Plans: is usher installed?"),
+            plans => Ok(plans?.into_iter().map(Self::read).collect()),
+        }
+    }
+
+    pub async fn get(home: &Home, name: &str) -> anyhow::Result<Self> {
+        if names::is_dns_subdomain(name)
+            && let Some(plan) = home.api.get(&home.own(Kind::PLANS), name).await?
+        {
+            return Ok(Self::read(plan));
+        }
+        let known: Vec<_> = Self::all(home).await?.into_iter().map(|plan| plan.facts.name).collect();
+        let hint = match text::names(&known[..known.len().min(10)], known.len()) {
+            known if known.is_empty() => "it has no Plans; choose another with -n".to_owned(),
+            known => format!("it has {known}"),
+        };
+        bail!("there is no Plan {:?} in the namespace {}: {hint}", clip(name, 253), home.namespace)
+    }
+
+    /// Reads the Plan until it is as wanted, and gives it as it is when the patience runs out.
+    pub async fn until(
+        home: &Home,
+        name: &str,
+        patience: Duration,
+        wanted: impl Fn(&Self) -> bool,
+    ) -> anyhow::Result<Self> {
+        let start = std::time::Instant::now();
+        loop {
+            let plan = Self::get(home, name).await?;
+            if wanted(&plan) || start.elapsed() >= patience {
+                return Ok(plan);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// None until usher has judged the Plan as last edited.
+    pub fn progress(&self) -> Option<Progress> {
+        Progress::read(&self.status).filter(|progress| progress.judges(&self.facts))
+    }
+
+    pub async fn annotate(&self, home: &Home, key: &str, value: Option<&str>) -> anyhow::Result<()> {
+        self.patch_metadata(home, json!({"annotations": {key: value}})).await
+    }
+
+    /// For a value made from the one before: it fails if the Plan has changed since it was read.
+    pub async fn reannotate(&self, home: &Home, key: &str, value: &str) -> anyhow::Result<()> {
+        self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": {key: value}})).await
+    }
+
+    /// Why the Plan does not select the node.
+    pub fn passes_over(&self, node: &NodeFacts) -> Option<String> {
+        let Some(selector) = &self.facts.selector else {
+            return Some("the Plan has no usable spec.nodeSelector; `nodeSelector: {}` selects every node".to_owned());
+        };
+        if let Some(mismatch) = selector.mismatch(|key| node.labels.get(key)) {
+            return Some(format!("spec.nodeSelector does not match it: {mismatch}"));
+        }
+        node.labels.get(names::HOSTNAME_LABEL).is_none().then(|| format!("it has no label {}", names::HOSTNAME_LABEL))
+    }
+
+    fn read(mut object: Value) -> Self {
+        let status = serde_json::from_value(object["status"].take()).unwrap_or_default();
+        let resource_version = object["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        let metadata = serde_json::from_value(object["metadata"].take()).unwrap_or_default();
+        let facts = match serde_json::from_value(object["spec"].take()) {
+            Ok(spec) => PlanFacts::new(&Plan { metadata, spec, status: None }),
+            Err(error) => PlanFacts::unreadable(Plan { metadata, ..Plan::default() }, &error.to_string()),
+        };
+        Self { facts, status, resource_version }
+    }
+
+    async fn patch_metadata(&self, home: &Home, metadata: Value) -> anyhow::Result<()> {
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let _: serde::de::IgnoredAny = home.api.patch(&home.own(Kind::PLANS), &self.facts.name, &patch).await?;
+        Ok(())
+    }
+}
+
+/// The nodes of these names, or else all that the selector matches.
+pub async fn nodes(home: &Home, named: &[String], selector: Option<&str>) -> anyhow::Result<Vec<NodeFacts>> {
+    let mut nodes = Vec::new();
+    for name in named {
+        nodes.push(node(home, name).await?);
+    }
+    if named.is_empty() {
+        let all = Kind::NODES.everywhere().labelled(selector.unwrap_or_default());
+        let keep = |node: wire::Node| {
+            nodes.push(node.into());
+            Ok(())
+        };
+        home.api.list_each(&all, keep).await.context("cannot list the nodes")?;
+    }
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    nodes.dedup_by(|a, b| a.name == b.name);
+    Ok(nodes)
+}
+
+/// By its name, or else by the hostname that `status.applying` shows.
+pub async fn node(home: &Home, name: &str) -> anyhow::Result<NodeFacts> {
+    let all = Kind::NODES.everywhere();
+    if names::is_dns_subdomain(name)
+        && let Some(node) = home.api.get::<wire::Node>(&all, name).await?
+    {
+        return Ok(node.into());
+    }
+    if !name.is_empty() && names::is_label_value(name) {
+        let mut found: Vec<wire::Node> =
+            home.api.list(&all.labelled(format!("{}={name}", names::HOSTNAME_LABEL))).await?;
+        if let (Some(node), true) = (found.pop(), found.is_empty()) {
+            return Ok(node.into());
+        }
+    }
+    bail!("there is no node {:?}: `kubectl get nodes` lists them", clip(name, 253))
+}
+
+pub async fn patch_node(home: &Home, node: &str, metadata: Value) -> Result<(), crate::cluster::ApiError> {
+    let patch = Patch::Merge(json!({"metadata": metadata}));
+    home.api.patch(&Kind::NODES.everywhere(), node, &patch).await.map(|serde::de::IgnoredAny| ())
+}

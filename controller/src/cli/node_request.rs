@@ -1,0 +1,109 @@
+//! What `rerun`, `retry` and `skip` share: choosing among nodes, asking through an annotation, and telling the result.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::live_plan::{self, LivePlan};
+use super::{Answer, Output};
+use crate::cluster::Home;
+use crate::facts::{NodeFacts, Outcome, Progress, Text};
+use crate::plan::names;
+use crate::report::text;
+use crate::rollout::Standing;
+
+/// A node's annotation may change between reading and writing it, as its kubelet reports.
+const ATTEMPTS: usize = 5;
+
+#[derive(Serialize)]
+pub struct Chosen {
+    pub plan: Text,
+    /// The nodes that were asked for.
+    pub nodes: Vec<Text>,
+    /// The named nodes that were not.
+    pub ignored: Vec<Ignored>,
+}
+
+#[derive(Serialize)]
+pub struct Ignored {
+    node: Text,
+    reason: String,
+}
+
+impl Chosen {
+    /// Of nodes that the user did not name, those that do not fit are passed over in silence.
+    pub fn among(plan: &LivePlan, nodes: &[NodeFacts], named: bool, fits: impl Fn(Standing) -> bool) -> Self {
+        let mut chosen = Self { plan: plan.facts.name.clone(), nodes: Vec::new(), ignored: Vec::new() };
+        let hash = crate::report::Progress::read(&plan.status).and_then(|progress| progress.target).map(|it| it.hash);
+        for node in nodes {
+            let standing = standing(plan, hash.as_deref().unwrap_or(&plan.status.latest_hash), node);
+            if fits(standing) {
+                chosen.nodes.push(node.name.clone());
+            } else if named {
+                let reason = plan.passes_over(node).unwrap_or_else(|| describe(standing).to_owned());
+                chosen.ignored.push(Ignored { node: node.name.clone(), reason });
+            }
+        }
+        chosen
+    }
+
+    /// Adds the Plan to each node's `retry` or `skip` annotation.
+    pub async fn annotate(&self, home: &Home, key: &str) -> anyhow::Result<()> {
+        for name in &self.nodes {
+            for attempt in 1.. {
+                let node = live_plan::node(home, name).await?;
+                let others = node.annotations.list(key).filter(|plan| *plan != &*self.plan);
+                let plans = others.chain([&*self.plan]).collect::<Vec<_>>().join(",");
+                let metadata = json!({"resourceVersion": node.resource_version, "annotations": {key: plans}});
+                match live_plan::patch_node(home, name, metadata).await {
+                    Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
+                    Err(error) => return Err(error.into()),
+                    Ok(()) => break,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `will` follows the Plan's name and leads to the nodes; `none` stands alone.
+    pub fn tell(&self, output: Output, will: &str, none: &str) -> anyhow::Result<Answer> {
+        output.print(self, || {
+            let nodes = text::names(&self.nodes[..self.nodes.len().min(10)], self.nodes.len());
+            let asked = if nodes.is_empty() { none.to_owned() } else { format!("{} {will} {nodes}.", self.plan) };
+            let ignored = self.ignored.iter().map(|it| format!("{} is left alone: {}.", it.node, it.reason));
+            ignored.chain([asked]).collect::<Vec<_>>().join("\n")
+        })?;
+        Ok(Answer::good_if(!self.nodes.is_empty() && self.ignored.is_empty()))
+    }
+}
+
+/// As far as the node itself shows. One under way that has no mark yet looks pending.
+fn standing(plan: &LivePlan, hash: &str, node: &NodeFacts) -> Standing {
+    let mark = node.mark(&names::mark_annotation(&plan.facts.name));
+    let label = node.labels.text(&names::done_label(&plan.facts.name));
+    let last = mark.and_then(|mark| mark.last.as_ref()).filter(|last| &*last.target.hash == hash);
+    let ran_token =
+        || plan.facts.run_token().is_none_or(|token| last.is_some_and(|last| last.target.run == Some(token)));
+    match mark.and_then(|mark| mark.slot.as_ref()).map(|open| &open.progress) {
+        Some(Progress::Failed(_)) => Standing::Failed,
+        Some(_) => Standing::UnderWay,
+        None if plan.passes_over(node).is_some() => Standing::Unselected,
+        None if label.is_some_and(|label| &**label == names::DISABLED) => Standing::Disabled,
+        None if last.is_some_and(|last| last.outcome == Outcome::Skipped && last.label.as_ref() == label) => {
+            Standing::Skipped
+        }
+        None if label.is_some_and(|label| &**label == hash) && ran_token() => Standing::Done,
+        None => Standing::Pending,
+    }
+}
+
+pub fn describe(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Unselected => "the Plan does not select it",
+        Standing::Disabled => "its label for the Plan says `disabled`",
+        Standing::Pending => "it has yet to be done",
+        Standing::UnderWay => "it is under way",
+        Standing::Failed => "it has failed",
+        Standing::Done => "it is done",
+        Standing::Skipped => "it was skipped",
+    }
+}

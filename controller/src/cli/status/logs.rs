@@ -1,0 +1,57 @@
+//! The last lines that failed Jobs wrote.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::LogParams;
+
+use crate::cluster::{Home, Kind};
+use crate::facts::{FailureStage, Text, clip};
+use crate::report::SlotProgress;
+
+const LINES: i64 = 5;
+const NODES: usize = 5;
+/// A failed node's kubelet, which serves the log, may never answer.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// By Job. Each log is asked for once: a failed Job writes no more.
+#[derive(Default)]
+pub struct Logs(HashMap<Text, Vec<String>>);
+
+impl Logs {
+    /// By node. A log that cannot be had is left out: the failure has the container's last words.
+    pub async fn of_failures(&mut self, home: &Home, slots: &[SlotProgress]) -> BTreeMap<Text, Vec<String>> {
+        let mut logs = BTreeMap::new();
+        for slot in slots.iter().filter(|slot| slot.failure.is_some()).take(NODES) {
+            let container = match slot.failure.as_ref().map(|failure| failure.stage) {
+                Some(FailureStage::Prepare) => "prepare",
+                Some(FailureStage::Upgrade) => "upgrade",
+                _ => continue,
+            };
+            let Some(job) = &slot.job else { continue };
+            if !self.0.contains_key(job) {
+                let lines = tokio::time::timeout(PATIENCE, tail(home, job, container)).await.ok().flatten();
+                self.0.insert(job.clone(), lines.unwrap_or_default());
+            }
+            logs.extend(
+                self.0.get(job).filter(|lines| !lines.is_empty()).map(|lines| (slot.node.clone(), lines.clone())),
+            );
+        }
+        logs
+    }
+}
+
+async fn tail(home: &Home, job: &str, container: &str) -> Option<Vec<String>> {
+    let pods: Vec<Pod> = home.api.list(&home.own(Kind::PODS).labelled(format!("job-name={job}"))).await.ok()?;
+    let newest = pods.into_iter().max_by_key(|pod| pod.metadata.creation_timestamp.clone())?.metadata.name?;
+    let wanted = LogParams {
+        container: Some(container.to_owned()),
+        tail_lines: Some(LINES),
+        limit_bytes: Some(8192),
+        ..LogParams::default()
+    };
+    let log =
+        kube::Api::<Pod>::namespaced(home.api.client().clone(), &home.namespace).logs(&newest, &wanted).await.ok()?;
+    Some(log.lines().map(|line| clip(line, 200)).collect())
+}
