@@ -1,7 +1,10 @@
 //! End-to-end tests: the `usher` binary on a real control plane, one module per topic.
 
+mod channels;
 mod demo;
 mod drain;
+mod failures;
+mod field_cases;
 mod finish_first;
 mod lanes;
 mod one_at_a_time;
@@ -9,4 +12,6 @@ mod policies;
 mod rerun;
 mod rollout;
 mod settle;
+mod takeover;
 mod test_cluster;
+mod thrift;

@@ -15,6 +15,7 @@
 //! word. Methods panic when they fail, and a panic prints the Plans, the runs and the controller's log.
 
 mod api;
+mod audit;
 mod cluster;
 mod control_plane;
 mod controller;
@@ -31,6 +32,7 @@ mod waiting;
 mod workloads;
 
 pub use api::Api;
+pub use audit::Audit;
 pub use cluster::Cluster;
 pub use control_plane::Options;
 pub use controller::{Controller, Launch};

@@ -1,0 +1,74 @@
+//! Runs usher and system-upgrade-controller in turn on one real control plane, and prints how they compare.
+
+mod fleet;
+mod small;
+mod table;
+mod usage;
+
+use clap::Parser;
+use usher_tests::{Cluster, Controller};
+
+/// Give the path of a system-upgrade-controller in SUC_BIN. Without it only usher is measured.
+#[derive(Parser)]
+struct Args {
+    #[arg(long, default_value_t = 1000)]
+    nodes: usize,
+    /// How often each controller runs each case
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// Measure only the case whose title has this word
+    #[arg(long, default_value = "")]
+    only: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Contender {
+    Usher,
+    Suc,
+}
+
+impl Contender {
+    fn present() -> Vec<Self> {
+        [Some(Self::Usher), std::env::var_os("SUC_BIN").map(|_| Self::Suc)].into_iter().flatten().collect()
+    }
+
+    fn name(self) -> &'static str {
+        if self == Self::Usher { "usher" } else { "SUC" }
+    }
+
+    fn start(self, cluster: &Cluster) -> Controller {
+        match self {
+            Self::Usher => cluster.usher(),
+            Self::Suc => cluster.controller().suc().start(),
+        }
+    }
+}
+
+fn main() {
+    let args = Args::parse();
+    if !Contender::present().contains(&Contender::Suc) {
+        println!("Skipped: the comparison with system-upgrade-controller, since SUC_BIN is not set.\n");
+    }
+    let compare = |title: &str, measure: &mut dyn FnMut(Contender) -> table::Figures| {
+        if !title.contains(&args.only) {
+            return;
+        }
+        let mut table = table::Table::default();
+        for round in 1..=args.rounds {
+            for contender in Contender::present() {
+                eprintln!("{title}: {}, round {round} of {}", contender.name(), args.rounds);
+                table.add(contender, measure(contender));
+            }
+        }
+        println!("### {title}\n\n{table}");
+    };
+
+    let mut fleet = None;
+    for (waiting, words) in [(4, "four waiting Plans"), (0, "no other Plan")] {
+        compare(&format!("{} nodes, {words}", args.nodes), &mut |contender| {
+            fleet.get_or_insert_with(|| fleet::Fleet::start(args.nodes)).measure(contender, waiting)
+        });
+    }
+    drop(fleet);
+    compare("3 nodes, three stock policies", &mut small::measure);
+}

@@ -1,0 +1,37 @@
+//! The small case: an edge cluster, where memory counts.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use usher_tests::*;
+
+use crate::table::{Figures, Unit};
+use crate::{Contender, usage};
+
+const POLICIES: [(&str, &str); 3] = [
+    ("turns", "stock: one-at-a-time"),
+    ("finish", "stock: finish-first"),
+    ("calm", "{stock: settle, config: {for: 1s}}"),
+];
+
+pub fn measure(contender: Contender) -> Figures {
+    let cluster = Cluster::start();
+    cluster.add_nodes(["n1", "n2", "n3"].map(|name| node(name).realistic()));
+    for (name, manifest) in POLICIES {
+        cluster.apply(policy(name, manifest));
+    }
+    let launch = cluster.controller();
+    let controller = if contender == Contender::Suc { launch.suc() } else { launch }.spawn();
+    let (pid, done) = (controller.pid(), AtomicBool::new(false));
+    let child = std::thread::scope(|scope| {
+        let child = scope.spawn(|| usage::peak_of_children(pid, &done));
+        eventually("Plans can be applied", || cluster.try_apply(plan("os").cordon()).is_ok());
+        cluster.wait_complete("os", "v1");
+        done.store(true, Ordering::Relaxed);
+        child.join().expect("the watcher does not panic")
+    });
+    assert_eq!(cluster.upgrades().len(), 3);
+    let peak = usage::peak_mebibytes(pid).expect("the controller is running");
+    let mut figures = vec![("Peak resident memory", Unit::Mebibytes, peak)];
+    figures.extend(child.map(|peak| ("Peak resident memory of the compiling child", Unit::Mebibytes, peak)));
+    figures
+}

@@ -1,0 +1,54 @@
+//! A process's CPU time and memory, from Linux's /proc.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::Instant;
+
+use usher_tests::{millis, secs};
+
+/// User and system time. The threads' own counters are finer than the process's, and miss the threads that have ended.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("the controller is running");
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    let ticks: f64 = fields.skip(11).take(2).filter_map(|field| field.parse::<f64>().ok()).sum();
+    let nanoseconds = of_threads(pid, "schedstat").filter_map(|line| line.split(' ').next()?.parse::<f64>().ok());
+    (nanoseconds.sum::<f64>() / 1e9).max(ticks / rustix::param::clock_ticks_per_second() as f64)
+}
+
+pub fn peak_mebibytes(pid: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    Some(kibibytes.parse::<f64>().ok()? / 1024.0)
+}
+
+/// The largest peak of any child, looked at every 2 ms until `done`.
+pub fn peak_of_children(pid: u32, done: &AtomicBool) -> Option<f64> {
+    let (mut peak, start) = (None, Instant::now());
+    while !done.load(Ordering::Relaxed) && start.elapsed() < secs(300) {
+        let children: Vec<String> = of_threads(pid, "children").collect();
+        let peaks =
+            children.iter().flat_map(|line| line.split_whitespace()).filter_map(|id| peak_mebibytes(id.parse().ok()?));
+        peak = peaks.chain(peak).reduce(f64::max);
+        sleep(millis(2));
+    }
+    peak
+}
+
+/// Until it has used under 2% of a core for a second, so that a backlog counts toward the phase that made it.
+pub fn wait_until_idle(pid: u32) {
+    let start = Instant::now();
+    loop {
+        let before = cpu_seconds(pid);
+        sleep(secs(1));
+        if cpu_seconds(pid) - before < 0.02 {
+            return;
+        }
+        assert!(start.elapsed() < secs(600), "the controller never comes to rest");
+    }
+}
+
+fn of_threads(pid: u32, file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
+}
