@@ -1,6 +1,8 @@
 //! End-to-end tests: the `usher` binary on a real control plane, one module per topic.
 
 mod channels;
+mod check;
+mod compare;
 mod demo;
 mod drain;
 mod failures;

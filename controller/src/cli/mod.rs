@@ -5,6 +5,7 @@
 
 mod access;
 mod approve;
+mod check;
 mod completions;
 mod controller;
 mod live_plan;
@@ -51,6 +52,7 @@ commands! {
     Retry => retry,
     Skip => skip,
     Approve => approve,
+    Check => check,
     Completions => completions,
 }
 

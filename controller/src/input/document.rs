@@ -27,6 +27,13 @@ impl Document {
         Self { value, source, place, repeated }
     }
 
+    /// An object from the API server. Its problems go under its kind and name, and have no line.
+    pub fn from_cluster(value: Value) -> Self {
+        let text = |pointer| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let name = format!("{} {}/{}", text("/kind"), text("/metadata/namespace"), text("/metadata/name"));
+        Self::new(value, Source::without_text(name), Place::default(), Vec::new())
+    }
+
     pub fn file(&self) -> &str {
         &self.source.name
     }
@@ -49,6 +56,17 @@ impl Document {
 
     pub fn is<K: Resource>(&self) -> bool {
         self.kind() == K::KIND && self.api_version() == K::API_VERSION
+    }
+
+    /// An error if this is meant to be a Plan and does not say so properly. Other projects have a kind `Plan` too.
+    pub fn almost_a_plan(&self) -> Option<Problem> {
+        let group = self.api_version().split('/').next().unwrap_or_default();
+        let right_group = strsim::levenshtein(group, Plan::GROUP) <= 2;
+        let meant = right_group
+            || (self.value["spec"]["upgrade"]["image"].is_string() && nearest(self.kind(), [Plan::KIND]).is_some());
+        let path = if self.kind() == Plan::KIND { "apiVersion" } else { "kind" };
+        let message = format!("a Plan has apiVersion: {} and kind: Plan; write them so", Plan::API_VERSION);
+        (meant && !self.is::<Plan>()).then(|| self.error(path, message))
     }
 
     /// An error at a path such as `spec.secrets[0].name`, or at the nearest field above it that the file has.
@@ -77,6 +95,9 @@ impl Document {
     }
 
     fn error_at(&self, span: Span, message: impl AsRef<str>) -> Problem {
+        if self.source.text.is_empty() {
+            return Problem::about(&self.source.name, message);
+        }
         let problem = Problem::error(&self.source, span, message);
         if self.kind() == "Secret" { problem.without_excerpt() } else { problem }
     }

@@ -41,6 +41,11 @@ impl Source {
         }
     }
 
+    /// For an object that was never a file.
+    pub fn without_text(name: String) -> Arc<Self> {
+        Arc::new(Self { name, text: String::new(), line_starts: OnceLock::new() })
+    }
+
     /// The number of the line that holds a byte, from 1, and where that line starts.
     pub fn line_at(&self, offset: usize) -> (usize, usize) {
         let starts = self

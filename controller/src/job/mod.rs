@@ -11,7 +11,7 @@ mod volumes;
 use std::sync::Arc;
 
 pub use build::{build, name};
-pub use obstacle::{Obstacle, obstacle};
+pub use obstacle::{Obstacle, needed_secrets, obstacle};
 pub use settings::{BadVariable, Settings};
 
 use crate::facts::{PlanFacts, Spec, Stamp, Text};

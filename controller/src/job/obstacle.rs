@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::build::tolerations;
 use crate::facts::{NodeFacts, Taint};
-use crate::plan::{ContainerSpec, PlanSpec};
+use crate::plan::{ContainerSpec, PlanSpec, is_placeholder};
 
 /// The API server lets every pod bear these as `NoExecute` for five minutes.
 const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
@@ -14,6 +14,8 @@ const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.k
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Taint(Taint),
+    /// The version is a template's variable that nothing has filled in. SUC can make no Job of that either.
+    Placeholder(String),
     /// `field` is the list in the Plan's spec that names it.
     Secret {
         name: String,
@@ -22,13 +24,12 @@ pub enum Obstacle {
 }
 
 pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> bool) -> Option<Obstacle> {
-    let mounted = spec.hashed_secrets().map(|name| (name, None));
-    let read = spec
-        .containers()
-        .flat_map(|(container, own)| required_secrets(own).map(move |(name, list)| (name, Some((container, list)))));
-    if let Some((name, place)) = mounted.chain(read).find(|(name, _)| !has_secret(name)) {
-        let field = place.map_or("spec.secrets".to_owned(), |(container, list)| format!("spec.{container}.{list}"));
+    if let Some((name, (holder, list))) = needed_secrets(spec).find(|(name, _)| !has_secret(name)) {
+        let field = format!("{holder}.{list}");
         return Some(Obstacle::Secret { name: name.to_owned(), field });
+    }
+    if is_placeholder(&spec.version) {
+        return Some(Obstacle::Placeholder(spec.version.clone()));
     }
     if node.taints.is_empty() {
         return None;
@@ -42,7 +43,16 @@ pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> 
     node.taints.iter().find(bars).cloned().map(Obstacle::Taint)
 }
 
-fn required_secrets(container: &ContainerSpec) -> impl Iterator<Item = (&str, &'static str)> {
+/// The Secrets without which no Job starts, each with the object and the list that name it.
+pub fn needed_secrets(spec: &PlanSpec) -> impl Iterator<Item = (&str, (&'static str, &'static str))> {
+    let containers = [("spec.prepare", &spec.prepare), ("spec.upgrade", &spec.upgrade)].into_iter();
+    let read = containers.flat_map(|(holder, container)| {
+        container.iter().flat_map(read_secrets).map(move |(name, list)| (name, (holder, list)))
+    });
+    spec.hashed_secrets().map(|name| (name, ("spec", "secrets"))).chain(read)
+}
+
+fn read_secrets(container: &ContainerSpec) -> impl Iterator<Item = (&str, &'static str)> {
     let keys = container.envs.iter().filter_map(|variable| variable.value_from.as_ref()?.secret_key_ref.as_ref());
     let whole = container.env_from.iter().filter_map(|source| source.secret_ref.as_ref());
     keys.map(|key| (&key.name, key.optional, "envs"))
@@ -76,6 +86,7 @@ impl fmt::Display for Obstacle {
                 };
                 write!(f, "the Plan does not tolerate the taint {key}{equals}{value}:{effect}; {remedy}")
             }
+            Self::Placeholder(version) => write!(f, "spec.version is the placeholder {version:?}; fill it in"),
             Self::Secret { name, field } => write!(f, "Secret {name} is missing; create it, or take it out of {field}"),
         }
     }

@@ -195,6 +195,12 @@ fn a_missing_secret_is_an_obstacle_unless_it_is_optional() {
 }
 
 #[test]
+fn a_version_that_was_never_filled_in_runs_nowhere() {
+    let found = obstacle(&spec(json!({"version": "${OS_VERSION}"})), &NodeFacts::default(), |_| true);
+    assert_eq!(found.unwrap().to_string(), r#"spec.version is the placeholder "${OS_VERSION}"; fill it in"#);
+}
+
+#[test]
 fn names_differ_by_node_slot_step_and_attempt() {
     let first = stamp("os", "10.0.0.1", Step::Upgrade);
     assert!(name(&first).starts_with("apply-os-on-10-with-abab"));

@@ -6,6 +6,11 @@ pub fn is_tag(text: &str) -> bool {
     text.len() <= 128 && text.starts_with(word) && text.chars().all(|c| word(c) || c == '.' || c == '-')
 }
 
+/// Whether `text` still has a variable of Flux, Helm or a shell in it.
+pub fn is_placeholder(text: &str) -> bool {
+    text.contains("${") || text.contains("{{")
+}
+
 /// Whether an image has neither a tag nor a digest.
 pub(super) fn is_untagged(image: &str) -> bool {
     !image.rsplit('/').next().unwrap_or(image).contains([':', '@'])

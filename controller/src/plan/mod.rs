@@ -19,7 +19,7 @@ mod window;
 pub use crd::crd;
 pub use duration::{BadDuration, format_duration, parse_duration};
 pub use hash::{hash, hash_input, munge_version, secret_hash};
-pub use image::{is_tag, with_tag};
+pub use image::{is_placeholder, is_tag, with_tag};
 pub use invalid::Invalid;
 pub use selector::Selector;
 pub use spec::{ContainerSpec, DrainSpec, DrainTimeout, PlanSpec, SecretSpec, VolumeSpec};

@@ -1,0 +1,64 @@
+//! Reads the cluster for `--live`, under whatever the files have. It writes nothing and asks no channel.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use super::Subject;
+use crate::cli::Access;
+use crate::cluster::{ApiError, Home, Kind};
+use crate::facts::{NodeFacts, wire};
+use crate::input::{Document, Problem};
+
+pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut Vec<Problem>) -> anyhow::Result<()> {
+    let home = access.home().await?;
+    let from_files: BTreeSet<String> = subject.plans.iter().map(|plan| plan.name().to_owned()).collect();
+    for plan in plans(&home, problems).await? {
+        let plan = Document::from_cluster(plan);
+        if plan.namespace() != Some(&home.namespace) {
+            problems.push(plan.warning("", elsewhere(&home.namespace)));
+        } else if !from_files.contains(plan.name()) {
+            subject.plans.push(plan);
+        }
+    }
+
+    let from_files: BTreeSet<_> = subject.nodes.iter().map(|node| node.name.clone()).collect();
+    let add = |node: wire::Node| {
+        subject.nodes.extend(Some(NodeFacts::from(node)).filter(|node| !from_files.contains(&node.name)));
+        Ok(())
+    };
+    home.api.list_each(&Kind::NODES.everywhere(), add).await?;
+
+    // One by one, so that no Secret is read that no Plan names.
+    let specs: Vec<_> = subject.plans.iter().filter_map(|plan| Some(plan.plan().ok()?.spec)).collect();
+    let named: BTreeSet<&str> = specs.iter().flat_map(crate::job::needed_secrets).map(|(name, _)| name).collect();
+    for name in named.into_iter().filter(|name| crate::plan::names::is_dns_subdomain(name)) {
+        if !subject.secrets.iter().any(|secret| secret.metadata.name.as_deref() == Some(name)) {
+            let secret = home.api.get::<Secret>(&home.own(Kind::SECRETS), name).await;
+            subject.secrets.extend(secret.context("a Plan's hash depends on its Secrets")?);
+        }
+    }
+    subject.namespace = Some(home.namespace);
+    Ok(())
+}
+
+pub(super) fn elsewhere(namespace: &str) -> String {
+    format!("a controller in {namespace} does not run this Plan; move it there, or check its own namespace with -n")
+}
+
+/// The Plans of every namespace, or of the controller's if that is all that the user may see.
+async fn plans(home: &Home, problems: &mut Vec<Problem>) -> Result<Vec<Value>, ApiError> {
+    let listed = match home.api.list(&Kind::PLANS.everywhere()).await {
+        Err(error @ ApiError::MissingRight(_)) => {
+            problems.push(
+                Problem::about("other namespaces", format!("their Plans are not checked: {error}")).into_warning(),
+            );
+            home.api.list(&home.own(Kind::PLANS)).await
+        }
+        listed => listed,
+    };
+    // No controller has registered the CRD yet.
+    listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+}

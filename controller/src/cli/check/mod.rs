@@ -1,0 +1,89 @@
+//! `usher check`: finds what is wrong with Plans and policies before the controller acts on them.
+
+mod advice;
+mod live;
+mod plans;
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use k8s_openapi::Resource;
+use k8s_openapi::api::core::v1::{Node, Secret};
+
+use super::{Access, Answer, Output, block_on};
+use crate::facts::{NodeFacts, wire};
+use crate::input::{self, Document, Problem};
+use crate::plan::Plan;
+use report::Report;
+
+/// Finds faults in Plans and policies, in files or in the cluster
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 1 if there is an error, and with 2 if a file or the cluster cannot be read.")]
+pub struct Args {
+    /// Manifests, folders of them, or - for standard input. Nodes and Secrets among them are taken into account
+    #[arg(value_name = "FILE", required_unless_present = "live")]
+    files: Vec<PathBuf>,
+    /// Check the cluster, with any files laid over it, and say whether usher would upgrade a node again
+    #[arg(long)]
+    live: bool,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// What is checked, and what it is checked against.
+#[derive(Default)]
+struct Subject {
+    plans: Vec<Document>,
+    secrets: Vec<Secret>,
+    nodes: Vec<NodeFacts>,
+    /// The controller's, once a cluster has been read. Only then is a Secret that is not here missing.
+    namespace: Option<String>,
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    let (mut subject, mut report) = (Subject::default(), Report::default());
+    let mut unreadable = 0;
+    for file in input::expand(&args.files)? {
+        match input::read_file(&file) {
+            Ok(documents) => documents.into_iter().for_each(|document| subject.add(document, &mut report.problems)),
+            Err(problem) => {
+                unreadable += 1;
+                report.problems.push(problem);
+            }
+        }
+    }
+    if args.live {
+        block_on(live::read(access, &mut subject, &mut report.problems))?;
+    } else if subject.plans.is_empty() && report.problems.is_empty() {
+        bail!("the files hold no Plan and no policy; a Plan has apiVersion {} and kind Plan", Plan::API_VERSION);
+    }
+    plans::check(&subject, &mut report);
+    report.finish(args.strict);
+    args.output.print(&report, || report.text(args.live && args.files.is_empty()))?;
+    if unreadable > 0 {
+        bail!("{} could not be read", report::count(unreadable, "file"));
+    }
+    Ok(Answer::good_if(report.ok))
+}
+
+impl Subject {
+    /// Objects of other kinds are none of usher's business.
+    fn add(&mut self, document: Document, problems: &mut Vec<Problem>) {
+        let outcome = if document.is::<Plan>() {
+            self.plans.push(document);
+            Ok(())
+        } else if document.is::<Secret>() {
+            // One that SOPS has encrypted is malformed until it is applied, and only hides the hash.
+            document.parse().map(|secret| self.secrets.push(secret)).map_err(Problem::into_warning)
+        } else if document.is::<Node>() {
+            document.parse::<wire::Node>().map(|node| self.nodes.push(node.into()))
+        } else {
+            document.almost_a_plan().map_or(Ok(()), Err)
+        };
+        problems.extend(outcome.err());
+    }
+}

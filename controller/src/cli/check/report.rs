@@ -1,0 +1,109 @@
+//! What `usher check` found, as JSON and as text.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use crate::facts::clip;
+use crate::input::{Document, Problem};
+
+#[derive(Default, Serialize)]
+pub(super) struct Report {
+    pub ok: bool,
+    pub plans: Vec<CheckedPlan>,
+    pub problems: Vec<Problem>,
+}
+
+/// What cannot be known from the input is null.
+#[derive(Serialize)]
+pub(super) struct CheckedPlan {
+    name: String,
+    namespace: Option<String>,
+    source: String,
+    /// Both the API server and the controller would accept it.
+    pub valid: bool,
+    pub version: Option<String>,
+    pub hash: Option<String>,
+    pub nodes: Option<Nodes>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Nodes {
+    pub selected: usize,
+    pub done: usize,
+    /// Either controller would upgrade these.
+    pub pending: Vec<String>,
+    /// system-upgrade-controller counts these as done, and usher does not.
+    pub again: Vec<String>,
+}
+
+impl CheckedPlan {
+    pub fn of(document: &Document) -> Self {
+        let (name, source) = (document.name().to_owned(), document.file().to_owned());
+        let namespace = document.namespace().map(str::to_owned);
+        Self { name, namespace, source, valid: false, version: None, hash: None, nodes: None }
+    }
+
+    fn line(&self) -> String {
+        let mut line = format!("Plan {}: {}", self.name, if self.valid { "valid" } else { "invalid" });
+        if let Some(version) = self.version.as_ref().filter(|_| self.valid) {
+            let _ = write!(line, ", version {version}");
+        }
+        match &self.nodes {
+            Some(nodes) if self.hash.is_none() => line += &format!("; selects {}", count(nodes.selected, "node")),
+            Some(nodes) => {
+                let _ = write!(line, "; {} of {} done", nodes.done, count(nodes.selected, "node"));
+                for (names, fate) in [(&nodes.pending, "still to upgrade"), (&nodes.again, "would be upgraded again")] {
+                    if !names.is_empty() {
+                        let _ = write!(line, "; {fate}: {}", few(names));
+                    }
+                }
+            }
+            None => {}
+        }
+        clip(&line, 1024)
+    }
+}
+
+impl Report {
+    pub fn finish(&mut self, strict: bool) {
+        self.problems.sort_by(|a, b| (&a.source, a.line, a.column).cmp(&(&b.source, b.line, b.column)));
+        self.problems.dedup();
+        self.ok = !self.problems.iter().any(|problem| strict || problem.is_error());
+    }
+
+    /// Only a check of the cluster as it is can promise anything about a switch.
+    pub fn text(&self, cluster_alone: bool) -> String {
+        let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
+        lines.extend(self.plans.iter().map(CheckedPlan::line));
+        let errors = self.problems.iter().filter(|problem| problem.is_error()).count();
+        let warnings = self.problems.len() - errors;
+        lines.push(format!(
+            "{}: {}, {}",
+            count(self.plans.len(), "Plan"),
+            count(errors, "error"),
+            count(warnings, "warning")
+        ));
+        let is_safe = |plan: &CheckedPlan| {
+            plan.nodes
+                .as_ref()
+                .is_none_or(|nodes| nodes.again.is_empty() && (plan.hash.is_some() || nodes.selected == 0))
+        };
+        if cluster_alone && self.plans.iter().all(is_safe) {
+            lines.push("No node would be upgraded again by a switch to usher.".to_owned());
+        }
+        lines.join("\n")
+    }
+}
+
+pub(super) fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few names, and how many more there are.
+pub(super) fn few(names: &[String]) -> String {
+    match names.split_at_checked(5) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

@@ -1,0 +1,151 @@
+//! `usher check`, on files and on a cluster.
+
+use std::process::Command;
+
+use usher_tests::*;
+
+const PLAN: &str = "\
+apiVersion: upgrade.cattle.io/v1
+kind: Plan
+metadata:
+  name: os
+spec:
+  version: v1.2.3
+  concurrency: 1
+  nodeSelector: {}
+  serviceAccountName: system-upgrade
+  upgrade:
+    image: example/upgrade
+";
+
+/// What system-upgrade-controller answers for that Plan.
+const SUC_HASH: &str = "baca2055be3ac3fb4debebc2713d15affbdbb275cee40cea58ca6ae3";
+
+fn check(flags: &[&str], input: &str) -> Output {
+    Output::of(Command::new(usher_binary()).env_clear().args(["check", "-"]).args(flags), input)
+}
+
+fn report(output: &Output) -> Value {
+    serde_json::from_str(&output.stdout).unwrap_or_else(|error| panic!("{error}: {output:?}"))
+}
+
+#[test]
+fn a_sound_plan_passes_and_shows_its_hash() {
+    assert_eq!(check(&[], PLAN).succeeded(), "Plan os: valid, version v1.2.3\n1 Plan: 0 errors, 0 warnings\n");
+    let report = report(&check(&["-o", "json"], PLAN));
+    assert_eq!((&report["ok"], &report["plans"][0]["hash"]), (&json!(true), &json!(SUC_HASH)));
+}
+
+#[test]
+fn misspelt_fields_and_a_timeout_in_nanoseconds_are_warnings_with_their_remedy() {
+    let plan = format!("{PLAN}    env: []\n  drain:\n    deleteEmptyDirData: true\n    timeout: 900\n");
+    let text = check(&[], &plan).succeeded();
+    for part in [
+        "did you mean envs?",
+        "<stdin>:12:5",
+        "did you mean deleteEmptydirData?",
+        "write 900s",
+        "15 |     timeout: 900",
+    ] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+    assert_eq!(check(&["--strict"], &plan).code, Some(1));
+}
+
+#[test]
+fn what_is_legal_and_unlikely_to_be_meant_is_a_warning() {
+    let annotated = |annotation: &str| format!("  name: os\n  annotations: {{{annotation}}}");
+    for (from, to, expected) in [
+        ("  concurrency: 1\n", String::new(), "spec.concurrency is missing"),
+        ("  nodeSelector: {}\n", String::new(), "write {} to select them all"),
+        ("example/upgrade", "os:${TAG}".to_owned(), "holds a placeholder"),
+        ("example/upgrade", "os@sha256:00:v1".to_owned(), "cannot be pulled"),
+        ("  name: os", annotated("usher.upgrade.cattle.io/pause: x"), "did you mean usher.upgrade.cattle.io/paused?"),
+        ("  name: os", annotated("usher.upgrade.cattle.io/roll-on: 'true'"), "write spec"),
+        ("  name: os", annotated("upgrade.cattle.io/digest: 'spec.cordon, spec.upgrade'"), "has a space in it"),
+        ("kind: Plan", "kind: Plan\nkind: Plan".to_owned(), "put a line of --- between objects"),
+    ] {
+        let problems = report(&check(&["-o", "json"], &PLAN.replace(from, &to)))["problems"].take();
+        let [problem] = &problems.as_array().unwrap()[..] else { panic!("{to}: {problems}") };
+        assert!(
+            problem["severity"] == "warning" && problem["message"].as_str().unwrap().contains(expected),
+            "{problem}"
+        );
+    }
+}
+
+#[test]
+fn every_fault_is_an_error_at_its_line_and_exits_with_1() {
+    let faulty = format!("{PLAN}  postCompleteDelay: 7d\n  window: {{days: [mo], startTime: '25:00', endTime: '1'}}\n");
+    let input =
+        [faulty, PLAN.replace("v1.2.3", "1.30").replace(": os", ": b"), PLAN.replace("io/v1", "io/v2")].join("---\n");
+    let output = check(&["-o", "json"], &input);
+    let problems = report(&output)["problems"].take();
+    let lines: Vec<_> = problems.as_array().unwrap().iter().map(|problem| problem["line"].as_u64().unwrap()).collect();
+    assert_eq!((output.code, lines), (Some(1), vec![12, 13, 20, 27]), "{problems}");
+}
+
+#[test]
+fn input_that_cannot_be_read_or_holds_nothing_exits_with_2() {
+    let output = check(&["no-such-file.yaml"], PLAN);
+    assert!(
+        output.code == Some(2)
+            && output.stdout.contains("no-such-file.yaml")
+            && output.stdout.contains("Plan os: valid")
+    );
+    assert_eq!(check(&[], "a: [").code, Some(2));
+    let output = check(&[], "apiVersion: v1\nkind: Service\n");
+    assert!(output.code == Some(2) && output.stderr.contains("no Plan and no policy"), "{output:?}");
+}
+
+#[test]
+fn nodes_among_the_files_show_what_is_left_and_which_taint_is_in_the_way() {
+    let label = "plan.upgrade.cattle.io/os";
+    let nodes = [
+        node("done").label(label, SUC_HASH),
+        node("off").label(label, "disabled"),
+        node("gpu").taint("gpu", "yes", "NoSchedule"),
+    ];
+    let input = format!("{PLAN}---\n{}", json!({"kind": "List", "items": nodes.map(|node| node.0)}));
+    let text = check(&[], &input).succeeded();
+    assert!(
+        text.contains("1 of 2 nodes done; still to upgrade: gpu") && text.contains("taint gpu=yes:NoSchedule"),
+        "{text}"
+    );
+}
+
+#[test]
+fn live_says_whether_a_switch_would_upgrade_a_node_again_and_names_plans_elsewhere() {
+    let cluster = Cluster::with_nodes(2);
+    cluster.apply_file("deploy/crd.yaml");
+    eventually("Plans can be applied", || cluster.try_apply(PLAN).is_ok());
+    cluster.apply(PLAN.replace("name: os", "{name: stray, namespace: default}"));
+    let suc_has_done = |hash: &str| {
+        let status = json!({"status": {"latestVersion": "v1.2.3", "latestHash": hash}}).to_string();
+        cluster.kubectl(&["patch", "plan", "os", "--subresource=status", "--type=merge", "-p", &status]).succeeded();
+        cluster.label_node("n1", "plan.upgrade.cattle.io/os", hash);
+    };
+
+    suc_has_done(SUC_HASH);
+    let text = cluster.cli(&["check", "--live"]).succeeded();
+    for part in ["No node would be upgraded again", "1 of 2 nodes done; still to upgrade: n2", "Plan default/stray"] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+
+    cluster.annotate("Plan", "os", "run", "1");
+    let output = cluster.cli(&["check", "--live"]);
+    assert!(output.code == Some(1) && output.stdout.contains("would upgrade n1 again: the annotation"), "{output:?}");
+    cluster.annotate("Plan", "os", "run", None);
+
+    suc_has_done("0123");
+    let output = cluster.cli(&["check", "--live", "-o", "json"]);
+    let nodes = json!({"selected": 2, "done": 0, "pending": ["n2"], "again": ["n1"]});
+    assert_eq!((output.code, &report(&output)["plans"][0]["nodes"]), (Some(1), &nodes));
+
+    cluster.patch("Plan", "os", json!({"spec": {"secrets": [{"name": "script", "path": ""}]}}));
+    let output = cluster.cli(&["check", "--live"]);
+    assert!(
+        output.stdout.contains("Secret script is missing") && !output.stdout.contains("No node would"),
+        "{output:?}"
+    );
+}
