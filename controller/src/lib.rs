@@ -22,4 +22,6 @@ pub mod fetch;
 
 pub mod cluster;
 
+pub mod simulate;
+
 pub mod cli;

@@ -13,6 +13,7 @@ mod one_at_a_time;
 mod policies;
 mod rerun;
 mod rollout;
+mod scenarios;
 mod settle;
 mod takeover;
 mod test_cluster;

@@ -15,6 +15,7 @@ mod pause;
 mod rerun;
 mod resume;
 mod retry;
+mod simulate;
 mod skip;
 mod status;
 
@@ -53,6 +54,7 @@ commands! {
     Skip => skip,
     Approve => approve,
     Check => check,
+    Simulate => simulate,
     Completions => completions,
 }
 

@@ -1,0 +1,175 @@
+//! Plays a scenario to its end with one faultless controller, and tells how it went.
+
+mod cue;
+mod patience;
+mod recorder;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use cue::Cue;
+
+use self::patience::Patience;
+use self::recorder::Recorder;
+use super::agenda::Millis;
+use super::driver::{Calm, Simulation};
+use super::world::{Run, World};
+use crate::facts::{Text, Timestamp};
+use crate::policy::Loader;
+use crate::report::{self, text};
+use crate::rollout::{Phase, PlanReport, Standing};
+
+/// Its `Display` is the timeline.
+pub struct Rehearsal {
+    pub ending: Ending,
+    pub start: Timestamp,
+    /// Until the last thing happened.
+    pub took: Millis,
+    /// Why each Plan that is not complete cannot finish.
+    pub causes: Vec<String>,
+    /// Those of `upgrade`, in the order of their starts.
+    pub runs: Vec<Run>,
+    pub lines: Vec<Line>,
+    pub stretches: Vec<Stretch>,
+    /// The longest first.
+    pub waits: Vec<Waited>,
+    /// Of the last pass.
+    pub reports: Vec<PlanReport>,
+    pub nodes: usize,
+    pub passes: u64,
+    /// What was assumed, or could not be done.
+    pub notes: Vec<String>,
+    /// The expectations that were not met. None if the scenario has none.
+    pub unmet: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ending {
+    Complete,
+    /// It waits, or retries, without end.
+    Stuck,
+    /// A node has failed, and nothing will try it again.
+    Failed,
+}
+
+/// One thing that happened, to one node or to several at once.
+pub struct Line {
+    pub at: Millis,
+    pub plan: Option<Text>,
+    pub nodes: Vec<Text>,
+    pub text: String,
+}
+
+/// A slot's time in one phase.
+pub struct Stretch {
+    pub plan: Text,
+    pub node: Text,
+    pub phase: Phase,
+    pub start: Millis,
+    pub end: Millis,
+}
+
+/// All that one Plan waited for on one party's word, for one kind of reason.
+pub struct Waited {
+    pub plan: Text,
+    /// None is the core.
+    pub policy: Option<Text>,
+    pub shadow: bool,
+    /// The first few wordings.
+    pub reasons: Vec<String>,
+    pub periods: Vec<(Millis, Millis)>,
+}
+
+impl Rehearsal {
+    /// Whether it went as the scenario expects, or else whether it completed.
+    pub fn is_good(&self) -> bool {
+        self.unmet.as_ref().map_or(self.ending == Ending::Complete, Vec::is_empty)
+    }
+
+    /// The most runs of `upgrade` that overlapped.
+    pub fn most_at_once(&self) -> usize {
+        let ends = self.runs.iter().filter_map(|run| Some((run.end?.0, -1)));
+        let mut steps = Vec::from_iter(self.runs.iter().map(|run| (run.start, 1)).chain(ends));
+        steps.sort_unstable();
+        let levels = steps.iter().scan(0_isize, |level, (_, step)| Some(*level += step).map(|()| *level));
+        levels.max().unwrap_or_default().max(0) as usize
+    }
+}
+
+impl Waited {
+    pub fn total(&self) -> Millis {
+        self.periods.iter().map(|(start, end)| end - start).sum()
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Complete => "complete",
+            Self::Stuck => "stuck",
+            Self::Failed => "failed",
+        })
+    }
+}
+
+pub fn play(mut world: World, mut cues: Vec<Cue>, loader: &Loader, mut progress: impl FnMut(u64, u64)) -> Rehearsal {
+    world.happenings.clear();
+    let mut simulation = Simulation::new(world, loader.standard(), Calm);
+    simulation.restart(0, 0);
+    cues.sort_by_key(|cue| cue.at);
+    let mut cues = cues.into_iter().peekable();
+    let (mut recorder, mut patience, mut notes) = (Recorder::default(), Patience::default(), Vec::new());
+    let endless = loop {
+        // An event comes before anything else that is due at its time, but for the controller's first look.
+        let limit = cues.peek().map_or(patience.horizon(), |cue| (cue.at - 1).max(0));
+        if !simulation.step(limit) {
+            let Some(cue) = cues.next() else { break None };
+            simulation.world.now = cue.at;
+            recorder.note(
+                cue.at,
+                cue.plan.as_ref(),
+                cue.node.as_ref(),
+                format!("scenario: {}", cue.words),
+                &simulation.world,
+            );
+            notes.extend(cue.perform(&mut simulation, &recorder.reports, loader).err());
+            patience.renew(simulation.world.now);
+        }
+        recorder.follow(&mut simulation.world);
+        let Some(decision) = simulation.decisions.pop() else { continue };
+        let endless = patience.judge(&decision, &simulation.world, cues.peek().is_some());
+        let is_over =
+            decision.at_rest && cues.peek().is_none() && decision.reports.iter().all(|report| report.complete);
+        let counts = || decision.reports.iter().map(|report| report.counts);
+        let done = counts().map(|counts| u64::from(counts[Standing::Done] + counts[Standing::Skipped])).sum();
+        progress(done, counts().map(|counts| u64::from(counts.total())).sum());
+        recorder.hear(decision, &simulation.world);
+        if endless.is_some() || (is_over && !simulation.world.is_busy()) {
+            break endless;
+        }
+    };
+
+    let passes = simulation.passes();
+    let world = simulation.world;
+    let (took, reports, lines, stretches, waits) = recorder.finish(&world);
+    let unfinished = || reports.iter().filter(|report| !report.complete);
+    let mut causes =
+        Vec::from_iter(unfinished().map(|report| format!("{}: {}", report.name, report::message(report, &reports))));
+    let ending = if causes.is_empty() && endless.is_none() {
+        Ending::Complete
+    } else if endless.is_none() && unfinished().any(|report| report.counts[Standing::Failed] > 0) {
+        Ending::Failed
+    } else {
+        Ending::Stuck
+    };
+    causes.splice(..0, endless.filter(|cause| !cause.is_empty()));
+    let idle = Vec::from_iter(reports.iter().filter(|it| it.complete && it.counts.total() == 0).map(|it| &it.name));
+    notes.extend((!idle.is_empty()).then(|| format!("no node is selected by {}", text::few_names(&idle, idle.len()))));
+    let broken = world.policies.values().filter_map(|policy| Some((policy.name(), policy.fault()?)));
+    notes.extend(broken.map(|(name, fault)| format!("policy {name} does not load: {fault}")));
+    let runs = world.runs.into_iter().filter(|run| run.container == "upgrade").collect();
+    let (start, nodes) = (world.start, world.nodes.len());
+    Rehearsal { ending, start, took, causes, runs, lines, stretches, waits, reports, nodes, passes, notes, unmet: None }
+}

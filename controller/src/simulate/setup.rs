@@ -1,0 +1,308 @@
+//! All that a rehearsal starts from, gathered from files and perhaps a live cluster. What comes later replaces.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::agenda::Millis;
+use super::invent::{self, MAX_NODES};
+use super::object::Object;
+use super::rehearsal::{self, Cue, Rehearsal};
+use super::scenario::{self, Edit, Expect, Moment, Nodes, Scenario, Span};
+use super::world::{Actor, Outside, Rule, Workload, World};
+use crate::facts::{Jobs, NodeFacts, Text, Timestamp};
+use crate::input::{Document, Problem, nearest};
+use crate::job::Settings;
+use crate::plan::{Invalid, Plan};
+use crate::policy::{Loader, Manifest, Source};
+
+pub struct Setup {
+    /// These two override the Scenario's.
+    pub start: Option<Timestamp>,
+    pub invented_nodes: Option<usize>,
+    /// The start where nothing gives one, and nothing is expected that would depend on it.
+    pub now: Timestamp,
+    /// They come before the Scenario's.
+    pub rules: Vec<Rule>,
+    pub settings: Settings,
+    pub plans: BTreeMap<Text, Plan>,
+    pub nodes: BTreeMap<Text, NodeFacts>,
+    pub policies: BTreeMap<Text, Source>,
+    /// Their hashes, by name.
+    pub secrets: BTreeMap<Text, Text>,
+    pub outside: Outside,
+    /// The Jobs and the ledger of a live cluster, in which a Secret that is not there is missing.
+    pub live: Option<(Jobs, Option<Arc<str>>)>,
+    /// About the files, for standard error.
+    pub warnings: Vec<Problem>,
+    scenario: Option<(Scenario, Document)>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        // As in the manifests that install usher.
+        let settings = Settings::new("system-upgrade-controller", "system-upgrade");
+        Self {
+            start: None,
+            invented_nodes: None,
+            now: Self::USUAL_START,
+            rules: Vec::new(),
+            settings: Settings { active_deadline_seconds: 900, backoff_limit: 99, ..settings },
+            plans: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+            policies: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            outside: Outside::default(),
+            live: None,
+            warnings: Vec::new(),
+            scenario: None,
+        }
+    }
+}
+
+impl Setup {
+    /// Monday, 2030-01-07, at 09:00 UTC.
+    pub const USUAL_START: Timestamp = Timestamp::constant(1_894_006_800, 0);
+
+    pub fn read(&mut self, documents: &[Document]) -> Result<(), Problem> {
+        documents.iter().try_for_each(|document| self.read_one(document))
+    }
+
+    /// `progress` is told how many nodes are done, and of how many.
+    pub fn play(mut self, loader: &Loader, progress: impl FnMut(u64, u64)) -> Result<Rehearsal, Problem> {
+        let (mut scenario, document) = self.scenario.take().unzip();
+        let scenario = scenario.get_or_insert_default();
+        let locate = |invalid: Invalid| match &document {
+            Some(document) => document.error(&invalid.path, &invalid.message),
+            None => Problem::about("simulate", &invalid.message),
+        };
+        let written = document.as_ref().map_or(&Value::Null, |document| &document.value);
+        let expect: Option<Expect> = scenario.expect.take();
+        let start = match (self.start, scenario.start) {
+            (Some(start), _) | (None, Some(Moment::At(start))) => start,
+            (None, None) if expect.is_some() && self.live.is_none() => Self::USUAL_START,
+            (None, None) => self.now,
+            (None, Some(Moment::After(_))) => {
+                return Err(locate(Invalid::new("start", "give a time, such as 2030-01-07T09:00:00Z")));
+            }
+        };
+        if !(1970..9000).contains(&start.to_zoned(jiff::tz::TimeZone::UTC).year()) {
+            return Err(locate(Invalid::new("start", "the start must be in a year from 1970 to 8999")));
+        }
+        let cues = cues(scenario, written, start).map_err(&locate)?;
+        let mut notes = Vec::new();
+        let workloads =
+            self.take_in(scenario).and_then(|workloads| self.check_names(scenario, &cues).map(|()| workloads));
+        let workloads = workloads.map_err(&locate)?;
+        self.assume(&cues, &mut notes);
+        let mut rehearsal = rehearsal::play(self.into_world(start, workloads, loader), cues, loader, progress);
+        rehearsal.notes.splice(..0, notes);
+        rehearsal.unmet = expect.map(|expect| expect.unmet(&rehearsal));
+        Ok(rehearsal)
+    }
+
+    fn read_one(&mut self, document: &Document) -> Result<(), Problem> {
+        if document.kind() == "Scenario" && document.api_version() == Scenario::API_VERSION {
+            if let Some((_, first)) = &self.scenario {
+                return Err(document.error("kind", format!("{} has a Scenario too; give one at a time", first.file())));
+            }
+            self.warnings.extend(document.repeated_keys());
+            self.scenario = Some((document.parse()?, document.clone()));
+            return Ok(());
+        }
+        let name = Text::from(document.name());
+        match Object::from_document(document)? {
+            Object::Plan(mut plan) => {
+                self.warnings.extend(document.plan_warnings());
+                if let Some(known) = self.plans.remove(&name) {
+                    lay_over(&mut plan, known, self.live.is_some());
+                }
+                self.plans.insert(name, *plan);
+            }
+            Object::Node(node) => drop(self.nodes.insert(name, *node)),
+            Object::Secret { hash, .. } => drop(self.secrets.insert(name, hash)),
+            Object::Policy(source) => drop(self.policies.insert(name, source)),
+            Object::Other(_) if document.kind().is_empty() => {
+                self.warnings.push(document.warning("", "this has no kind, and is passed over"));
+            }
+            Object::Other(value) => {
+                // The ConfigMap that gives the controller its environment.
+                let variable = |name: &str| value["data"][name].as_str().map(str::to_owned);
+                let settings = self.settings.clone().with_variables(variable);
+                self.settings =
+                    settings.map_err(|bad| document.error(&format!("data.{}", bad.name), bad.to_string()))?;
+                self.outside.objects.push(value);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, scenario: &Scenario) -> Result<Vec<Workload>, Invalid> {
+        scenario.controller.apply(&mut self.settings);
+        let answers = scenario::answers(&scenario.channels, &scenario.reads)?;
+        self.outside.channels.extend(answers.channels);
+        self.outside.reads.extend(answers.reads);
+        self.rules.extend(each("jobs", &scenario.jobs, |rule| rule.rule())?);
+
+        let (count, groups) = match &scenario.nodes {
+            Nodes::Invented(count) => (self.invented_nodes.unwrap_or(*count as usize), &[][..]),
+            Nodes::Listed(groups) => (self.invented_nodes.unwrap_or_default(), &groups[..]),
+        };
+        let too_many = || Invalid::new("nodes", invent::too_many());
+        for (at, group) in groups.iter().enumerate() {
+            let nodes = group.nodes().map_err(|invalid| invalid.within(&format!("nodes[{at}]")))?;
+            self.nodes.extend(nodes.into_iter().map(|node| (node.name.clone(), node)));
+            (self.nodes.len() <= MAX_NODES).then_some(()).ok_or_else(too_many)?;
+        }
+        (count.saturating_add(self.nodes.len()) <= MAX_NODES).then_some(()).ok_or_else(too_many)?;
+        let configs = Vec::from_iter(self.policies.values().map(|source| Manifest::of(source).0.config.into()));
+        for node in invent::nodes(count, self.plans.values(), &configs) {
+            self.nodes.entry(node.name.clone()).or_insert(node);
+        }
+        let answered = self.outside.channels.values().flatten().map(|version| &**version);
+        let version =
+            invent::kubelet_version_before(self.plans.values().map(|plan| &*plan.spec.version).chain(answered));
+        let unversioned = self.nodes.values_mut().filter(|node| node.kubelet_version.is_empty());
+        unversioned.for_each(|node| node.kubelet_version = version.as_str().into());
+        each("workloads", &scenario.workloads, |workload| workload.workload())
+    }
+
+    /// A misspelt name would otherwise leave out what the scenario is about, in silence.
+    fn check_names(&self, scenario: &Scenario, cues: &[Cue]) -> Result<(), Invalid> {
+        let mut plans = Vec::from_iter(self.plans.keys().map(|name| &**name));
+        let mut nodes = Vec::from_iter(self.nodes.keys().map(|name| &**name));
+        let mut policies = Vec::from_iter(self.policies.keys().map(|name| &**name));
+        let workloads = Vec::from_iter(scenario.workloads.iter().map(|workload| &*workload.name));
+        for edit in cues.iter().flat_map(|cue| &cue.edits) {
+            match edit {
+                Edit::Apply(Object::Plan(plan)) => plans.extend(plan.metadata.name.as_deref()),
+                Edit::Apply(Object::Node(node)) => nodes.push(&node.name),
+                Edit::Apply(Object::Policy(source)) => policies.push(&source.name),
+                _ => {}
+            }
+        }
+        if plans.is_empty() {
+            return Err(Invalid::new("", "there is no Plan to simulate; give a file that has one"));
+        }
+        if nodes.is_empty() {
+            let remedy = "give --nodes N, the output of `kubectl get nodes -o yaml`, a Scenario with nodes, or --live";
+            return Err(Invalid::new("nodes", format!("there are no nodes; {remedy}")));
+        }
+        each("jobs", &scenario.jobs, |rule| known("plan", &rule.plan, &plans).and(known("node", &rule.node, &nodes)))?;
+        each("workloads", &scenario.workloads, |it| {
+            it.nodes.iter().try_for_each(|node| known("node", &Some(node.clone()), &nodes))
+        })?;
+        each("events", cues, |cue| {
+            known("plan", &cue.plan, &plans).and(known("node", &cue.node, &nodes))?;
+            cue.edits.iter().try_for_each(|edit| match edit {
+                Edit::Workload { name, .. } => known("workload", &Some(name.clone()), &workloads),
+                Edit::DeletePolicy(name) => known("policy", &Some(name.clone()), &policies),
+                _ => Ok(()),
+            })
+        })?;
+        let answers = cues.iter().flat_map(|cue| &cue.edits).filter_map(|edit| match edit {
+            Edit::Answer(answers) => Some(&answers.channels),
+            _ => None,
+        });
+        let mut named =
+            answers.flat_map(BTreeMap::keys).chain(scenario.channels.keys()).filter(|key| !key.contains('/'));
+        named.try_for_each(|name| {
+            known("plan", &Some(name.clone()), &plans).map_err(|bad| Invalid::new("channels", bad.message))
+        })
+    }
+
+    /// Fills in what files seldom hold, and says so.
+    fn assume(&mut self, cues: &[Cue], notes: &mut Vec<String>) {
+        let comes_later = |name: &str| {
+            let mut edits = cues.iter().flat_map(|cue| &cue.edits);
+            edits.any(|edit| matches!(edit, Edit::Apply(Object::Secret { name: applied, .. }) if **applied == *name))
+        };
+        for (name, plan) in &self.plans {
+            let bare_node = NodeFacts::default();
+            let has = |secrets: &BTreeMap<Text, Text>, name: &str| secrets.contains_key(name) || comes_later(name);
+            while self.live.is_none()
+                && let Some(crate::job::Obstacle::Secret { name: secret, .. }) =
+                    crate::job::obstacle(&plan.spec, &bare_node, |name| has(&self.secrets, name))
+            {
+                notes.push(format!("Secret {secret} is not in the files, and is taken to exist"));
+                self.secrets.insert(secret.into(), "assumed".into());
+            }
+            let channel = plan.spec.channel.as_str();
+            let is_answered = self.outside.channels.contains_key(name) || self.outside.channels.contains_key(channel);
+            if plan.spec.version.is_empty() && !channel.is_empty() && !is_answered {
+                let last = plan.status.as_ref().map(|status| &*status.latest_version).filter(|last| !last.is_empty());
+                let version = last.unwrap_or(Outside::ASSUMED_VERSION);
+                notes.push(format!(
+                    "the channel of {name} is not asked, and is taken to answer {version}: set channels in a Scenario"
+                ));
+                if last.is_some() {
+                    self.outside.channels.insert(channel.into(), Ok(version.into()));
+                }
+            }
+        }
+    }
+
+    fn into_world(self, start: Timestamp, workloads: Vec<Workload>, loader: &Loader) -> World {
+        let mut world = World::new(self.settings, start, 0);
+        world.rules = self.rules;
+        world.edit_outside(|outside| *outside = self.outside);
+        self.secrets.into_iter().for_each(|(name, hash)| world.set_secret(&name, Some(hash)));
+        self.policies.iter().for_each(|(name, source)| world.set_policy(name, Some(loader.load(source))));
+        self.plans.into_values().for_each(|plan| world.apply_plan(plan));
+        self.nodes.into_values().for_each(|node| world.add_node(node));
+        workloads.into_iter().for_each(|workload| world.add_workload(workload));
+        if let Some((jobs, ledger)) = self.live {
+            for job in jobs.iter() {
+                let spec = world.plans.get(&job.plan).map(|(_, plan)| plan.spec.clone());
+                let spec = spec.unwrap_or_else(|| Arc::new(crate::facts::Spec::new(Default::default())));
+                world.add_job(job.clone(), spec, jobs.pods_of(&job.uid));
+            }
+            world.store_ledger(Actor::Person, ledger);
+        }
+        world
+    }
+}
+
+/// As `kubectl apply` would: the Plan stays the same object, and keeps what others have put on it.
+fn lay_over(plan: &mut Plan, known: Plan, is_live: bool) {
+    if is_live {
+        let mut metadata = known.metadata;
+        metadata.labels.get_or_insert_default().extend(plan.metadata.labels.take().unwrap_or_default());
+        metadata.annotations.get_or_insert_default().extend(plan.metadata.annotations.take().unwrap_or_default());
+        (plan.metadata, plan.status) = (metadata, known.status.filter(|_| known.spec.channel == plan.spec.channel));
+    }
+}
+
+fn cues(scenario: &mut Scenario, written: &Value, start: Timestamp) -> Result<Vec<Cue>, Invalid> {
+    let cue = |(at, event): (usize, scenario::Event)| {
+        let (written, place) = (&written["events"][at], format!("events[{at}]"));
+        let at = match event.at {
+            Moment::After(span) => span.0,
+            Moment::At(time) => time.duration_since(start).as_millis() as Millis,
+        };
+        if !(0..=Span::LONGEST.0).contains(&at) {
+            return Err(Invalid::new("at", format!("give a time within {} after the start, {start}", Span::LONGEST))
+                .within(&place));
+        }
+        let (plan, node) = (event.plan.clone(), event.node.clone());
+        let edits = event.edits(written).map_err(|invalid| invalid.within(&place))?;
+        Ok(Cue { at, plan, node, words: scenario::describe(written), edits })
+    };
+    std::mem::take(&mut scenario.events).into_iter().enumerate().map(cue).collect()
+}
+
+fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {
+    let read = |(at, item)| read(item).map_err(|invalid| invalid.within(&format!("{field}[{at}]")));
+    items.iter().enumerate().map(read).collect()
+}
+
+fn known(what: &str, name: &Option<Text>, all: &[&str]) -> Result<(), Invalid> {
+    let Some(name) = name.as_deref().filter(|name| !all.contains(name)) else { return Ok(()) };
+    let hint = match (nearest(name, all.iter().copied()), all) {
+        (Some(meant), _) => format!("did you mean {meant}?"),
+        (None, []) => "add it".to_owned(),
+        (None, _) => format!("there are {}", crate::report::text::few_names(all, all.len())),
+    };
+    Err(Invalid::new(what, format!("there is no {what} {name}; {hint}")))
+}

@@ -1,0 +1,6 @@
+//! A rehearsal as text, as JSON and as a picture.
+
+mod axis;
+mod json;
+mod svg;
+mod text;

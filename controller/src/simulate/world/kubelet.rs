@@ -1,0 +1,280 @@
+//! A Job's pod: the scheduler binds it, and the kubelet walks it through its containers and reports on them.
+
+use super::{Actor, Behaviour, Happening, Notice, Run, RunResult, World, jobs, nodes};
+use crate::facts::{Exit, JobPod, Text};
+use crate::job::{self, Obstacle};
+use crate::plan::with_tag;
+use crate::simulate::invent::kubelet_version_of;
+
+pub struct Pod {
+    /// As the API server has it, which trails what the kubelet knows.
+    pub facts: JobPod,
+    /// The status that the kubelet has yet to report, or last did.
+    status: JobPod,
+    stage: Stage,
+    pub(super) succeeded: bool,
+    /// The Job controller has counted it, and so lets it be deleted.
+    pub(super) counted: bool,
+}
+
+enum Stage {
+    Unbound,
+    /// For the container at this position.
+    Waiting(usize),
+    Pulling,
+    Running {
+        container: usize,
+        run: usize,
+        does: Behaviour,
+    },
+    Over,
+}
+
+pub(super) enum Event {
+    /// Something that it may have been waiting for has changed.
+    Nudge,
+    /// With a position in the runs, as in the next.
+    Exit(usize),
+    Kill(usize),
+    Report,
+}
+
+impl World {
+    pub fn delete_pod(&mut self, by: Actor, uid: &Text) {
+        let Some(pod) = self.pods.get_mut(uid).filter(|pod| !pod.facts.deleting) else { return };
+        let upgrading = pod.facts.upgrade_started && !pod.facts.ended;
+        self.happenings.push(Happening::PodDeleted { by, pod: uid.clone(), upgrading });
+        pod.facts.deleting = true;
+        if matches!(pod.stage, Stage::Unbound) {
+            (pod.stage, pod.facts.ended, pod.status.ended) = (Stage::Over, true, true);
+        }
+        self.pod_changed(uid);
+        self.pod_soon(uid, Event::Nudge);
+        self.collect_pod(uid);
+    }
+
+    pub(super) fn add_pod(&mut self, facts: JobPod) {
+        let uid = facts.uid.clone();
+        let Some(job) = self.jobs.get_mut(&facts.job_uid) else { return };
+        job.pods.push(uid.clone());
+        self.pods_for.entry(facts.node.clone()).or_default().push(uid.clone());
+        let stage = match (facts.ended, facts.upgrade_started) {
+            (true, _) => Stage::Over,
+            (false, true) => Stage::Waiting(job.containers().len() - 1),
+            (false, false) => Stage::Unbound,
+        };
+        self.pods
+            .insert(uid.clone(), Pod { status: facts.clone(), stage, succeeded: false, counted: facts.ended, facts });
+        self.pod_changed(&uid);
+        self.pod_soon(&uid, Event::Nudge);
+    }
+
+    /// Removes a deleted pod once nothing keeps it.
+    pub(super) fn collect_pod(&mut self, uid: &Text) {
+        if !self.pods.get(uid).is_some_and(|pod| pod.facts.deleting && pod.facts.ended && pod.counted) {
+            return;
+        }
+        let Some(Pod { facts, .. }) = self.pods.remove(uid) else { return };
+        let lists = [self.jobs.get_mut(&facts.job_uid).map(|job| &mut job.pods), self.pods_for.get_mut(&facts.node)];
+        lists.into_iter().flatten().for_each(|pods| pods.retain(|pod| pod != uid));
+        self.soon(super::Event::Job(facts.job_uid.clone(), jobs::Event::Sync));
+        self.notices.push(Notice::JobPodGone(Box::new(facts)));
+    }
+
+    pub(super) fn nudge_pods(&mut self, node: &str) {
+        for uid in self.pods_meant_for(node) {
+            if !self.pods[&uid].facts.ended {
+                self.pod_soon(&uid, Event::Nudge);
+            }
+        }
+    }
+
+    /// The node has gone down, and its containers with it. Nothing reports that until it is back.
+    pub(super) fn stop_containers(&mut self, node: &str, result: RunResult) {
+        for uid in self.pods_meant_for(node) {
+            self.end_container(&uid, result, 255, "".into());
+        }
+    }
+
+    /// What the garbage collector does to the pods of a deleted node, and the taint manager to those of a dead one.
+    pub(super) fn abandon_pods(&mut self, node: &str, node_is_gone: bool) {
+        for uid in self.pods_meant_for(node) {
+            let Some(pod) = self.pods.get_mut(&uid).filter(|pod| !matches!(pod.stage, Stage::Unbound)) else {
+                continue;
+            };
+            if node_is_gone {
+                pod.succeeded &= pod.facts.ended;
+                (pod.stage, pod.facts.ended) = (Stage::Over, true);
+                pod.status = pod.facts.clone();
+                self.pod_changed(&uid);
+                self.delete_pod(Actor::Kubernetes, &uid);
+                self.collect_pod(&uid);
+            } else if !pod.facts.ended {
+                self.delete_pod(Actor::Kubernetes, &uid);
+            }
+        }
+    }
+
+    pub(super) fn on_pod(&mut self, uid: &Text, event: Event) {
+        let Some(pod) = self.pods.get(uid) else { return };
+        let node_is_up = self.nodes.get(&pod.facts.node).is_some_and(|node| node.is_up);
+        match (event, &pod.stage) {
+            (Event::Nudge, Stage::Unbound) => self.schedule_pod(uid),
+            (Event::Nudge | Event::Report, _) if !node_is_up => {}
+            (Event::Nudge, Stage::Running { run, does, .. }) if pod.facts.deleting => {
+                self.after(does.lingers.unwrap_or(0), super::Event::Pod(uid.clone(), Event::Kill(*run)));
+            }
+            (Event::Nudge, Stage::Waiting(_) | Stage::Pulling) if pod.facts.deleting => {
+                self.set_stage(uid, Stage::Over, |status| status.ended = true);
+            }
+            (Event::Nudge, &Stage::Waiting(container)) => self.start_container(uid, container),
+            (Event::Nudge | Event::Report, _) => self.report(uid),
+            (Event::Exit(due), Stage::Running { run, does, .. }) if due == *run => self.exit(uid, does.clone()),
+            (Event::Kill(due), Stage::Running { run, .. }) if due == *run => {
+                self.end_container(uid, RunResult::Killed, 137, "".into());
+            }
+            (Event::Exit(_) | Event::Kill(_), _) => {}
+        }
+    }
+
+    fn schedule_pod(&mut self, uid: &Text) {
+        let facts = &self.pods[uid].facts;
+        let spec = &self.jobs[&facts.job_uid].spec;
+        let is_rival = |other: &Text| {
+            let other = &self.pods[other];
+            let both_exclusive = spec.exclusive && self.jobs[&other.facts.job_uid].spec.exclusive;
+            let is_bound = !matches!(other.stage, Stage::Unbound) && !other.facts.ended;
+            is_bound && (other.facts.plan == facts.plan || both_exclusive)
+        };
+        let barred = match self.nodes.get(&facts.node) {
+            None => Some("its node does not exist"),
+            Some(node) if job::obstacle(spec, &node.object, |_| true).is_some() => {
+                Some("its node has an untolerated taint")
+            }
+            Some(_) if self.pods_for[&facts.node].iter().any(is_rival) => Some("another pod is in its way"),
+            Some(_) => None,
+        };
+        let trouble = barred.map(|why| format!("Unschedulable: {why}").into());
+        if let Some(pod) = self.pods.get_mut(uid).filter(|pod| trouble.is_none() || pod.facts.trouble != trouble) {
+            (pod.facts.trouble, pod.status.trouble) = (trouble.clone(), trouble);
+            if barred.is_none() {
+                pod.stage = Stage::Waiting(0);
+                self.pod_soon(uid, Event::Nudge);
+            }
+            self.pod_changed(uid);
+        }
+    }
+
+    fn start_container(&mut self, uid: &Text, container: usize) {
+        let JobPod { job_uid, plan, node, .. } = self.pods[uid].facts.clone();
+        let job = &self.jobs[&job_uid];
+        let bare_node = Default::default();
+        if let Some(Obstacle::Secret { name, .. }) =
+            job::obstacle(&job.spec, &bare_node, |name| self.secrets.contains_key(name))
+        {
+            let trouble = format!("CreateContainerConfigError: secret {name:?} not found").into();
+            return self.set_stage(uid, Stage::Waiting(container), |status| status.trouble = Some(trouble));
+        }
+        let prepare = job.containers()[container];
+        let (name, own) = if prepare { ("prepare", &job.spec.prepare) } else { ("upgrade", &job.spec.upgrade) };
+        let (version, hash) = (job.facts.version.clone(), job.facts.hash.clone());
+        let image = Text::from(own.as_ref().map(|own| with_tag(&own.image, &version)).unwrap_or_default());
+        let does = self.behaviour(&job_uid, prepare);
+        if does.image_missing {
+            let trouble = format!("ImagePullBackOff: cannot pull image {image:?}").into();
+            return self.set_stage(uid, Stage::Pulling, |status| status.trouble = Some(trouble));
+        }
+        let run = self.runs.len();
+        self.runs.push(Run {
+            plan,
+            node,
+            container: name,
+            version,
+            hash,
+            image,
+            job: job_uid,
+            start: self.now,
+            end: None,
+        });
+        self.happenings.push(Happening::Started(run));
+        self.after(does.takes.unwrap_or(0), super::Event::Pod(uid.clone(), Event::Exit(run)));
+        self.set_stage(uid, Stage::Running { container, run, does }, |status| {
+            status.trouble = None;
+            status.upgrade_started |= !prepare;
+        });
+    }
+
+    fn exit(&mut self, uid: &Text, does: Behaviour) {
+        let JobPod { job_uid, node, .. } = self.pods[uid].facts.clone();
+        match (does.fails, does.reboots, does.reboot_delay) {
+            (Some((code, last_words)), ..) => self.end_container(uid, RunResult::Failed, code, last_words),
+            (None, Some(downtime), None) => {
+                self.jobs.entry(job_uid).and_modify(|job| job.has_rebooted = true);
+                self.reboot(&node, downtime);
+            }
+            (None, downtime, delay) => {
+                self.end_container(uid, RunResult::Succeeded, 0, "".into());
+                if let Some((downtime, delay)) = downtime.zip(delay) {
+                    self.after(delay, super::Event::Node(node, nodes::Event::Reboot(downtime)));
+                }
+            }
+        }
+    }
+
+    fn end_container(&mut self, uid: &Text, result: RunResult, code: i32, last_words: Text) {
+        let Some(pod) = self.pods.get_mut(uid) else { return };
+        let Stage::Running { container, run, .. } = pod.stage else { return };
+        self.runs[run].end = Some((self.now, result));
+        self.happenings.push(Happening::Ended(run));
+        let Run { container: name, node, version, .. } = self.runs[run].clone();
+        pod.succeeded = result == RunResult::Succeeded;
+        if pod.succeeded && container + 1 < self.jobs[&pod.facts.job_uid].containers().len() {
+            (pod.stage, pod.succeeded) = (Stage::Waiting(container + 1), false);
+            return self.pod_soon(uid, Event::Nudge);
+        }
+        let exit = (!pod.succeeded).then(|| Exit { container: name.into(), code, last_words });
+        if let Some(version) = kubelet_version_of(&version).filter(|_| exit.is_none() && name == "upgrade") {
+            self.edit_node(Actor::Kubernetes, &node, |node| node.kubelet_version = version.into());
+        }
+        self.set_stage(uid, Stage::Over, |status| (status.ended, status.exit) = (true, exit));
+    }
+
+    fn set_stage(&mut self, uid: &Text, stage: Stage, edit: impl FnOnce(&mut JobPod)) {
+        let Some(pod) = self.pods.get_mut(uid) else { return };
+        pod.stage = stage;
+        edit(&mut pod.status);
+        self.pod_soon(uid, Event::Report);
+    }
+
+    fn report(&mut self, uid: &Text) {
+        let Some(pod) = self.pods.get_mut(uid) else { return };
+        let JobPod { upgrade_started, ended, trouble, exit, .. } = pod.status.clone();
+        let reported = JobPod { upgrade_started, ended, trouble, exit, ..pod.facts.clone() };
+        if reported != pod.facts {
+            let node = reported.node.clone();
+            pod.facts = reported;
+            self.pod_changed(uid);
+            self.collect_pod(uid);
+            if ended {
+                self.nudge_pods(&node);
+            }
+        }
+    }
+
+    fn pod_changed(&mut self, uid: &Text) {
+        let version = self.next_version();
+        let Some(pod) = self.pods.get_mut(uid) else { return };
+        pod.facts.resource_version = version;
+        self.notices.push(Notice::JobPod(Box::new(pod.facts.clone())));
+        let job = pod.facts.job_uid.clone();
+        self.soon(super::Event::Job(job, jobs::Event::Sync));
+    }
+
+    fn pod_soon(&mut self, uid: &Text, event: Event) {
+        self.soon(super::Event::Pod(uid.clone(), event));
+    }
+
+    fn pods_meant_for(&self, node: &str) -> Vec<Text> {
+        self.pods_for.get(node).cloned().unwrap_or_default()
+    }
+}

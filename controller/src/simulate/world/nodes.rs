@@ -1,0 +1,231 @@
+//! Nodes: their health, reboots and Leases, and the taints that follow from those.
+
+use std::sync::Arc;
+
+use super::{Actor, Happening, Notice, RunResult, World};
+use crate::facts::{Condition, NodeFacts, Taint, Text};
+use crate::simulate::agenda::{MINUTE, Millis, SECOND};
+
+/// How long a silent node still passes for Ready.
+const GRACE: Millis = 50 * SECOND;
+/// How long pods bear a node that is not Ready.
+const TOLERATION: Millis = 5 * MINUTE;
+const LEASE_RENEWAL: Millis = 10 * SECOND;
+
+const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+
+pub struct Node {
+    /// As the API server has it: marks are among the annotations.
+    pub object: Arc<NodeFacts>,
+    pub is_up: bool,
+    /// Changes with its health, which voids the timers set for the health before.
+    spell: u64,
+    flapping: Option<Flapping>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Flapping {
+    pub down: Millis,
+    pub up: Millis,
+    /// None is without end.
+    pub times: Option<u32>,
+}
+
+pub(super) enum Event {
+    Reboot(Millis),
+    Boot,
+    /// With the spell, as in the next.
+    Missed(u64),
+    Abandoned(u64),
+    Flap {
+        to_ready: bool,
+        endless: bool,
+    },
+    Renew,
+}
+
+impl Event {
+    pub(super) fn ends_something(&self) -> bool {
+        matches!(self, Self::Reboot(_) | Self::Boot | Self::Flap { endless: false, .. })
+    }
+}
+
+impl Node {
+    /// As a watcher reads it.
+    pub(in crate::simulate) fn facts(&self) -> NodeFacts {
+        let mut facts = (*self.object).clone();
+        facts.set_annotations(self.object.annotations.iter());
+        facts
+    }
+}
+
+impl World {
+    /// Registers a node, in place of any of its name. A UID, a boot ID and conditions are made up where it has none.
+    pub fn add_node(&mut self, mut object: NodeFacts) {
+        let name = object.name.clone();
+        self.delete_node(&name);
+        for (key, mark) in std::mem::take(&mut object.marks) {
+            object.annotations = object.annotations.with(&key, serde_json::to_string(&mark).ok().as_deref());
+        }
+        for id in [&mut object.uid, &mut object.boot_id].into_iter().filter(|id| id.is_empty()) {
+            *id = self.uid_for(&name);
+        }
+        if object.conditions.is_empty() {
+            let healthy =
+                [("Ready", "True"), ("MemoryPressure", "False"), ("DiskPressure", "False"), ("PIDPressure", "False")];
+            let condition = |(kind, status): (&str, &str)| Condition {
+                kind: kind.into(),
+                status: status.into(),
+                ..Condition::default()
+            };
+            object.conditions = healthy.map(condition).into();
+        }
+        object.resource_version = self.next_version();
+        set_taints(&mut object);
+        let is_up = object.condition("Ready").is_none_or(|ready| &*ready.status != "Unknown");
+        self.nodes.insert(name.clone(), Node { object: Arc::new(object), is_up, spell: 0, flapping: None });
+        self.node_changed(&name);
+    }
+
+    /// An edit that changes nothing is a heartbeat: it still gives a new resource version.
+    pub fn edit_node(&mut self, by: Actor, name: &str, edit: impl FnOnce(&mut NodeFacts)) {
+        let resource_version = self.next_version();
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        let mut edited = NodeFacts { resource_version, ..(*node.object).clone() };
+        edit(&mut edited);
+        set_taints(&mut edited);
+        let before = std::mem::replace(&mut node.object, Arc::new(edited));
+        self.happenings.push(Happening::Node { by, before, after: node.object.clone() });
+        self.node_changed(name);
+    }
+
+    pub fn delete_node(&mut self, name: &str) {
+        let Some((name, _)) = self.nodes.remove_entry(name) else { return };
+        self.stop_containers(&name, RunResult::Killed);
+        self.abandon_pods(&name, true);
+        self.abandon_workload_pods(&name);
+        self.notices.push(Notice::Node(name, None));
+    }
+
+    pub fn set_condition(&mut self, name: &str, kind: &str, status: &str) {
+        let (spell, transition) = (self.next_serial(), Some(self.stamp()));
+        let differs = |node: &&mut Node| node.object.condition(kind).is_none_or(|known| &*known.status != status);
+        let Some(node) = self.nodes.get_mut(name).filter(differs) else { return };
+        if kind == "Ready" {
+            node.spell = spell;
+        }
+        self.edit_node(Actor::Kubernetes, name, |node| {
+            node.conditions.retain(|condition| &*condition.kind != kind);
+            node.conditions.push(Condition {
+                kind: kind.into(),
+                status: status.into(),
+                transition,
+                ..Condition::default()
+            });
+        });
+        if kind == "Ready" {
+            self.restart_workload_pods(name);
+            if status != "True" {
+                self.after(TOLERATION, super::Event::Node(name.into(), Event::Abandoned(spell)));
+            }
+        }
+    }
+
+    /// As its kubelet reports it, which one that is down cannot.
+    pub fn set_ready(&mut self, name: &str, ready: bool) {
+        if self.nodes.get(name).is_some_and(|node| node.is_up) {
+            self.set_condition(name, "Ready", if ready { "True" } else { "False" });
+        }
+    }
+
+    pub fn reboot(&mut self, name: &str, downtime: Millis) {
+        let Some(node) = self.nodes.get_mut(name).filter(|node| node.is_up) else { return };
+        node.is_up = false;
+        let spell = node.spell;
+        self.happenings.push(Happening::Rebooting(name.into()));
+        self.stop_containers(name, RunResult::Rebooted);
+        self.after(GRACE, super::Event::Node(name.into(), Event::Missed(spell)));
+        self.after(downtime, super::Event::Node(name.into(), Event::Boot));
+    }
+
+    /// Brings a node that is down back, with a new boot ID.
+    pub fn boot(&mut self, name: &str) {
+        let (boot_id, spell) = (self.next_uid(), self.serial);
+        let Some(node) = self.nodes.get_mut(name).filter(|node| !node.is_up) else { return };
+        (node.is_up, node.spell) = (true, spell);
+        self.edit_node(Actor::Kubernetes, name, |node| node.boot_id = boot_id);
+        self.set_ready(name, true);
+        self.restart_workload_pods(name);
+    }
+
+    /// None ends the flapping when the node is next Ready.
+    pub fn flap(&mut self, name: &str, flapping: Option<Flapping>) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        if std::mem::replace(&mut node.flapping, flapping).is_none() {
+            self.on_node(&name.into(), Event::Flap { to_ready: false, endless: false });
+        }
+    }
+
+    /// Leases are renewed only while someone watches: a fleet's heartbeats would be most of the work.
+    pub(in crate::simulate) fn renew_lease(&mut self, name: &Text) {
+        if self.renewing.insert(name.clone()) {
+            let next = LEASE_RENEWAL - self.now % LEASE_RENEWAL;
+            self.after(next, super::Event::Node(name.clone(), Event::Renew));
+        }
+    }
+
+    pub(super) fn on_node(&mut self, name: &Text, event: Event) {
+        if matches!(event, Event::Renew) {
+            self.renewing.remove(name);
+        }
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        match event {
+            Event::Reboot(downtime) => self.reboot(name, downtime),
+            Event::Boot => self.boot(name),
+            Event::Missed(spell) if spell == node.spell && !node.is_up => self.set_condition(name, "Ready", "Unknown"),
+            Event::Abandoned(spell) if spell == node.spell => {
+                self.abandon_pods(name, false);
+                self.abandon_workload_pods(name);
+            }
+            Event::Missed(_) | Event::Abandoned(_) => {}
+            Event::Renew => self.notices.push(Notice::Lease { node: name.clone(), renewed: node.is_up }),
+            Event::Flap { to_ready, .. } => {
+                node.flapping = node.flapping.filter(|flapping| flapping.times != Some(0));
+                let next = node.flapping.as_mut().map(|flapping| {
+                    flapping.times = flapping.times.map(|times| times - u32::from(!to_ready));
+                    (if to_ready { flapping.up } else { flapping.down }, flapping.times.is_none())
+                });
+                self.set_ready(name, to_ready || next.is_none());
+                if let Some((delay, endless)) = next {
+                    self.after(delay, super::Event::Node(name.clone(), Event::Flap { to_ready: !to_ready, endless }));
+                }
+            }
+        }
+    }
+
+    fn node_changed(&mut self, name: &str) {
+        let facts = Arc::new(self.nodes[name].facts());
+        self.notices.push(Notice::Node(facts.name.clone(), Some(facts)));
+        self.nudge_pods(name);
+        self.place_workload_pods();
+    }
+}
+
+/// Those that the node controller keeps.
+fn set_taints(node: &mut NodeFacts) {
+    let ailing = match node.condition("Ready").map(|ready| &*ready.status) {
+        Some("False") => Some(NOT_READY),
+        Some("Unknown") => Some(UNREACHABLE),
+        _ => None,
+    };
+    let cordon = node.unschedulable.then_some((UNSCHEDULABLE, "NoSchedule"));
+    let wanted = ailing.into_iter().flat_map(|key| [(key, "NoSchedule"), (key, "NoExecute")]).chain(cordon);
+    node.taints.retain(|taint| ![UNSCHEDULABLE, NOT_READY, UNREACHABLE].contains(&&*taint.key));
+    node.taints.extend(wanted.map(|(key, effect)| Taint {
+        key: key.into(),
+        effect: effect.into(),
+        ..Taint::default()
+    }));
+}

@@ -1,0 +1,64 @@
+//! What lies beyond nodes and Plans: the answers of channels and queries, and objects that policies read.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::facts::{ChannelFacts, PlanFacts, ReadKey, Reading, Sight, Text};
+use crate::plan::munge_version;
+use crate::policy::Read;
+
+#[derive(Clone, Debug, Default)]
+pub struct Outside {
+    /// A version or an error, by Plan name or by URL.
+    pub channels: BTreeMap<Text, Result<Text, Text>>,
+    /// By `policy/read`, or by the read's name alone.
+    pub reads: BTreeMap<Text, Sight<Reading>>,
+    /// What a read of resources finds when `reads` has no answer for it.
+    pub objects: Vec<Value>,
+}
+
+impl Outside {
+    /// What a channel answers to a Plan that gives none of its own.
+    pub const ASSUMED_VERSION: &str = "latest";
+
+    pub fn answer_for(&self, plan: &PlanFacts) -> Option<&Result<Text, Text>> {
+        self.channels.get(&plan.name).or_else(|| self.channels.get(plan.spec.channel.as_str()))
+    }
+
+    pub(in crate::simulate) fn poll(&self, plan: &PlanFacts, before: Option<&ChannelFacts>) -> ChannelFacts {
+        let url = Text::from(plan.spec.channel.as_str());
+        let last_good = before.filter(|before| before.url == url).and_then(|before| before.version.clone());
+        match self.answer_for(plan) {
+            Some(Ok(version)) => ChannelFacts { url, version: Some(munge_version(version).into()), error: None },
+            Some(Err(error)) => ChannelFacts { url, version: last_good, error: Some(error.clone()) },
+            None => ChannelFacts { url, version: Some(Self::ASSUMED_VERSION.into()), error: None },
+        }
+    }
+
+    pub(in crate::simulate) fn read(&self, key: &ReadKey, read: &Read) -> Sight<Reading> {
+        let given = self.reads.get(&*format!("{}/{}", key.policy, key.name)).or_else(|| self.reads.get(&key.name));
+        if let Some(given) = given {
+            return given.clone();
+        }
+        self.find(read).map(|items| Sight::Known(Reading { items, ..Reading::default() })).unwrap_or_else(|| {
+            Sight::Unavailable(
+                format!("the simulation has no answer; give one in a Scenario, as reads.{}", key.name).into(),
+            )
+        })
+    }
+
+    /// None if no object of the kind was given: that is no evidence that there is none.
+    fn find(&self, read: &Read) -> Option<Vec<Value>> {
+        let Read::Objects { api_version, kind, namespace, selector, .. } = read else { return None };
+        let of_kind = |object: &&Value| object["apiVersion"] == *api_version && object["kind"] == *kind;
+        let mut all = self.objects.iter().filter(of_kind).peekable();
+        all.peek()?;
+        let chosen = all.filter(|object| {
+            let meta = &object["metadata"];
+            namespace.as_deref().is_none_or(|namespace| meta["namespace"] == namespace)
+                && selector.matches(|key| meta["labels"][key].as_str())
+        });
+        Some(chosen.cloned().collect())
+    }
+}

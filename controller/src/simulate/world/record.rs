@@ -1,0 +1,75 @@
+//! The pretend cluster's own account of what was done to it, and by whom.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::facts::{NodeFacts, Text};
+use crate::simulate::agenda::Millis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Actor {
+    /// On the decision of the pass with this number.
+    Usher(u64),
+    Person,
+    Kubernetes,
+}
+
+#[derive(Clone, Debug)]
+pub enum Happening {
+    /// The ledger was written or deleted.
+    Ledger(Actor),
+    /// Annotations are as stored, marks included.
+    Node {
+        by: Actor,
+        before: Arc<NodeFacts>,
+        after: Arc<NodeFacts>,
+    },
+    Rebooting(Text),
+    /// Jobs go by UID.
+    JobCreated(Actor, Text),
+    JobResumed(Actor, Text),
+    JobDeleted(Actor, Text),
+    JobExpiring(Actor, Text),
+    JobSucceeded(Text),
+    /// A Job's pod, by UID. `upgrading` is whether its status showed `upgrade` as running.
+    PodDeleted {
+        by: Actor,
+        pod: Text,
+        upgrading: bool,
+    },
+    Evicted {
+        by: Actor,
+        node: Text,
+        pod: Text,
+    },
+    /// A position in the runs.
+    Started(usize),
+    Ended(usize),
+}
+
+/// One run of one container.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub plan: Text,
+    pub node: Text,
+    pub container: &'static str,
+    pub version: Text,
+    pub hash: Text,
+    pub image: Text,
+    /// The Job's UID.
+    pub job: Text,
+    pub start: Millis,
+    pub end: Option<(Millis, RunResult)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RunResult {
+    Succeeded,
+    Failed,
+    /// The node went down under it.
+    Rebooted,
+    /// Its pod or its node was deleted.
+    Killed,
+}

@@ -1,0 +1,76 @@
+//! What the pretend containers do.
+
+use std::collections::HashMap;
+
+use super::World;
+use crate::facts::Text;
+use crate::simulate::agenda::{MINUTE, Millis, SECOND};
+
+/// Which containers it is about, and what they do.
+#[derive(Clone, Debug, Default)]
+pub struct Rule {
+    pub plan: Option<Text>,
+    pub node: Option<Text>,
+    pub version: Option<Text>,
+    /// About `prepare`, and not `upgrade`.
+    pub prepare: bool,
+    /// About so many runs of each Plan on each node.
+    pub times: Option<u32>,
+    pub does: Behaviour,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Behaviour {
+    pub takes: Option<Millis>,
+    /// The exit code and last words.
+    pub fails: Option<(i32, Text)>,
+    /// It ends by rebooting the node, for so long. The Job's next pod finds the work done.
+    pub reboots: Option<Millis>,
+    /// The reboot comes so long after the container has succeeded.
+    pub reboot_delay: Option<Millis>,
+    pub image_missing: bool,
+    /// How long it goes on once it is told to stop.
+    pub lingers: Option<Millis>,
+}
+
+/// How often each rule has been applied, by its position, Plan and node.
+pub(super) type Turns = HashMap<(usize, Text, Text), u32>;
+
+impl World {
+    /// What a container does that is about to start in this Job.
+    pub(super) fn behaviour(&mut self, job_uid: &Text, prepare: bool) -> Behaviour {
+        let job = &self.jobs[job_uid];
+        let facts = &job.facts;
+        if job.has_rebooted {
+            return Behaviour { takes: Some(5 * SECOND), ..Behaviour::default() };
+        }
+        // Where no rule gives a time, the guess must not be what breaks a short deadline.
+        let usual = if prepare { 10 * SECOND } else { MINUTE };
+        let usual = job.deadline.map_or(usual, |deadline| usual.min(deadline / 3));
+        let mut all = Behaviour { takes: Some(usual), ..Behaviour::default() };
+        let allows = |wanted: &Option<Text>, actual: &Text| wanted.as_ref().is_none_or(|wanted| wanted == actual);
+        for (at, rule) in self.rules.iter().enumerate() {
+            let fits = allows(&rule.plan, &facts.plan) && allows(&rule.node, &facts.node);
+            if !(fits && allows(&rule.version, &facts.version) && rule.prepare == prepare) {
+                continue;
+            }
+            if let Some(times) = rule.times {
+                let turns = self.turns.entry((at, facts.plan.clone(), facts.node.clone())).or_default();
+                if *turns == times {
+                    continue;
+                }
+                *turns += 1;
+            }
+            let does = rule.does.clone();
+            all = Behaviour {
+                takes: does.takes.or(all.takes),
+                fails: does.fails.or(all.fails),
+                reboots: does.reboots.or(all.reboots),
+                reboot_delay: does.reboot_delay.or(all.reboot_delay),
+                image_missing: does.image_missing || all.image_missing,
+                lingers: does.lingers.or(all.lingers),
+            };
+        }
+        all
+    }
+}
