@@ -34,7 +34,7 @@ pub use census::{Census, Counts, Groups, Standing};
 pub use ledger::{Course, LEDGER_FORMAT, Ledger, PlanRecord, Rollout, Unreadable};
 pub use policies::{Answer, Fault, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
 pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
-pub use room::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_SLOTS};
+pub use room::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_PLANS_BYTES, MAX_SLOTS};
 pub use slot::{Ending, JobRef, Phase, Slot};
 pub use verdict::{Reason, Verdict};
 pub use view::{Cordoned, PlanId, PlanView, SlotId, Unknown, View, Which, state};

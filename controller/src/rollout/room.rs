@@ -8,6 +8,8 @@ use crate::facts::{Target, Text, clip};
 pub const MAX_SLOTS: usize = 500;
 /// A ConfigMap holds 1,048,576.
 pub const MAX_LEDGER_BYTES: usize = 1_000_000;
+/// All Plans' specs and targets together, so that they can never crowd out the slots.
+pub const MAX_PLANS_BYTES: usize = 500_000;
 pub const MAX_NOTE_BYTES: usize = 256;
 
 /// As JSON.
@@ -20,8 +22,16 @@ const RECORD_BYTES: usize = 600;
 
 /// Whether the ledger can grow by so much.
 pub(super) fn fits(ledger: &Ledger, more: usize) -> bool {
-    let plans: usize = ledger.plans.iter().map(|(name, record)| of_record(name, record)).sum();
-    plans + ledger.slots.iter().map(of_slot).sum::<usize>() + more <= MAX_LEDGER_BYTES
+    of_records(ledger) + ledger.slots.iter().map(of_slot).sum::<usize>() + more <= MAX_LEDGER_BYTES
+}
+
+/// Whether its Plans' records can.
+pub(super) fn fits_record(ledger: &Ledger, more: usize) -> bool {
+    of_records(ledger) + more <= MAX_PLANS_BYTES && fits(ledger, more)
+}
+
+fn of_records(ledger: &Ledger) -> usize {
+    ledger.plans.iter().map(|(name, record)| of_record(name, record)).sum()
 }
 
 pub(super) fn of_slot(slot: &Slot) -> usize {

@@ -186,7 +186,7 @@ impl Pass<'_> {
         let name = self.view.plan(plan).name.clone();
         let before = self.view.record(plan).map_or(0, |known| room::of_record(&name, known));
         let growth = room::of_record(&name, &record).saturating_sub(before);
-        if growth > 0 && !room::fits(&self.view.ledger, growth) {
+        if growth > 0 && !room::fits_record(&self.view.ledger, growth) {
             return Err(Problem::NoRoom);
         }
         self.view_mut().ledger.plans.insert(name, record);
