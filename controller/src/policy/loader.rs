@@ -1,6 +1,7 @@
 //! Takes a source as far as it will go: manifest, module, config and grants.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -39,6 +40,11 @@ impl Loader {
 
     pub fn with_compile_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// The folder in which compiled modules are kept, in place of the one that the environment names.
+    pub fn with_cache(self, folder: Option<PathBuf>) -> Self {
+        Self { cache: folder.map(Cache), ..self }
     }
 
     /// Blocks while the module compiles. A policy that is broken comes back with its fault.

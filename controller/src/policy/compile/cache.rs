@@ -11,7 +11,7 @@ use crate::policy::{WIT, hex};
 /// Names the folder. Whoever can write there can run code as usher.
 pub const MODULE_CACHE_VARIABLE: &str = "USHER_MODULE_CACHE";
 
-pub(in crate::policy) struct Cache(PathBuf);
+pub(in crate::policy) struct Cache(pub PathBuf);
 
 impl Cache {
     pub fn from_environment() -> Option<Self> {

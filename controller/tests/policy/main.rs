@@ -1,0 +1,10 @@
+//! Policies as real WASM in the real sandbox, asked by the real pass.
+
+mod bad_calls;
+mod bad_modules;
+mod fleet;
+mod fuzz;
+mod governing;
+mod guest;
+mod imports;
+mod manifests;
