@@ -18,7 +18,22 @@ spec:
     image: example/upgrade
 ";
 
-/// What system-upgrade-controller answers for that Plan.
+const POLICY: &str = "\
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: calm
+  labels:
+    usher.upgrade.cattle.io/policy: 'true'
+data:
+  policy.yaml: |
+    stock: settle
+    plans: [os]
+    config:
+      for: 5m
+";
+
+/// What system-upgrade-controller answers for `PLAN`.
 const SUC_HASH: &str = "baca2055be3ac3fb4debebc2713d15affbdbb275cee40cea58ca6ae3";
 
 fn check(flags: &[&str], input: &str) -> Output {
@@ -31,7 +46,10 @@ fn report(output: &Output) -> Value {
 
 #[test]
 fn a_sound_plan_passes_and_shows_its_hash() {
-    assert_eq!(check(&[], PLAN).succeeded(), "Plan os: valid, version v1.2.3\n1 Plan: 0 errors, 0 warnings\n");
+    assert_eq!(
+        check(&[], PLAN).succeeded(),
+        "Plan os: valid, version v1.2.3\n1 Plan, 0 policies: 0 errors, 0 warnings\n"
+    );
     let report = report(&check(&["-o", "json"], PLAN));
     assert_eq!((&report["ok"], &report["plans"][0]["hash"]), (&json!(true), &json!(SUC_HASH)));
 }
@@ -83,6 +101,31 @@ fn every_fault_is_an_error_at_its_line_and_exits_with_1() {
     let problems = report(&output)["problems"].take();
     let lines: Vec<_> = problems.as_array().unwrap().iter().map(|problem| problem["line"].as_u64().unwrap()).collect();
     assert_eq!((output.code, lines), (Some(1), vec![12, 13, 20, 27]), "{problems}");
+}
+
+#[test]
+fn a_policy_is_loaded_in_the_sandbox_and_its_fault_is_shown_at_its_line() {
+    let sound = format!("{POLICY}---\n{PLAN}");
+    assert!(check(&[], &sound).succeeded().contains("policy calm: valid; selects os"));
+    assert!(check(&[], &sound.replace("[os]", "[other]")).succeeded().contains("selects none of the Plans"));
+    for (from, to, line, expected) in [
+        ("stock: settle", "stock: setle", 9, "did you mean settle?"),
+        ("plans:", "plan:", 10, "did you mean plans?"),
+        ("for: 5m", "for: soon", 12, "soon"),
+        ("for: 5m", "fro: 5m", 12, "fro"),
+        ("for: 5m", "for: 5m: 6m", 12, "not YAML"),
+        ("'true'", "true", 6, "write \"true\""),
+        ("'true'", "'yes'", 6, "write \"true\""),
+        ("io/policy:", "io/polcy:", 5, "usher would not see it"),
+        ("policy.yaml", "policy.yml", 7, "did you mean policy.yaml?"),
+    ] {
+        let output = check(&["-o", "json"], &POLICY.replace(from, to));
+        let problem = &report(&output)["problems"][0];
+        assert_eq!((output.code, &problem["line"]), (Some(1), &json!(line)), "{problem}");
+        assert!(problem["message"].as_str().unwrap().contains(expected), "{problem}");
+    }
+    let junk = check(&[], &format!("{}\n---\n{PLAN}", module_policy("junk", "", b"not a module")));
+    assert!(junk.code == Some(1) && junk.stdout.contains("policy junk: invalid; would hold os"), "{junk:?}");
 }
 
 #[test]

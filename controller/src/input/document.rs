@@ -28,9 +28,13 @@ impl Document {
     }
 
     /// An object from the API server. Its problems go under its kind and name, and have no line.
-    pub fn from_cluster(value: Value) -> Self {
+    pub fn from_cluster<K: Resource>(mut value: Value) -> Self {
         let text = |pointer| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        let name = format!("{} {}/{}", text("/kind"), text("/metadata/namespace"), text("/metadata/name"));
+        let name = format!("{} {}/{}", K::KIND, text("/metadata/namespace"), text("/metadata/name"));
+        // The items of a list come without these.
+        if let Some(fields) = value.as_object_mut() {
+            fields.extend([("apiVersion".into(), K::API_VERSION.into()), ("kind".into(), K::KIND.into())]);
+        }
         Self::new(value, Source::without_text(name), Place::default(), Vec::new())
     }
 

@@ -14,6 +14,7 @@ const DROPPED_WHEN_EMPTY: &[(&str, &[&str])] = &[
     ("fieldRef", &["apiVersion"]),
     ("imagePullSecrets", &["name"]),
     ("matchExpressions", &["values"]),
+    ("metadata", &["annotations", "labels"]),
     ("nodeSelector", &["matchExpressions", "matchLabels"]),
     ("podSelector", &["matchExpressions", "matchLabels"]),
     ("resourceFieldRef", &["containerName"]),
@@ -28,7 +29,7 @@ pub(super) struct GoView(Value);
 impl GoView {
     pub(super) fn of(plan: &Plan) -> Self {
         let mut view = json!(plan);
-        normalise("spec", &mut view["spec"]);
+        normalise("", &mut view);
         if let Some(Ok(delay)) = plan.spec.post_complete_delay.as_deref().map(parse_duration) {
             view["spec"]["postCompleteDelay"] = format_duration(delay).into();
         }

@@ -48,6 +48,12 @@ fn a_secret_in_a_file_hashes_as_it_will_once_stored() {
 }
 
 #[test]
+fn empty_labels_in_a_file_add_nothing_to_the_hash() {
+    let metadata = json!({"labels": {}, "annotations": {names::DIGEST: "metadata.labels"}});
+    assert_eq!(hash_input(&serde_json::from_value(json!({"metadata": metadata})).unwrap()), "");
+}
+
+#[test]
 fn a_divisor_enters_the_hash_in_its_shortest_spelling() {
     for (written, shortest) in [("1000m", "1"), ("0.001", "1m"), ("1024Ki", "1Mi"), ("1000000", "1M"), ("1e3", "1e3")] {
         let variable = json!({"name": "A", "valueFrom": {"resourceFieldRef": {"resource": "r", "divisor": written}}});

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::Value;
 
 use super::Subject;
@@ -11,17 +11,29 @@ use crate::cli::Access;
 use crate::cluster::{ApiError, Home, Kind};
 use crate::facts::{NodeFacts, wire};
 use crate::input::{Document, Problem};
+use crate::job::needed_secrets;
+use crate::plan::{Plan, names};
 
 pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut Vec<Problem>) -> anyhow::Result<()> {
     let home = access.home().await?;
     let from_files: BTreeSet<String> = subject.plans.iter().map(|plan| plan.name().to_owned()).collect();
     for plan in plans(&home, problems).await? {
-        let plan = Document::from_cluster(plan);
+        let plan = Document::from_cluster::<Plan>(plan);
         if plan.namespace() != Some(&home.namespace) {
             problems.push(plan.warning("", elsewhere(&home.namespace)));
         } else if !from_files.contains(plan.name()) {
             subject.plans.push(plan);
         }
+    }
+
+    let from_files: BTreeSet<String> = subject.policies.iter().map(|policy| policy.name().to_owned()).collect();
+    match home.api.list::<Value>(&home.own(Kind::CONFIG_MAPS).labelled(names::POLICY_LABEL)).await {
+        Ok(policies) => {
+            let policies = policies.into_iter().map(Document::from_cluster::<ConfigMap>);
+            subject.policies.extend(policies.filter(|policy| !from_files.contains(policy.name())));
+        }
+        Err(error @ ApiError::MissingRight(_)) => problems.push(unchecked("the cluster's policies", &error)),
+        Err(error) => return Err(error.into()),
     }
 
     let from_files: BTreeSet<_> = subject.nodes.iter().map(|node| node.name.clone()).collect();
@@ -33,8 +45,8 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
 
     // One by one, so that no Secret is read that no Plan names.
     let specs: Vec<_> = subject.plans.iter().filter_map(|plan| Some(plan.plan().ok()?.spec)).collect();
-    let named: BTreeSet<&str> = specs.iter().flat_map(crate::job::needed_secrets).map(|(name, _)| name).collect();
-    for name in named.into_iter().filter(|name| crate::plan::names::is_dns_subdomain(name)) {
+    let named: BTreeSet<&str> = specs.iter().flat_map(needed_secrets).map(|(name, _)| name).collect();
+    for name in named.into_iter().filter(|name| names::is_dns_subdomain(name)) {
         if !subject.secrets.iter().any(|secret| secret.metadata.name.as_deref() == Some(name)) {
             let secret = home.api.get::<Secret>(&home.own(Kind::SECRETS), name).await;
             subject.secrets.extend(secret.context("a Plan's hash depends on its Secrets")?);
@@ -42,6 +54,10 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
     }
     subject.namespace = Some(home.namespace);
     Ok(())
+}
+
+fn unchecked(what: &str, error: &ApiError) -> Problem {
+    Problem::about("cluster", format!("{what} are not checked: {error}")).into_warning()
 }
 
 pub(super) fn elsewhere(namespace: &str) -> String {
@@ -52,9 +68,7 @@ pub(super) fn elsewhere(namespace: &str) -> String {
 async fn plans(home: &Home, problems: &mut Vec<Problem>) -> Result<Vec<Value>, ApiError> {
     let listed = match home.api.list(&Kind::PLANS.everywhere()).await {
         Err(error @ ApiError::MissingRight(_)) => {
-            problems.push(
-                Problem::about("other namespaces", format!("their Plans are not checked: {error}")).into_warning(),
-            );
+            problems.push(unchecked("the Plans of other namespaces", &error));
             home.api.list(&home.own(Kind::PLANS)).await
         }
         listed => listed,

@@ -3,13 +3,14 @@
 mod advice;
 mod live;
 mod plans;
+mod policies;
 mod report;
 
 use std::path::PathBuf;
 
 use anyhow::bail;
 use k8s_openapi::Resource;
-use k8s_openapi::api::core::v1::{Node, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
 
 use super::{Access, Answer, Output, block_on};
 use crate::facts::{NodeFacts, wire};
@@ -38,6 +39,7 @@ pub struct Args {
 #[derive(Default)]
 struct Subject {
     plans: Vec<Document>,
+    policies: Vec<Document>,
     secrets: Vec<Secret>,
     nodes: Vec<NodeFacts>,
     /// The controller's, once a cluster has been read. Only then is a Secret that is not here missing.
@@ -58,10 +60,11 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     }
     if args.live {
         block_on(live::read(access, &mut subject, &mut report.problems))?;
-    } else if subject.plans.is_empty() && report.problems.is_empty() {
+    } else if subject.plans.is_empty() && subject.policies.is_empty() && report.problems.is_empty() {
         bail!("the files hold no Plan and no policy; a Plan has apiVersion {} and kind Plan", Plan::API_VERSION);
     }
     plans::check(&subject, &mut report);
+    policies::check(&subject, &mut report)?;
     report.finish(args.strict);
     args.output.print(&report, || report.text(args.live && args.files.is_empty()))?;
     if unreadable > 0 {
@@ -75,6 +78,9 @@ impl Subject {
     fn add(&mut self, document: Document, problems: &mut Vec<Problem>) {
         let outcome = if document.is::<Plan>() {
             self.plans.push(document);
+            Ok(())
+        } else if document.is::<ConfigMap>() && policies::is_meant(&document) {
+            self.policies.push(document);
             Ok(())
         } else if document.is::<Secret>() {
             // One that SOPS has encrypted is malformed until it is applied, and only hides the hash.

@@ -11,6 +11,7 @@ use crate::input::{Document, Problem};
 pub(super) struct Report {
     pub ok: bool,
     pub plans: Vec<CheckedPlan>,
+    pub policies: Vec<CheckedPolicy>,
     pub problems: Vec<Problem>,
 }
 
@@ -35,6 +36,32 @@ pub(super) struct Nodes {
     pub pending: Vec<String>,
     /// system-upgrade-controller counts these as done, and usher does not.
     pub again: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct CheckedPolicy {
+    pub name: String,
+    pub source: String,
+    /// It loads, and its module accepts its config.
+    pub valid: bool,
+    /// Those that it selects.
+    pub plans: Vec<String>,
+}
+
+impl CheckedPolicy {
+    pub fn of(document: &Document) -> Self {
+        Self { name: document.name().to_owned(), source: document.file().to_owned(), valid: false, plans: Vec::new() }
+    }
+
+    fn line(&self) -> String {
+        let state = match (self.valid, self.plans.is_empty()) {
+            (true, true) => "valid".to_owned(),
+            (true, false) => format!("valid; selects {}", few(&self.plans)),
+            (false, true) => "invalid".to_owned(),
+            (false, false) => format!("invalid; would hold {}", few(&self.plans)),
+        };
+        clip(&format!("policy {}: {state}", self.name), 1024)
+    }
 }
 
 impl CheckedPlan {
@@ -76,14 +103,11 @@ impl Report {
     pub fn text(&self, cluster_alone: bool) -> String {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
         lines.extend(self.plans.iter().map(CheckedPlan::line));
+        lines.extend(self.policies.iter().map(CheckedPolicy::line));
         let errors = self.problems.iter().filter(|problem| problem.is_error()).count();
-        let warnings = self.problems.len() - errors;
-        lines.push(format!(
-            "{}: {}, {}",
-            count(self.plans.len(), "Plan"),
-            count(errors, "error"),
-            count(warnings, "warning")
-        ));
+        let warnings = count(self.problems.len() - errors, "warning");
+        let (plans, policies) = (count(self.plans.len(), "Plan"), count(self.policies.len(), "policy"));
+        lines.push(format!("{plans}, {policies}: {}, {warnings}", count(errors, "error")));
         let is_safe = |plan: &CheckedPlan| {
             plan.nodes
                 .as_ref()
@@ -97,7 +121,11 @@ impl Report {
 }
 
 pub(super) fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+    match (number, thing.strip_suffix('y')) {
+        (1, _) => format!("1 {thing}"),
+        (_, Some(stem)) => format!("{number} {stem}ies"),
+        (_, None) => format!("{number} {thing}s"),
+    }
 }
 
 /// The first few names, and how many more there are.

@@ -1,0 +1,140 @@
+//! Loads each policy in the real sandbox, and looks at how policies and Plans fit together.
+
+use std::collections::BTreeSet;
+
+use anyhow::anyhow;
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::Subject;
+use super::report::{CheckedPolicy, Report};
+use crate::facts::PlanFacts;
+use crate::input::{Document, Problem};
+use crate::plan::names;
+use crate::policy::{Compiler, Loader, MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, STACK_BYTES, STANDARD, Source};
+
+/// Whether a ConfigMap is a policy or is meant as one.
+pub(super) fn is_meant(document: &Document) -> bool {
+    let manifest = document.value["data"][MANIFEST_KEY].as_str().unwrap_or_default();
+    let mut labels = document.value["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
+    labels.any(|key| strsim::levenshtein(key, names::POLICY_LABEL) <= 3)
+        || manifest.lines().any(|line| line.starts_with("stock:"))
+        || (!manifest.is_empty()
+            && [MODULE_KEY, PACKED_MODULE_KEY].iter().any(|key| document.value["binaryData"][key].is_string()))
+}
+
+pub(super) fn check(subject: &Subject, report: &mut Report) -> anyhow::Result<()> {
+    let plans: Vec<_> =
+        subject.plans.iter().filter_map(|document| Some((document, PlanFacts::new(&document.plan().ok()?)))).collect();
+    if !subject.policies.is_empty() {
+        let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
+        let check_all =
+            || subject.policies.iter().for_each(|document| check_one(&loader, document, subject, &plans, report));
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, check_all)?;
+            thread.join().map_err(|_| anyhow!("the sandbox failed"))
+        })?;
+    }
+    // A policy that the files lack may well be in the cluster.
+    if subject.namespace.is_some() {
+        let known: BTreeSet<&str> =
+            report.policies.iter().map(|policy| policy.name.as_str()).chain([STANDARD]).collect();
+        for (document, plan) in &plans {
+            for missing in plan.annotations.list(names::REQUIRES).filter(|name| !known.contains(name)) {
+                let message = format!("it requires the policy {missing}, and waits until that is installed");
+                report.problems.push(document.warning(&format!("metadata.annotations.{}", names::REQUIRES), message));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_one(
+    loader: &Loader,
+    document: &Document,
+    subject: &Subject,
+    plans: &[(&Document, PlanFacts)],
+    report: &mut Report,
+) {
+    report.problems.extend(document.repeated_keys());
+    let source = match source(document) {
+        Ok(Some(source)) => source,
+        Ok(None) => return,
+        Err(problem) => {
+            report.problems.push(problem);
+            return report.policies.push(CheckedPolicy::of(document));
+        }
+    };
+    let loaded = loader.load(&source);
+    let selects = |plan: &&PlanFacts| loaded.manifest().selection.selects(&plan.name, Some(&plan.labels));
+    let selected: Vec<_> =
+        plans.iter().map(|(_, plan)| plan).filter(selects).map(|plan| plan.name.to_string()).collect();
+    let homes: BTreeSet<&str> = match &subject.namespace {
+        Some(home) => [home.as_str()].into(),
+        None => plans.iter().filter_map(|(plan, _)| plan.namespace()).collect(),
+    };
+    if let Some(fault) = loaded.fault() {
+        report.problems.push(locate(document, &source, fault));
+    } else if let Some(home) = homes.first().filter(|_| document.namespace().is_some_and(|own| !homes.contains(own))) {
+        let message = format!("the controller reads policies only beside its Plans; move this one to {home}");
+        report.problems.push(document.warning("metadata.namespace", message));
+    } else if selected.is_empty() && !plans.is_empty() {
+        let message =
+            format!("policy {} selects none of the Plans; check plans, exceptPlans and planSelector", source.name);
+        report.problems.push(document.warning(&format!("data.{MANIFEST_KEY}"), message));
+    }
+    report.policies.push(CheckedPolicy {
+        valid: loaded.fault().is_none(),
+        plans: selected,
+        ..CheckedPolicy::of(document)
+    });
+}
+
+/// None for a policy that its label turns off.
+fn source(document: &Document) -> Result<Option<Source>, Problem> {
+    let config_map: ConfigMap = document.parse()?;
+    if !names::is_dns_subdomain(document.name()) {
+        return Err(document.error("metadata.name", "a policy needs a name of lower-case letters, digits, '-' and '.'"));
+    }
+    if !config_map.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(names::POLICY_LABEL)) {
+        let message = format!(
+            "this looks like a policy, and usher would not see it; add the label {}: \"true\"",
+            names::POLICY_LABEL
+        );
+        return Err(document.error("metadata.labels", message));
+    }
+    Ok(Source::from_config_map(&config_map))
+}
+
+/// A fault is only words, often a module's own. It goes at the line of the manifest that has what it speaks of.
+fn locate(document: &Document, source: &Source, fault: &str) -> Problem {
+    let message = format!("policy {}: {fault}", source.name);
+    let cause = fault.split("; ").next().unwrap_or(fault).trim_start_matches(MANIFEST_KEY);
+    if cause.contains(names::POLICY_LABEL) {
+        return document.error(&format!("metadata.labels.{}", names::POLICY_LABEL), message);
+    }
+    let manifest = source.data.get(MANIFEST_KEY).map_or("", String::as_str);
+    let line_with = |text: &str| {
+        let is_part = |c: char| c.is_alphanumeric();
+        let has = |line: &str| {
+            let code = line.split(" #").next().filter(|code| !code.starts_with('#')).unwrap_or_default();
+            code.match_indices(text)
+                .any(|(at, _)| !code[..at].ends_with(is_part) && !code[at + text.len()..].starts_with(is_part))
+        };
+        manifest.lines().position(has).filter(|_| !text.is_empty()).map(|index| index + 1)
+    };
+    let numbered = cause
+        .split_once("not YAML")
+        .and_then(|(_, rest)| rest.split_once("line "))
+        .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
+    let quoted = || cause.split(['"', '`']).nth(1).and_then(line_with);
+    let keyed = || {
+        cause
+            .split(|c: char| !c.is_alphanumeric())
+            .filter_map(|word| line_with(&format!("{word}:")).filter(|_| word.len() > 1))
+            .max()
+    };
+    match numbered.or_else(quoted).or_else(keyed) {
+        Some(line) => document.error_in_text(&format!("data.{MANIFEST_KEY}"), line, message),
+        None => document.error(&format!("data.{MANIFEST_KEY}"), message),
+    }
+}
