@@ -9,6 +9,12 @@ macro_rules! modules {
 #[rustfmt::skip]
 static MODULES: &[(&str, &[u8])] = modules![
     "standard",
+    "one-at-a-time",
+    "sequence",
+    "finish-first",
+    "settle",
+    "lanes",
+    "failures",
 ];
 
 /// Those that a manifest can name: all but `standard`.

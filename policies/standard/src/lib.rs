@@ -5,8 +5,6 @@ use usher_sdk::prelude::*;
 #[cfg(test)]
 mod tests;
 
-const PAUSED: &str = "usher.upgrade.cattle.io/paused";
-
 /// Gives a Plan's own fields their meaning, and honours its `paused` annotation.
 ///
 /// Its parts, which another policy can take over with `replaces`, are concurrency, window, exclusive, delay, order,
@@ -80,7 +78,7 @@ policy!(
                 return None;
             }
             let retry = |why| Recover::Retry(Wait::new(why).until(slot.since() + plan.job_ttl().max(LEAST_PAUSE)));
-            let stay = |why| Recover::Stay(Wait::new(why).awaits_person(retry_or_skip(slot)));
+            let stay = |why| Recover::Stay(Wait::new(why).awaits_person(slot.remedy()));
             Some(match failure.stage {
                 Stage::Release => stay("it is not tried again until a person has looked"),
                 _ if !slot.upgrade_started() => retry("upgrade never started, so it will be tried again"),
@@ -105,7 +103,7 @@ impl Standard {
 }
 
 fn not_paused(plan: Plan) -> Verdict {
-    let Some(why) = plan.annotation(PAUSED) else { return Ok(()) };
+    let Some(why) = plan.paused() else { return Ok(()) };
     let reason = if why.trim().is_empty() { "paused".into() } else { format!("paused: {why}") };
     Err(Wait::new(reason).awaits_person(format!("run `usher resume {plan}`")))
 }
@@ -165,9 +163,4 @@ fn post_complete_delay(plan: Plan) -> Result<Duration, Wait> {
         }),
         None => Ok(Duration::ZERO),
     }
-}
-
-fn retry_or_skip(slot: Slot) -> String {
-    let (plan, node) = (slot.plan(), slot.node());
-    format!("run `usher retry {plan} {node}`, or `usher skip {plan} {node}` to go on without it")
 }

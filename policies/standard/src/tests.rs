@@ -1,7 +1,7 @@
 use usher_sdk::prelude::*;
 use usher_sdk::testing::{World, json};
 
-use super::{PAUSED, Standard};
+use super::Standard;
 
 fn world() -> World<Standard> {
     let mut world = World::new(json!({}));
@@ -142,7 +142,7 @@ fn a_pause_starts_no_node_and_gives_back_slots_that_have_not_reached_upgrade() {
     let mut world = world();
     world.start("os", "a").phase(Phase::Draining);
     world.start("os", "b").phase(Phase::Upgrading);
-    world.plan("os").spec(json!({"concurrency": 3})).annotation(PAUSED, "db is slow");
+    world.plan("os").spec(json!({"concurrency": 3})).pause("db is slow");
     let hold = world.admit_plan("os");
     assert_eq!(hold, "hold: paused: db is slow");
     assert_eq!((hold.person.as_deref(), hold.dormant), (Some("run `usher resume os`"), false));

@@ -38,7 +38,7 @@ impl ConfigError {
         }
     }
 
-    pub(super) fn expected(what: &dyn fmt::Display, found: &str) -> Self {
+    pub(super) fn expected(what: &str, found: &str) -> Self {
         Self::new("", format!("must be {what}, not {found}"))
     }
 }
@@ -69,7 +69,10 @@ impl serde::de::Error for ConfigError {
             Unexpected::Unit => "empty".into(),
             _ => "that".into(),
         };
-        Self::expected(&format_args!("{expected}"), &found)
+        match expected.to_string() {
+            rust if rust.starts_with("a nonzero u") => Self::expected("1 or more", &found),
+            expected => Self::expected(&expected, &found),
+        }
     }
 
     fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {

@@ -27,10 +27,10 @@ impl<'a> Reader<'a> {
 
     fn expected(self, what: &str) -> ConfigError {
         match self.value {
-            Value::Null => ConfigError::expected(&what, "empty"),
-            Value::Array(_) => ConfigError::expected(&what, "a list"),
-            Value::Object(_) => ConfigError::expected(&what, "a map"),
-            scalar => ConfigError::expected(&what, &super::to_json(scalar)),
+            Value::Null => ConfigError::expected(what, "empty"),
+            Value::Array(_) => ConfigError::expected(what, "a list"),
+            Value::Object(_) => ConfigError::expected(what, "a map"),
+            scalar => ConfigError::expected(what, &super::to_json(scalar)),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::{Condition, Lease, Plan, Slot, State, Status, Time, Wait};
 /// A node. It displays as its name.
 ///
 /// When a rule asks many nodes for the same label or state, the SDK fetches it for the whole fleet at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Node(pub(crate) u32);
 
 /// Whether a node is cordoned, and by whom.

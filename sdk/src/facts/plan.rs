@@ -6,11 +6,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{columns, time};
-use crate::host::{plans, say, types::WhichTarget};
-use crate::{Duration, Node, ParseError, Slot, Standing, Target, Time, TimeOfDay, Window, Zone, config};
+use crate::host::{plans, say, slots, types::WhichTarget};
+use crate::{Duration, Node, ParseError, Phase, Slot, Standing, Target, Time, TimeOfDay, Window, Zone, config};
 
 /// A Plan. It displays as its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Plan(pub(crate) u32);
 
 /// Its metadata and spec.
@@ -48,6 +48,11 @@ impl Plan {
     /// One of its annotations.
     pub fn annotation(self, key: &str) -> Option<String> {
         plans::annotation(self.0, key)
+    }
+
+    /// The reason in its `paused` annotation, which may be empty.
+    pub fn paused(self) -> Option<String> {
+        self.annotation("usher.upgrade.cattle.io/paused")
     }
 
     /// A field of the spec in force, by a dotted path: `plan.spec::<Vec<String>>("upgrade.args")`.
@@ -167,6 +172,14 @@ impl Plan {
         plans::slots(self.0).into_iter().map(Slot).collect()
     }
 
+    /// During `admit`: its failed slot, if the question is whether that may be tried again.
+    ///
+    /// Everywhere else that node looks pending, and the slot is left out. A rule about order should let it pass: the
+    /// slot counts toward the Plan's concurrency, so the nodes before it may be unable to start until it has ended.
+    pub fn retrying(self) -> Option<Slot> {
+        slots::readmitted().map(Slot).filter(|slot| slot.plan() == self && slot.phase() == Phase::Failed)
+    }
+
     /// Where a node stands with its current target.
     pub fn standing(self, node: Node) -> Standing {
         let known = columns::byte_if_worthwhile(Some(self), node);
@@ -181,6 +194,13 @@ impl Plan {
     /// The nodes that have one of these standings. This goes through the whole fleet.
     pub fn nodes(self, any_of: &[Standing]) -> Vec<Node> {
         crate::fleet::count().standing(self, any_of).nodes()
+    }
+
+    /// Each node that it selects or holds a slot on, with its standing. This goes through the whole fleet, quickly.
+    pub fn standings(self) -> impl Iterator<Item = (Node, Standing)> {
+        let column = columns::bytes(Some(self));
+        let all = (0..column.len()).map(move |id| (Node(id as u32), Standing::at(column[id])));
+        all.filter(|(_, standing)| *standing != Standing::Unselected)
     }
 
     /// For each node, a number that looks random but is fixed by the node, the Plan and its current hash.

@@ -5,7 +5,7 @@ use crate::host::{say, slots, types};
 use crate::{Node, Plan, Time, Wait, Workload};
 
 /// One rollout's hold on one node, from its admission until it is released.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub(crate) u32);
 
 /// How far a slot is.
@@ -145,6 +145,12 @@ impl Slot {
         known(slots::workloads(self.0))?;
         let names = (0..).zip(slots::workload_names(self.0));
         Ok(names.map(|(position, name)| Workload { slot: self.0, position, name }).collect())
+    }
+
+    /// How a person gets a failed slot moving, for [`Wait::awaits_person`].
+    pub fn remedy(self) -> String {
+        let (plan, node) = (self.plan(), self.node());
+        format!("run `usher retry {plan} {node}` or `usher skip {plan} {node}`")
     }
 
     /// This policy's note on it. A new attempt starts without one.

@@ -54,6 +54,15 @@ impl<P: Policy> World<P> {
         self.admission(verdict)
     }
 
+    /// May the Plan's failed slot on this node be tried again? It is asked about as though it had no slot.
+    #[track_caller]
+    pub fn admit_retry(&mut self, plan: &str, node: &str) -> Answer {
+        self.cluster.hidden = Some(self.slot_id(plan, node));
+        let answer = self.admit_node(plan, node);
+        self.cluster.hidden = None;
+        answer
+    }
+
     /// The pending nodes of which the Plan may start any one now, in the policy's order.
     #[track_caller]
     pub fn admitted(&mut self, plan: &str) -> Vec<String> {

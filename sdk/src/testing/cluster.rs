@@ -17,6 +17,8 @@ pub(super) struct Cluster {
     pub plans: Vec<TestPlan>,
     pub nodes: Vec<TestNode>,
     pub slots: Vec<TestSlot>,
+    /// The slot whose retry is being admitted.
+    pub hidden: Option<u32>,
     pub reads: BTreeMap<String, Reading>,
     /// The policy asked for the `workloads` grant.
     pub sees_workloads: bool,
@@ -65,7 +67,11 @@ impl Cluster {
     }
 
     pub fn find_slot(&self, plan: u32, node: u32) -> Option<u32> {
-        ids(&self.slots, |slot| (slot.plan, slot.node) == (plan, node)).pop()
+        self.slot_ids(|slot| (slot.plan, slot.node) == (plan, node)).pop()
+    }
+
+    pub fn slot_ids(&self, wanted: impl Fn(&TestSlot) -> bool) -> Vec<u32> {
+        ids(&self.slots, wanted).into_iter().filter(|id| Some(*id) != self.hidden).collect()
     }
 
     pub fn plans_by_name(&self) -> Vec<u32> {
@@ -101,7 +107,7 @@ impl Cluster {
             (State::NotReady, node.conditions.get("Ready").is_none_or(|(status, _)| *status != Status::True)),
             (State::CordonedByUsher, node.cordon == Cordon::ByUsher),
             (State::CordonedByOther, node.cordon == Cordon::ByOther),
-            (State::HoldsSlot, self.slots.iter().any(|slot| slot.node == id)),
+            (State::HoldsSlot, !self.slot_ids(|slot| slot.node == id).is_empty()),
         ];
         states.into_iter().filter(|(_, holds)| *holds).fold(EXISTS, |bits, (state, _)| bits | state.bit())
     }

@@ -79,6 +79,11 @@ impl TestPlan {
         self
     }
 
+    /// Pauses it, with a reason.
+    pub fn pause(&mut self, reason: &str) -> &mut Self {
+        self.annotation("usher.upgrade.cattle.io/paused", reason)
+    }
+
     /// Sets top-level fields of its spec, and keeps the others. A `null` removes one.
     pub fn spec(&mut self, fields: Value) -> &mut Self {
         let Value::Object(fields) = fields else { panic!("a spec is a JSON object") };

@@ -24,6 +24,11 @@ impl View {
         self.links[slot.index()].1
     }
 
+    /// The slot whose retry is being admitted.
+    pub fn readmitted(&self) -> Option<SlotId> {
+        self.hidden
+    }
+
     /// Those that count toward limits, as in the next two.
     pub fn slots(&self) -> impl Iterator<Item = SlotId> {
         self.slot_ids().filter(|&slot| self.counts_toward_limits(slot))

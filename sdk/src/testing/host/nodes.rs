@@ -63,7 +63,7 @@ pub fn condition(node: u32, kind: &str) -> Option<(String, i64)> {
 }
 
 pub fn slots(node: u32) -> Vec<u32> {
-    see(|cluster| ids(&cluster.slots, |slot| slot.node == node))
+    see(|cluster| cluster.slot_ids(|slot| slot.node == node))
 }
 
 pub fn marked_at(node: u32, plan: u32) -> Option<i64> {

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{json_at, see};
 use crate::host::types::{self, WhichTarget};
-use crate::testing::cluster::{Cluster, ids};
+use crate::testing::cluster::Cluster;
 use crate::{Duration, Standing};
 
 const JOB_LIMIT: i64 = Duration::from_minutes(15).as_millis().cast_signed();
@@ -113,7 +113,7 @@ pub fn note(plan: u32) -> Option<String> {
 }
 
 pub fn slots(plan: u32) -> Vec<u32> {
-    see(|cluster| ids(&cluster.slots, |slot| slot.plan == plan))
+    see(|cluster| cluster.slot_ids(|slot| slot.plan == plan))
 }
 
 pub fn standing_of(plan: u32, node: u32) -> types::Standing {

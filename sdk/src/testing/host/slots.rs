@@ -2,7 +2,6 @@
 
 use super::see;
 use crate::host::types::{self, Availability, FailureStage};
-use crate::testing::cluster::ids;
 use crate::testing::slot::TestWorkload;
 use crate::{Failure, Phase, Stage};
 
@@ -15,7 +14,11 @@ fn workload<T>(slot: u32, position: u32, read: impl FnOnce(&TestWorkload) -> T) 
 }
 
 pub fn all() -> Vec<u32> {
-    see(|cluster| ids(&cluster.slots, |_| true))
+    see(|cluster| cluster.slot_ids(|_| true))
+}
+
+pub fn readmitted() -> Option<u32> {
+    see(|cluster| cluster.hidden)
 }
 
 pub fn plan(slot: u32) -> u32 {

@@ -20,6 +20,7 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
         host.charge_per_slot();
         Ok(Vec::from_iter(host.view.slots().map(|slot| slot.0)))
     })?;
+    imports.get("readmitted", |host, (): ()| Ok(host.view.readmitted().map(|slot| slot.0)))?;
     imports.get("plan", |host, (slot,): (u32,)| Ok(host.view.plan_of(host.slot_id(slot)?).0))?;
     imports.get("node", |host, (slot,): (u32,)| {
         host.view.node_of(host.slot_id(slot)?).map(|node| node.0).ok_or_else(|| bad_id("slot"))

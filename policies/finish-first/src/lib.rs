@@ -1,0 +1,122 @@
+//! The `finish-first` policy: a rollout that has begun ends before the next begins.
+
+use usher_sdk::prelude::*;
+
+use self::links::Links;
+
+mod links;
+#[cfg(test)]
+mod tests;
+
+const OVERRIDE: &str = "usher.upgrade.cattle.io/override";
+
+/// Lets a rollout that has begun end, with the spec that it began with, before the next begins.
+///
+/// A rollout gives way when a node of it has failed, when no `upgrade` container of it has started, or to the Plan's
+/// `override` annotation.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", default)]
+struct FinishFirst {
+    /// With `defer`, an edit is taken and runs afterwards. With `refuse`, the API server also turns down a new version.
+    edits: Edits,
+    /// Plans to lock as one, by name or pattern. Plans that are linked by `prepare` always are.
+    together: Vec<Glob>,
+    #[serde(skip)]
+    links: Memo<(), Links>,
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+enum Edits {
+    #[default]
+    Defer,
+    Refuse,
+}
+
+policy!(
+    impl Policy for FinishFirst {
+        fn check(&self) -> Result<(), ConfigError> {
+            match &self.together[..] {
+                [only] if only.is_literal() => Err(ConfigError::new("together", "has one Plan; list two or more")),
+                _ => Ok(()),
+            }
+        }
+
+        fn supersede(&self, plan: Plan) -> Verdict<Supersede> {
+            self.judge(plan)
+        }
+
+        fn supersede_idle(&self, plan: Plan) -> Verdict<Supersede> {
+            self.judge(plan)
+        }
+    }
+);
+
+impl FinishFirst {
+    fn judge(&self, plan: Plan) -> Verdict<Supersede> {
+        let next = if plan.has_candidate() { plan.latest().version() } else { None };
+        if next.is_none() && self.edits == Edits::Defer {
+            return Ok(());
+        }
+        let overridden = plan.annotation(OVERRIDE).map(|version| version.trim().replace('+', "-"));
+        if (next.is_some() && next == overridden) || is_broken(plan) {
+            return Ok(());
+        }
+        let linked = self.links.get((), || Links::new(&self.together)).of(plan);
+        let Some(rolling) = holding_up(plan, &linked, next.as_ref()) else { return Ok(()) };
+
+        let version = version(rolling);
+        let (done, total) = (rolling.count(&[Standing::Done, Standing::Skipped]), rolling.count(Standing::SELECTED));
+        let progress = format!("{done} of {} done", words::count(total, "node"));
+        let wait = |reason: String| Wait::new(reason).awaits_plan(rolling.name());
+        // One of a pair must be free to get the version that the other was given a moment ago.
+        let may_follow = self::version(plan) != version && links::is_paired(plan, rolling);
+        if self.edits == Edits::Refuse && !may_follow {
+            let who = if rolling == plan { plan.name() } else { format!("{plan} moves with {rolling}, which") };
+            return Err(Supersede::Refuse(wait(format!(
+                "{who} is still rolling out {version} ({progress}): wait for it to finish, \
+                 or set the annotation {OVERRIDE} to the new version"
+            ))));
+        }
+        let Some(next) = next else { return Ok(()) };
+        let edit = if next == self::version(plan) { "the edit".into() } else { next };
+        Err(Supersede::Defer(wait(match rolling == plan {
+            true => format!("{edit} waits for {version} to finish"),
+            false => format!("{edit} waits for {rolling} to finish {version} ({progress})"),
+        })))
+    }
+}
+
+/// The Plan whose unfinished version keeps this one from going to `next`: itself, or one that is linked to it.
+fn holding_up(plan: Plan, linked: &[Plan], next: Option<&String>) -> Option<Plan> {
+    if plan.upgrade_started() {
+        return Some(plan);
+    }
+    if linked.len() < 2 || next == Some(&version(plan)) {
+        return None;
+    }
+    linked.iter().copied().filter(|member| is_still_to_finish(*member)).find(|member| {
+        let rolling = version(*member);
+        let round = || linked.iter().copied().filter(|other| version(*other) == rolling);
+        let has_run = |other: Plan| other.upgrade_started() || (other != *member && other.count(&[Standing::Done]) > 0);
+        next != Some(&rolling) && round().any(has_run) && !round().any(is_broken)
+    })
+}
+
+/// A node that has joined a finished Plan does not count until it starts.
+fn is_still_to_finish(plan: Plan) -> bool {
+    plan.is_under_way() || (plan.count(&[Standing::Done]) == 0 && plan.count(&[Standing::Pending]) > 0)
+}
+
+/// Whether its version has failed somewhere, or can never finish because its servers have left it behind.
+fn is_broken(plan: Plan) -> bool {
+    let left_behind = || {
+        let servers = plan.prerequisite().and_then(|name| fleet::plan(&name));
+        servers.is_some_and(|servers| version(servers) != version(plan))
+    };
+    plan.count(&[Standing::Failed]) > 0 || (is_still_to_finish(plan) && left_behind())
+}
+
+fn version(plan: Plan) -> String {
+    plan.target().version().unwrap_or_default()
+}

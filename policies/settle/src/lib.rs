@@ -1,0 +1,146 @@
+//! The `settle` policy: a slot opens only after a stretch of unbroken health.
+
+use usher_sdk::prelude::*;
+
+#[cfg(test)]
+mod tests;
+
+/// Keeps a node's slot until the node, and the workloads that were on it, have been healthy without a break.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase", default)]
+struct Settle {
+    /// How long health must last.
+    r#for: Duration,
+    /// When to give up on a node that is not healthy, fail it and stop the rollout. By default an hour more than `for`.
+    timeout: Option<Duration>,
+    /// The node conditions that count. `Ready` must be True and any other must not be; `Name=True` asks for another
+    /// to be True.
+    conditions: Vec<String>,
+    /// Whether each workload that had pods on the node must have as many ready as before.
+    workloads: bool,
+    /// For scripts that may reboot after they exit: the cordon stays, and the wait begins, on a new boot ID or after
+    /// this long.
+    reboot_within: Option<Duration>,
+}
+
+impl Default for Settle {
+    fn default() -> Self {
+        Self {
+            r#for: Duration::from_minutes(5),
+            timeout: None,
+            conditions: ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"].map(String::from).into(),
+            workloads: true,
+            reboot_within: None,
+        }
+    }
+}
+
+/// A kubelet renews its Lease several times in this long.
+const LEASE_TAKES: Duration = Duration::from_minutes(1);
+
+/// Why a node is not known to be healthy.
+enum Doubt {
+    /// What is wrong with it.
+    Unhealthy(String),
+    /// A fact is missing, which is not the node's fault.
+    Unknown(Wait),
+}
+
+policy!(
+    impl Policy for Settle {
+        fn check(&self) -> Result<(), ConfigError> {
+            if self.timeout() < self.r#for {
+                return Err(ConfigError::new("timeout", format!("is shorter than `for`; make it {} or more", self.r#for)));
+            }
+            let Some(wrong) = self.conditions.iter().find(|condition| healthy_status(condition).is_none()) else {
+                return Ok(());
+            };
+            Err(ConfigError::new("conditions", format!("has \"{wrong}\"; write DiskPressure or EtcdIsVoter=True, say")))
+        }
+
+        fn reads(&self) -> Vec<Grant> {
+            self.workloads.then(Grant::workloads).into_iter().collect()
+        }
+
+        fn release(&self, slot: Slot) -> Verdict<Release> {
+            let reboot_by = slot.since() + self.reboot_within.unwrap_or_default();
+            let start = if slot.boot_id_changed() { slot.since() } else { reboot_by };
+            if !start.has_come() {
+                return Err(Wait::new("waiting for the node to reboot").until(start).keep_cordon().into());
+            }
+            let deadline = reboot_by + self.timeout();
+            let end = match self.healthy_since(slot, start) {
+                Ok(since) => since + self.r#for,
+                Err(Doubt::Unknown(wait)) => return Err(wait.into()),
+                Err(Doubt::Unhealthy(what)) => return Err(self.unhealthy(&what, deadline)),
+            };
+            if !end.has_come() {
+                return Err(Wait::new(format!("healthy, and must stay so for {}", self.r#for)).until(end).into());
+            }
+            // Ready stays True for most of a minute on a dead node.
+            match slot.node().lease()? {
+                Some(lease) if lease.renewed < Some(end) => {
+                    Err(self.unhealthy("its kubelet has yet to renew its Lease", deadline.max(end + LEASE_TAKES)))
+                }
+                _ => Ok(()),
+            }
+        }
+
+        fn recover(&self, slot: Slot) -> Option<Recover> {
+            let (name, failed_by) = (usher_sdk::policy_name(), slot.failure()?.policy?);
+            // The ledger keeps only the start of a long name.
+            let is_ours = failed_by.strip_suffix('…').map_or(name == failed_by, |start| name.starts_with(start));
+            is_ours.then(|| Recover::Stop(Wait::new("no other node starts").awaits_person(slot.remedy())))
+        }
+    }
+);
+
+impl Settle {
+    fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(self.r#for + Duration::from_hours(1))
+    }
+
+    /// When the present stretch of health began, at the earliest at `start`.
+    fn healthy_since(&self, slot: Slot, start: Time) -> Result<Time, Doubt> {
+        let (node, mut since) = (slot.node(), start);
+        for (kind, healthy) in self.conditions.iter().filter_map(|condition| healthy_status(condition)) {
+            match node.condition(kind) {
+                Some(seen) if seen.status == healthy => since = since.max(seen.since),
+                Some(seen) => return Err(Doubt::Unhealthy(format!("its {kind} condition is {}", seen.status))),
+                None if healthy == Status::True => return Err(Doubt::Unhealthy(format!("it has no {kind} condition"))),
+                None => {}
+            }
+        }
+        let workloads = if self.workloads { slot.workloads().map_err(Doubt::Unknown)? } else { Vec::new() };
+        for workload in workloads {
+            let needed = workload.ready_before().min(workload.desired());
+            if needed > 0 {
+                let short = || Doubt::Unhealthy(format!("{workload} has {} of {needed} ready", workload.ready()));
+                since = since.max(workload.ready_since(needed).ok_or_else(short)?);
+            }
+        }
+        Ok(since)
+    }
+
+    fn unhealthy(&self, what: &str, deadline: Time) -> Release {
+        if deadline.has_come() {
+            return Release::Fail(Wait::new(format!("not healthy within {}: {what}", self.timeout())));
+        }
+        deadline.wake();
+        Release::Wait(Wait::new(what).awaits_fact(what))
+    }
+}
+
+/// A condition's type, and its status on a healthy node.
+fn healthy_status(condition: &str) -> Option<(&str, Status)> {
+    let (kind, status) = condition.split_once('=').unwrap_or((condition, ""));
+    let status = match (kind, status) {
+        ("Ready", "") | (_, "True") => Status::True,
+        (_, "" | "False") => Status::False,
+        _ => return None,
+    };
+    // A near miss of Ready would be a condition that no node has, and so would count for nothing.
+    let misspelt =
+        kind.is_empty() || kind.contains([' ', ',']) || (kind != "Ready" && kind.eq_ignore_ascii_case("ready"));
+    (!misspelt).then_some((kind, status))
+}
