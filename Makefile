@@ -1,11 +1,12 @@
 # Every target installs what it needs from environment.yml into TOOLS, and touches nothing else.
 TOOLS ?= .tools
 PREFIX := $(abspath $(TOOLS))
+OWN_PATH := $(PATH)
 export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: help tools policies bindings build test demo lint
+.PHONY: help tools manifests test-nodes test-install policies bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -22,6 +23,17 @@ test: build ## Run all tests; with ONLY=word, those that have it in their name
 	$(CARGO) nextest run --locked --workspace $(ONLY)
 	$(CARGO) test --locked --workspace --doc $(ONLY)
 
+test-nodes: build ## Run the tests on real kubelets and containerd (needs root)
+	$(CARGO) nextest run --locked --workspace --test nodes --run-ignored only --no-capture $(ONLY) \
+		--config "target.'cfg(unix)'.runner='$(CURDIR)/tests/nodes/isolate.sh'"
+
+test-install: build ## Check that `cargo install` with your own Rust gives a working controller, from git and from the package
+	PATH="$(OWN_PATH)" tests/cargo-install.sh target/installed
+	for way in git package; do \
+		USHER_BIN=$(CURDIR)/target/installed/$$way/bin/usher $(CARGO) nextest run --locked --workspace --test e2e \
+			helm_installs_policies an_edit_in_mid_rollout || exit; \
+	done
+
 policies: tools ## Rebuild the stock policies' modules whose sources have changed
 	policies/build.sh
 
@@ -32,6 +44,10 @@ bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
 
 demo: build ## Roll Plans over a dozen pretend nodes on a real control plane
 	@"$${CARGO_TARGET_DIR:-target}/debug/usher-demo"
+
+manifests: tools ## Regenerate the manifests in deploy/ from the Helm chart and the Plan's schema
+	USHER_WRITE_CRD=1 $(CARGO) test --locked --workspace --lib the_shipped_crd
+	deploy/render.sh
 
 lint: tools ## Check formatting, clippy and the shell scripts
 	$(CARGO) fmt --all --check

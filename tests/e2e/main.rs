@@ -1,6 +1,8 @@
 //! End-to-end tests: the `usher` binary on a real control plane, one module per topic.
 
+mod admission;
 mod channels;
+mod chart;
 mod check;
 mod compare;
 mod demo;
@@ -8,6 +10,7 @@ mod drain;
 mod failures;
 mod field_cases;
 mod finish_first;
+mod install;
 mod lanes;
 mod one_at_a_time;
 mod policies;

@@ -30,7 +30,7 @@ spec:
     - name: overridden
       expression: >-
         variables.version != '' ? variables.override == variables.version
-        : !(variables.override in ['', variables.latest])
+        : (variables.override != '' && variables.override != variables.latest)
   validations:
     - expression: size(variables.locks) == 0 || variables.unchanged || variables.pinned || variables.overridden
       messageExpression: string(variables.locks[0].message)

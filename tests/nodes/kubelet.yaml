@@ -1,0 +1,15 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+enableServer: false
+authentication: {webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
+# A node has no cgroups, disk or packet filter of its own.
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+failCgroupV1: false
+failSwapOn: false
+localStorageCapacityIsolation: false
+evictionHard: {memory.available: 1Mi}
+imageGCHighThresholdPercent: 100
+makeIPTablesUtilChains: false

@@ -1,0 +1,5 @@
+//! Tests on real kubelets and containerd. `make test-nodes` runs them, each inside `isolate.sh`.
+
+mod machines;
+mod rollout;
+mod statuses;
