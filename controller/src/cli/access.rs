@@ -76,7 +76,7 @@ impl Access {
 }
 
 /// A variable that is set and empty counts as unset.
-fn given(value: &Option<String>) -> Option<&str> {
+pub(super) fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
 

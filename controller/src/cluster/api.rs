@@ -1,8 +1,8 @@
-//! Requests to the API server. Each has a time limit, none is repeated behind the caller's back, and no body is logged.
+//! Requests to the API server. Each has a time limit, no write is repeated behind the caller's back, and no body is logged.
 
 use std::time::Duration;
 
-use http::{Method, Request, Response, header};
+use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,11 +14,10 @@ use crate::facts::wire::or_default;
 
 /// Longer than the 10 s that an admission webhook may take by default.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
-/// A page of nodes is then about a megabyte, which is all that is ever held of the fleet's JSON.
-const PAGE: &str = "100";
 /// Flux removes what kubectl's own manager added to an object, and leaves what others did.
 const FIELD_MANAGER: &str = "usher";
-const JSON: &str = "application/json";
+pub(super) const JSON: &str = "application/json";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone)]
 pub struct Api {
@@ -134,8 +133,7 @@ impl Api {
         from: &Collection,
         name: &str,
     ) -> Result<Option<T>, ApiError> {
-        let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-        self.get_path(from.path(Some(name)), accept, || from.right("get", Some(name))).await
+        self.get_path(from.path(Some(name)), METADATA, || from.right("get", Some(name))).await
     }
 
     pub async fn list<T: DeserializeOwned>(&self, from: &Collection) -> Result<Vec<T>, ApiError> {
@@ -156,7 +154,7 @@ impl Api {
     ) -> Result<String, ApiError> {
         let mut next = String::new();
         loop {
-            let request = Request::get(from.query(&[("limit", PAGE), ("continue", &next)]));
+            let request = Request::get(from.query(&[("limit", &from.page.to_string()), ("continue", &next)]));
             let page: Page<T> = self.exchange(request, Vec::new(), || from.right("list", None)).await?;
             page.items.into_iter().try_for_each(&mut each)?;
             next = page.metadata.r#continue;
@@ -257,13 +255,22 @@ impl Api {
         body: Vec<u8>,
         right: impl FnOnce() -> String,
     ) -> Result<Response<Body>, ApiError> {
-        let request = request.body(Body::from(body)).map_err(|error| ApiError::unreachable(&error))?;
-        let response = self.client.send(request).await.map_err(|error| ApiError::unreachable(&error))?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
+        let request = request.body(body).map_err(|error| ApiError::unreachable(&error))?;
+        loop {
+            let sent = self.client.send(request.clone().map(Body::from)).await;
+            let response = sent.map_err(|error| ApiError::unreachable(&error))?;
+            let status = response.status();
+            if status.is_success() {
+                return Ok(response);
+            }
+            // One throttled page must not start a long list anew. A write is for a new pass to ask again.
+            if status == StatusCode::TOO_MANY_REQUESTS && request.method() == Method::GET {
+                let asked = response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+                tokio::time::sleep(Duration::from_secs(asked.unwrap_or(1).clamp(1, TIMEOUT.as_secs()))).await;
+                continue;
+            }
+            let body = response.into_body().collect_bytes().await.unwrap_or_default();
+            return Err(ApiError::from_status(status.as_u16(), &body, right));
         }
-        let body = response.into_body().collect_bytes().await.unwrap_or_default();
-        Err(ApiError::from_status(status.as_u16(), &body, right))
     }
 }

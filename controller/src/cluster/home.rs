@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::bail;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{Api, ApiError, Collection, Kind};
 use crate::facts::wire::Meta;
@@ -64,6 +65,16 @@ impl Home {
 
     pub fn ledger_name(&self) -> String {
         format!("{}-ledger", self.name)
+    }
+
+    pub fn roster_name(&self) -> String {
+        format!("{}-policies", self.name)
+    }
+
+    /// One of the controller's own ConfigMaps. The resource version is empty for a new one.
+    pub(super) fn config_map(&self, name: &str, resource_version: &str, key: &str, value: String) -> Value {
+        let labels = json!({names::CONTROLLER_LABEL: self.name});
+        json!({"metadata": {"name": name, "resourceVersion": resource_version, "labels": labels}, "data": {key: value}})
     }
 }
 

@@ -5,6 +5,10 @@ use std::fmt::{self, Write};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::api::{JSON, METADATA};
+
+/// A page of nodes is then about half a megabyte, which is all that is ever held of the fleet's JSON.
+const PAGE: u32 = 50;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +34,7 @@ impl Kind {
     }
 
     pub fn everywhere(self) -> Collection {
-        Collection { kind: self, namespace: None, labels: None, fields: None }
+        Collection { kind: self, namespace: None, labels: None, fields: None, page: PAGE, watches_metadata: false }
     }
 
     pub fn within(self, namespace: &str) -> Collection {
@@ -53,6 +57,8 @@ pub struct Collection {
     pub namespace: Option<String>,
     labels: Option<String>,
     fields: Option<String>,
+    pub(super) page: u32,
+    watches_metadata: bool,
 }
 
 impl Collection {
@@ -67,6 +73,19 @@ impl Collection {
 
     pub fn named(self, name: &str) -> Self {
         self.with_field("metadata.name", name)
+    }
+
+    pub(super) fn in_pages_of(self, page: u32) -> Self {
+        Self { page, ..self }
+    }
+
+    /// Has each event of a watch carry only the object's `metadata`.
+    pub(super) fn watching_metadata(self) -> Self {
+        Self { watches_metadata: true, ..self }
+    }
+
+    pub(super) fn watch_accepts(&self) -> &'static str {
+        if self.watches_metadata { METADATA } else { JSON }
     }
 
     /// The path of the collection or of one object in it. The name may be followed by a subresource.

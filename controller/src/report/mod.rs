@@ -2,6 +2,7 @@
 
 mod events;
 mod message;
+mod metrics;
 mod progress;
 mod status;
 #[cfg(test)]
@@ -10,6 +11,7 @@ pub mod text;
 
 pub use events::{Event, EventKind, events_of_changes, events_of_status};
 pub use message::{by_interest, message};
+pub use metrics::Metrics;
 pub use progress::{NodeCounts, PartProgress, Progress, RemarkProgress, SlotProgress, State, WaitProgress};
 pub use status::{
     COMPLETE, LATEST_RESOLVED, STANDSTILL, VALIDATED, VERSION_LOCKED, following, is_urgent, printed_message, status,

@@ -3,7 +3,7 @@
 use jiff::{RoundMode, TimestampRound, Unit};
 
 use crate::facts::{Failure, Timestamp, clip};
-use crate::rollout::{Cause, Hook, Phase, Reason, SlotReport, Wait, Word};
+use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, Word};
 
 const PHRASE_BYTES: usize = 700;
 
@@ -94,4 +94,19 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
         (Word::Core(_), _) => format!("{nodes}: {why}"),
     };
     clip(&text, PHRASE_BYTES + 200)
+}
+
+/// What happened, for a log or a timeline.
+pub fn change(kind: ChangeKind) -> &'static str {
+    match kind {
+        ChangeKind::Began => "rollout began",
+        ChangeKind::Ended => "rollout ended",
+        ChangeKind::Admitted => "node admitted",
+        ChangeKind::Retried => "node retried",
+        ChangeKind::Adopted => "node adopted",
+        ChangeKind::Done => "node done",
+        ChangeKind::Failed => "node failed",
+        ChangeKind::Skipped => "node skipped",
+        ChangeKind::Returned => "slot given up",
+    }
 }

@@ -8,6 +8,7 @@ mod node;
 mod pod;
 #[cfg(test)]
 mod tests;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub use job::Job;
 pub use job_pod::JobPod;
 pub use node::Node;
 pub use pod::Pod;
+pub use workload::Workload;
 
 use super::{Stamp, Text, Timestamp};
 use crate::plan::names;

@@ -1,0 +1,321 @@
+//! The loop: it keeps the contract of [`crate::rollout`] for one term of leadership.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::backoff::Backoff;
+use super::channels::Channels;
+use super::clock::{Clock, TICK};
+use super::demand::Demand;
+use super::events::Events;
+use super::policies::Policies;
+use super::reads::Reads;
+use super::rival::{self, Presence};
+use super::statuses::{Judgement, Statuses};
+use super::store::Store;
+use super::task::Task;
+use super::watch::Stay;
+use super::world::{Shared, Trouble};
+use super::writer::Writer;
+use super::{ApiError, Controller, Roster, crd, feeds, roster};
+use crate::facts::Timestamp;
+use crate::report;
+use crate::rollout::{self, Census, Input, Needs, Outcome, PlanReport, Problem, Word};
+
+/// A policy that waits without naming a time is asked again this often, though nothing has changed.
+const SAFETY_TICK: Duration = Duration::from_secs(30);
+const BETWEEN_REGISTRATIONS: Duration = Duration::from_secs(30);
+
+pub(super) struct Driver<'a> {
+    controller: &'a Controller,
+    /// Why this term is only for telling the Plans that nothing may be done.
+    barred: Option<String>,
+    shared: Shared,
+    clock: Clock,
+    feeds: Vec<Task>,
+    demand: Demand,
+    reads: Reads,
+    channels: Channels,
+    policies: Policies,
+    store: Store,
+    /// The last failure to read or write the ledger, and when to try again.
+    store_trouble: Option<(Trouble, Instant)>,
+    store_backoff: Backoff,
+    writer: Writer,
+    statuses: Statuses,
+    events: Events,
+    roster: watch::Sender<Option<Roster>>,
+    census: Census,
+    wake: Option<Timestamp>,
+    standstill: Option<String>,
+    registered: Option<Instant>,
+    _chores: Vec<Task>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(controller: &'a Controller, barred: Option<String>) -> Self {
+        let Controller { home, settings, metrics, .. } = controller;
+        let (shared, events) = (Shared::default(), Events::new(home, &controller.host));
+        let (roster, rosters) = watch::channel(None);
+        let mut chores = Vec::new();
+        if barred.is_none() {
+            chores.push(Task::spawn(rival::look_out(home.clone(), shared.clone())));
+            chores.push(Task::spawn(roster::publish(home.clone(), rosters)));
+        }
+        Self {
+            controller,
+            barred,
+            clock: Clock::new(),
+            feeds: Vec::new(),
+            demand: Demand::new(&home.api, &shared, Stay::Watching),
+            reads: Reads::new(home, &shared, Stay::Watching),
+            channels: Channels::new(&home.api, &shared, controller.schedule),
+            policies: Policies::new(&controller.loader, &shared),
+            store: Store::new(home),
+            store_trouble: None,
+            store_backoff: Backoff::default(),
+            writer: Writer::new(home, settings, &shared, metrics),
+            statuses: Statuses::new(home, &shared, &events),
+            events,
+            roster,
+            census: Census::default(),
+            wake: None,
+            standstill: None,
+            registered: None,
+            _chores: chores,
+            shared,
+        }
+    }
+
+    /// Runs until it is dropped.
+    pub async fn run(&mut self) {
+        if self.barred.is_none() {
+            self.policies.tend();
+            self.register_crd().await;
+        }
+        loop {
+            let next = self.step().await;
+            let _ = timeout_at(next, self.shared.nudged()).await;
+            // The watches take in all that has arrived, so that one pass answers it all.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Leaves each status as the next controller should find it.
+    pub async fn finish(&mut self) {
+        self.statuses.finish_writes().await;
+        self.statuses.withdraw_standstill();
+        // The watch has yet to show those writes.
+        sleep(Duration::from_millis(50)).await;
+        self.statuses.flush(true);
+        self.statuses.finish_writes().await;
+        self.events.flush(true);
+        self.events.drain().await;
+    }
+
+    /// Does all that is due, and gives when to look again.
+    async fn step(&mut self) -> Instant {
+        self.mind_ledger().await;
+        if self.clock.take_lapse() {
+            tracing::warn!("the controller was frozen or the clock was set; reading everything afresh");
+            self.list_afresh();
+        }
+        if self.barred.is_none() && self.policies.tend() {
+            self.shared.announce();
+        }
+        if self.may_decide() && self.pass_is_due() {
+            self.pass().await;
+        }
+        if self.may_decide()
+            && self.statuses.is_pruned()
+            && self.registered.is_none_or(|at| at.elapsed() > BETWEEN_REGISTRATIONS)
+        {
+            self.registered = Some(Instant::now());
+            self.register_crd().await;
+        }
+        self.tell_standstill();
+        let now = Instant::now();
+        let wake = self
+            .wake
+            .map(|at| now + Duration::try_from(Timestamp::now().duration_until(at)).unwrap_or_default().min(TICK));
+        let passes = [wake, self.writer.due()].map(|at| at.filter(|_| self.may_decide()));
+        let retry = self.store_trouble.as_ref().map(|(_, at)| *at).filter(|at| *at > now);
+        let chores = [self.statuses.flush(false), self.events.flush(false), retry];
+        passes.into_iter().chain(chores).flatten().fold(now + TICK, Instant::min)
+    }
+
+    /// Without the right to, usher makes do with the CRD that is there.
+    async fn register_crd(&mut self) {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.clock.during(crd::register(&self.controller.home.api)).await {
+                Ok(()) => return self.statuses.unprune(),
+                Err(error @ (ApiError::Unknown(_) | ApiError::Refused { code: 401 | 429, .. })) => {
+                    tracing::warn!(%error, "cannot register the CRD yet");
+                    self.clock.during(sleep(backoff.next())).await;
+                }
+                Err(error) => return tracing::warn!(%error, "cannot register the CRD, and will use the one installed"),
+            }
+        }
+    }
+
+    /// The facts are listed after the ledger is read, so that they are no older than it.
+    async fn mind_ledger(&mut self) {
+        if let Some(version) = self.shared.write(|world| world.ledger_seen.take()) {
+            self.store.notice(&version);
+        }
+        if self.store.ledger().is_some() || self.store_rests() {
+            return;
+        }
+        match self.clock.during(self.store.read()).await {
+            Ok(true) => {
+                tracing::debug!("met a ledger that this controller did not write; reading everything afresh");
+                self.store_trouble = None;
+                self.list_afresh();
+            }
+            Ok(false) => self.shared.announce(),
+            Err(error) => self.store_failed(error),
+        }
+        // Even without a ledger the Plans are watched, so that they can be told why.
+        if self.feeds.is_empty() {
+            self.list_afresh();
+        }
+    }
+
+    fn list_afresh(&mut self) {
+        self.feeds = feeds::start(&self.controller.home, &self.shared, Stay::Watching);
+        self.demand.meet(&Needs::default());
+        self.reads.grant([]);
+        self.statuses.forget();
+    }
+
+    fn store_rests(&self) -> bool {
+        self.store_trouble.as_ref().is_some_and(|(_, until)| *until > Instant::now())
+    }
+
+    fn store_failed(&mut self, error: ApiError) {
+        let earlier = self.store_trouble.as_ref().map(|(trouble, _)| trouble);
+        if earlier.is_none_or(|earlier| earlier.error != error) {
+            tracing::warn!(%error, "cannot use the ledger; nothing is done until that is mended");
+        }
+        self.store_trouble = Some((Trouble::new(error, earlier), Instant::now() + self.store_backoff.next()));
+    }
+
+    fn may_decide(&self) -> bool {
+        let world = self.shared.read();
+        world.sees_all()
+            && world.rival.presence == Presence::Absent
+            && self.policies.registry.is_some()
+            && matches!(self.store.ledger(), Some(Ok(_)))
+            && !self.store_rests()
+    }
+
+    fn pass_is_due(&self) -> bool {
+        self.shared.read().news
+            || self.wake.is_some_and(|at| at <= Timestamp::now())
+            || self.writer.due().is_some_and(|at| at <= Instant::now())
+    }
+
+    async fn pass(&mut self) {
+        let Some((outcome, judgements)) = self.decide() else { return };
+        let Outcome { ledger, actions, reports, changes, needs, again, .. } = outcome;
+        let actions = self.writer.select(actions);
+        let writes = ledger.is_some();
+        let stored = match ledger {
+            Some(ledger) => self.clock.during(self.store.swap(ledger)).await,
+            None if actions.is_empty() => Ok(true),
+            None => self.clock.during(self.store.confirm()).await,
+        };
+        if writes {
+            self.controller
+                .metrics
+                .count_ledger_write(stored.as_ref().map_or("error", |&done| if done { "done" } else { "conflict" }));
+        }
+        match stored {
+            Ok(true) => (self.store_trouble, self.store_backoff) = (None, Backoff::default()),
+            Ok(false) => return self.shared.announce(),
+            Err(error) => {
+                self.store_failed(error);
+                return self.shared.announce();
+            }
+        }
+        self.controller.metrics.set_plans(reports, &changes);
+        self.events.of_changes(changes, &self.shared.read().facts);
+        if !self.clock.has_lapsed() {
+            self.writer.send(actions);
+            self.demand.meet(&needs);
+            self.statuses.judge(judgements);
+        }
+        self.shared.update(|_| again);
+    }
+
+    /// The facts are lent to the pass, and nothing else runs until they are back.
+    fn decide(&mut self) -> Option<(Outcome, Vec<Judgement>)> {
+        let (Controller { settings, metrics, .. }, began, now) = (self.controller, Instant::now(), Timestamp::now());
+        let (registry, ledger) = (self.policies.registry.as_mut()?, self.store.ledger()?.ok()?);
+        self.channels.follow_plans();
+        self.reads.grant(registry.reads());
+        self.shared.write(|world| {
+            world.news = false;
+            world.facts_mut().forget_old(now);
+        });
+        let world = self.shared.read();
+        let input = Input { facts: &world.facts, ledger, settings, now, standstill: None, focus: None };
+        let outcome = rollout::pass(input, registry, &mut self.census);
+        self.clock.after_pass();
+
+        let listed = registry.list();
+        let roster = Some(Roster::new(listed.clone()));
+        metrics.count_pass(began.elapsed(), listed, registry.take_usage());
+        self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
+        let mut waits = outcome.reports.iter().flat_map(|report| &report.waits);
+        let untimed = waits.any(|wait| wait.word.policy().is_some() && wait.reason.until.is_none());
+        self.wake = outcome.wake.into_iter().chain(now.checked_add(SAFETY_TICK).ok().filter(|_| untimed)).min();
+        let judge = |report: &PlanReport| {
+            let (plan, stored) = (world.facts.plans.get(&report.name)?.clone(), world.plans.get(&report.name)?);
+            let status = report::status(report, &outcome.reports, &world.facts, &stored.status, now);
+            Some(Judgement { plan, status, provisional: self.is_provisional(report) })
+        };
+        let judgements = outcome.reports.iter().filter_map(judge).collect();
+        tracing::debug!(took = ?began.elapsed(), actions = outcome.actions.len(), writes = outcome.ledger.is_some(), "pass");
+        Some((outcome, judgements))
+    }
+
+    /// Told at once, these waits would turn a complete Plan incomplete at every start of the controller.
+    fn is_provisional(&self, report: &PlanReport) -> bool {
+        let is_loading = |word: &Word| matches!(word, Word::Unusable { name, .. } if self.policies.is_loading(name));
+        report.problem == Some(Problem::Resolving) || report.waits.iter().any(|wait| is_loading(&wait.word))
+    }
+
+    fn tell_standstill(&mut self) {
+        let why = self.why_nothing_is_done();
+        if why != self.standstill {
+            match &why {
+                Some(why) => tracing::warn!(why, "at a standstill"),
+                None => tracing::info!("the standstill is over"),
+            }
+            self.standstill.clone_from(&why);
+        }
+        let sees = self.shared.read().sees_all() && self.store.ledger().is_some();
+        self.controller.metrics.set_health(sees, why.is_some());
+        self.statuses.set_standstill(why);
+    }
+
+    fn why_nothing_is_done(&self) -> Option<String> {
+        let world = self.shared.read();
+        if let (None, Presence::Present(sign)) = (&self.barred, world.rival.presence) {
+            return Some(rival::words(sign));
+        }
+        if let Some(Err(unreadable)) = self.store.ledger() {
+            return Some(format!("ConfigMap {}: {unreadable}", self.controller.home.ledger_name()));
+        }
+        let of_store = self.store_trouble.iter().map(|(trouble, _)| trouble).filter(|trouble| trouble.is_lasting());
+        let of_store = of_store.map(|trouble| format!("cannot use the ledger: {}", trouble.error));
+        let of_feeds = world.troubles().filter(|trouble| trouble.is_lasting()).map(|trouble| trouble.error.to_string());
+        let causes: BTreeSet<String> = self.barred.iter().cloned().chain(of_store).chain(of_feeds).collect();
+        (!causes.is_empty()).then(|| Vec::from_iter(causes).join("; "))
+    }
+}

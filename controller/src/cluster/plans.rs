@@ -1,0 +1,73 @@
+//! Plans as they arrive. One that cannot be read is invalid, and keeps no other from being seen.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::rival;
+use super::watch::{Object, Seen};
+use super::world::{StoredPlan, World};
+use crate::facts::{PlanFacts, clip};
+use crate::plan::{Plan, PlanSpec, PlanStatus};
+
+/// Gives whether the event was news.
+pub(super) fn see(world: &mut World, seen: Seen<Value>) -> bool {
+    match seen {
+        Seen::Item(object) => put(world, &object, false),
+        Seen::Put(object) => put(world, &object, true),
+        Seen::Deleted(object) => {
+            let name = object["metadata"]["name"].as_str().unwrap_or_default();
+            world.plans.remove(name);
+            world.facts_mut().plans.remove(name).is_some()
+        }
+        Seen::Listed(uids) => {
+            world.plans.retain(|_, plan| uids.contains(&plan.uid));
+            world.facts_mut().plans.retain(|_, plan| uids.contains(&plan.uid));
+            true
+        }
+        Seen::Lost(_) => false,
+    }
+}
+
+/// The facts and the status of a Plan as the API server gives it.
+pub fn read_plan(object: &Value) -> (PlanFacts, PlanStatus) {
+    let status = PlanStatus::deserialize(&object["status"]).unwrap_or_default();
+    let metadata = Deserialize::deserialize(&object["metadata"]).unwrap_or_default();
+    let mut plan = Plan { metadata, spec: PlanSpec::default(), status: Some(status.clone()) };
+    let facts = match serde_path_to_error::deserialize::<_, Option<PlanSpec>>(&object["spec"]) {
+        Ok(spec) => {
+            plan.spec = spec.unwrap_or_default();
+            PlanFacts::new(&plan)
+        }
+        Err(error) => {
+            let cause = format!("spec.{} cannot be read: {}", error.path(), error.inner());
+            PlanFacts::unreadable(plan, &clip(&cause, 400))
+        }
+    };
+    (facts, status)
+}
+
+fn put(world: &mut World, object: &Value, watched: bool) -> bool {
+    let (facts, status) = read_plan(object);
+    let known = world.plans.remove(&facts.name).filter(|known| known.uid == facts.uid).unwrap_or_default();
+    let foreign = watched && !known.uid.is_empty() && rival::wrote(&status, &known);
+    if foreign {
+        world.rival.notice("it writes the status of Plans");
+    }
+    let (uid, resource_version) = (facts.uid.clone(), object.resource_version().into());
+    world.plans.insert(facts.name.clone(), StoredPlan { uid, resource_version, status, sent: known.sent });
+    world.facts_mut().put_plan(facts) || foreign
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_plan_that_cannot_be_read_is_invalid_and_names_the_field() {
+        let (facts, _) = read_plan(&json!({"metadata": {"name": "os"}, "spec": {"concurrency": "two"}, "status": 3}));
+        assert_eq!(&*facts.name, "os");
+        assert!(facts.invalid.unwrap().starts_with("spec.concurrency cannot be read"));
+    }
+}

@@ -1,0 +1,105 @@
+//! One reading of the cluster for a command, with no write and no watch.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::bail;
+use tokio::task::LocalSet;
+
+use super::demand::Demand;
+use super::reads::Reads;
+use super::store::Store;
+use super::task::Task;
+use super::watch::Stay;
+use super::world::{Feed, FeedState, Shared};
+use super::{ApiError, Home, feeds};
+use crate::facts::{ChannelFacts, Facts, Text};
+use crate::plan::PlanStatus;
+use crate::policy::{Registry, Source};
+use crate::report::Progress;
+use crate::rollout::{Ledger, Needs, Unreadable};
+
+/// Nothing in it has been seen unchanged for any time, so a wait for unbroken health starts anew. Each Plan's
+/// [`Progress`] has the controller's own account of that.
+pub struct Snapshot {
+    /// A channel's answer is the one that its Plan's status has.
+    pub facts: Arc<Facts>,
+    /// None where usher has not run.
+    pub ledger: Result<Option<Ledger>, Unreadable>,
+    pub sources: Vec<Source>,
+    /// By Plan.
+    pub statuses: BTreeMap<Text, PlanStatus>,
+    /// The user may not list Secrets, so the facts have only the hashes that the Plans' status gives.
+    pub secrets_hidden: bool,
+}
+
+pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
+    let mut store = Store::new(home);
+    store.read().await?;
+    let ledger = store.into_ledger();
+    let shared = Shared::default();
+    LocalSet::new().run_until(async { finish(&mut feeds::start(home, &shared, Stay::Once)).await }).await;
+    let mut world = shared.write(std::mem::take);
+    let mut secrets_hidden = false;
+    for (feed, state) in &world.feeds {
+        let FeedState::Lost(trouble) = state else { continue };
+        match (feed, &trouble.error) {
+            (Feed::Secrets, ApiError::MissingRight(_)) => secrets_hidden = true,
+            // Without the CRD there are no Plans.
+            (Feed::Plans, error) if error.is_not_found() => {}
+            (_, error) => bail!("cannot read the cluster: {error}"),
+        }
+    }
+    let statuses = std::mem::take(&mut world.plans).into_iter().map(|(name, plan)| (name, plan.status)).collect();
+    fill_from_statuses(world.facts_mut(), &statuses, secrets_hidden);
+    let sources = world.changed_sources.into_values().flatten().collect();
+    Ok(Snapshot { facts: world.facts, ledger, sources, statuses, secrets_hidden })
+}
+
+impl Snapshot {
+    /// Reads what a pass has asked for, and what the policies are granted. Prometheus is not asked.
+    ///
+    /// Gives whether that added anything, and so whether another pass can tell more.
+    pub async fn fill(&mut self, home: &Home, needs: &Needs, registry: &Registry) -> bool {
+        let facts = &self.facts;
+        let missing = Needs {
+            pods: needs.pods.iter().filter(|it| !facts.pods.contains_key(*it)).cloned().collect(),
+            workloads: needs.workloads.iter().filter(|it| !facts.workloads.contains_key(*it)).cloned().collect(),
+            leases: needs.leases.iter().filter(|it| !facts.leases.contains_key(*it)).cloned().collect(),
+        };
+        let shared = Shared::default();
+        let fetch = async {
+            let (mut demand, mut reads) =
+                (Demand::new(&home.api, &shared, Stay::Once), Reads::new(home, &shared, Stay::Once));
+            demand.meet(&missing);
+            reads.grant(registry.reads().filter(|(key, _)| !facts.reads.contains_key(key)));
+            finish(demand.tasks().chain(reads.tasks())).await;
+        };
+        LocalSet::new().run_until(fetch).await;
+        let world = shared.write(std::mem::take);
+        let (found, facts) = (Arc::unwrap_or_clone(world.facts), Arc::make_mut(&mut self.facts));
+        facts.pods.extend(found.pods);
+        facts.workloads.extend(found.workloads);
+        facts.leases.extend(found.leases);
+        facts.reads.extend(found.reads);
+        world.news
+    }
+}
+
+async fn finish(tasks: impl IntoIterator<Item = &mut Task>) {
+    for task in tasks {
+        task.finished().await;
+    }
+}
+
+fn fill_from_statuses(facts: &mut Facts, statuses: &BTreeMap<Text, PlanStatus>, secrets_hidden: bool) {
+    for (plan, status) in facts.plans.values().zip(statuses.values()) {
+        if plan.spec.version.is_empty() && !plan.spec.channel.is_empty() && !status.latest_version.is_empty() {
+            let (url, version) = (plan.spec.channel.as_str().into(), Some(status.latest_version.as_str().into()));
+            facts.channels.insert(plan.name.clone(), ChannelFacts { url, version, error: None });
+        }
+        if secrets_hidden {
+            facts.secrets.extend(Progress::read(status).unwrap_or_default().secrets);
+        }
+    }
+}

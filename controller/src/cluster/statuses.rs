@@ -1,0 +1,234 @@
+//! Writes each Plan's status when it has changed: at once if a program may be waiting for it, else once a second.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::events::Events;
+use super::task::Task;
+use super::world::{Feed, Shared, StoredPlan, World};
+use super::{Home, Kind, Patch};
+use crate::facts::{PlanFacts, Text, Timestamp};
+use crate::plan::PlanStatus;
+use crate::report;
+
+/// Most states of a rollout last only milliseconds, and are not worth a write.
+const SETTLES: Duration = Duration::from_millis(250);
+const BETWEEN_WRITES: Duration = Duration::from_secs(1);
+const AFTER_ERROR: Duration = Duration::from_secs(2);
+/// How long a status stands while its Plan waits only for a policy to compile or for a channel's first answer.
+const PROVISIONAL: Duration = Duration::from_secs(10);
+const MOST_IN_FLIGHT: usize = 4;
+
+/// What a pass made of one Plan.
+pub(super) struct Judgement {
+    pub plan: Arc<PlanFacts>,
+    pub status: PlanStatus,
+    pub provisional: bool,
+}
+
+pub(super) struct Statuses {
+    context: Rc<Context>,
+    entries: BTreeMap<Text, Entry>,
+    standstill: Option<String>,
+}
+
+struct Context {
+    home: Home,
+    shared: Shared,
+    events: Events,
+    /// The installed CRD has no `status.usher`, so the server drops it.
+    pruned: Cell<bool>,
+    last_error: RefCell<String>,
+}
+
+#[derive(Default)]
+struct Entry {
+    judgement: Option<Judgement>,
+    provisional_since: Option<Instant>,
+    /// The resource version at which nothing is left to write.
+    settled_at: Option<Text>,
+    differs_since: Option<Instant>,
+    last_write: Option<Instant>,
+    write: Option<(Task, Rc<Cell<bool>>)>,
+}
+
+impl Statuses {
+    pub fn new(home: &Home, shared: &Shared, events: &Events) -> Self {
+        let (home, shared, events) = (home.clone(), shared.clone(), events.clone());
+        let context =
+            Rc::new(Context { home, shared, events, pruned: Cell::new(false), last_error: RefCell::default() });
+        Self { context, entries: BTreeMap::new(), standstill: None }
+    }
+
+    pub fn judge(&mut self, judgements: Vec<Judgement>) {
+        for judgement in judgements {
+            let entry = self.entries.entry(judgement.plan.name.clone()).or_default();
+            let since = entry.provisional_since.unwrap_or_else(Instant::now);
+            entry.provisional_since = judgement.provisional.then_some(since);
+            let same =
+                |known: &Judgement| Arc::ptr_eq(&known.plan, &judgement.plan) && known.status == judgement.status;
+            if !entry.judgement.as_ref().is_some_and(same) {
+                (entry.judgement, entry.settled_at) = (Some(judgement), None);
+            }
+        }
+    }
+
+    /// What the passes so far have found may no longer be true.
+    pub fn forget(&mut self) {
+        self.entries.values_mut().for_each(|entry| (entry.judgement, entry.settled_at) = (None, None));
+    }
+
+    pub fn set_standstill(&mut self, why: Option<String>) {
+        if why != self.standstill {
+            self.entries.values_mut().for_each(|entry| entry.settled_at = None);
+            self.standstill = why;
+        }
+    }
+
+    /// The controller is leaving, and its reason for a standstill with it.
+    pub fn withdraw_standstill(&mut self) {
+        if self.standstill.take().is_none() {
+            return;
+        }
+        let world = self.context.shared.read();
+        let judgements = world.facts.plans.values().zip(world.plans.values()).map(|(plan, stored)| {
+            let status = report::with_standstill(&stored.status, plan, None, Timestamp::now());
+            Judgement { plan: plan.clone(), status, provisional: false }
+        });
+        let judgements = judgements.collect();
+        drop(world);
+        self.forget();
+        self.judge(judgements);
+    }
+
+    pub fn is_pruned(&self) -> bool {
+        self.context.pruned.get()
+    }
+
+    /// The CRD has been put right.
+    pub fn unprune(&mut self) {
+        self.context.pruned.set(false);
+        self.entries.values_mut().for_each(|entry| entry.settled_at = None);
+    }
+
+    /// Starts the writes that are due, or with `hurry` all, and gives when the next one is.
+    pub fn flush(&mut self, hurry: bool) -> Option<Instant> {
+        let context = self.context.clone();
+        context.shared.write(|world| {
+            self.entries.retain(|name, _| world.plans.contains_key(name));
+            self.entries.values_mut().for_each(Entry::collect_write);
+            if !world.sees(Feed::Plans) {
+                return None;
+            }
+            let mut room = MOST_IN_FLIGHT.saturating_sub(self.entries.values().filter(|it| it.write.is_some()).count());
+            let World { plans, facts, .. } = world;
+            let mut next = None;
+            for ((name, stored), plan) in plans.iter_mut().zip(facts.plans.values()) {
+                let entry = self.entries.entry(name.clone()).or_default();
+                let Some((wanted, due)) = entry.wanted(stored, plan, self.standstill.as_deref(), context.pruned.get())
+                else {
+                    continue;
+                };
+                if due > Instant::now() && !(hurry && entry.provisional_since.is_none()) {
+                    next = next.into_iter().chain([due]).min();
+                } else if room > 0 || hurry {
+                    room = room.saturating_sub(1);
+                    entry.start_write(&context, name, stored, wanted);
+                }
+            }
+            next
+        })
+    }
+
+    pub async fn finish_writes(&mut self) {
+        for (task, _) in self.entries.values_mut().filter_map(|entry| entry.write.as_mut()) {
+            task.finished().await;
+        }
+    }
+}
+
+impl Entry {
+    fn collect_write(&mut self) {
+        if self.write.take_if(|(task, _)| task.is_finished()).is_some_and(|(_, failed)| failed.get()) {
+            self.settled_at = None;
+        }
+    }
+
+    /// The status to write, if any, and when.
+    fn wanted(
+        &mut self,
+        stored: &StoredPlan,
+        plan: &Arc<PlanFacts>,
+        standstill: Option<&str>,
+        pruned: bool,
+    ) -> Option<(PlanStatus, Instant)> {
+        if self.write.is_some() || self.settled_at.as_ref() == Some(&stored.resource_version) {
+            return None;
+        }
+        let judgement = self.judgement.as_ref().filter(|it| standstill.is_none() && Arc::ptr_eq(&it.plan, plan));
+        let mut wanted = match judgement {
+            Some(judgement) => report::following(judgement.status.clone(), &stored.status, Timestamp::now()),
+            None if standstill.is_some() => report::with_standstill(&stored.status, plan, standstill, Timestamp::now()),
+            None => return None,
+        };
+        if pruned {
+            wanted.usher = None;
+        }
+        if wanted == stored.status {
+            (self.settled_at, self.differs_since) = (Some(stored.resource_version.clone()), None);
+            return None;
+        }
+        let now = Instant::now();
+        let settled = *self.differs_since.get_or_insert(now) + SETTLES;
+        // Against what was last sent too, so that two writers who disagree take turns slowly.
+        let is_urgent = |before: &PlanStatus| report::is_urgent(before, &wanted);
+        let due = match self.provisional_since.filter(|_| standstill.is_none()) {
+            Some(since) => (since + PROVISIONAL).max(settled),
+            None if is_urgent(&stored.status) && stored.sent.as_ref().is_none_or(is_urgent) => now,
+            None => self.last_write.map_or(settled, |at| settled.max(at + BETWEEN_WRITES)),
+        };
+        Some((wanted, due))
+    }
+
+    /// Nothing more is written until the watch shows a newer Plan, which a conflict brings too.
+    fn start_write(&mut self, context: &Rc<Context>, name: &Text, stored: &mut StoredPlan, wanted: PlanStatus) {
+        (self.settled_at, self.differs_since) = (Some(stored.resource_version.clone()), None);
+        self.last_write = Some(Instant::now());
+        stored.sent = Some(wanted.clone());
+        let patch = Patch::Json(json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": stored.resource_version},
+            {"op": "add", "path": "/status", "value": wanted},
+        ]));
+        let events = report::events_of_status(&stored.status, &wanted);
+        let (context, name, uid, failed) =
+            (context.clone(), name.clone(), stored.uid.clone(), Rc::new(Cell::new(false)));
+        let outcome = failed.clone();
+        let task = Task::spawn(async move {
+            let Context { home, shared, .. } = &*context;
+            match home.api.patch::<Value>(&home.own(Kind::PLANS), &format!("{name}/status"), &patch).await {
+                Ok(plan) => {
+                    if wanted.usher.is_some() && plan["status"]["usher"].is_null() {
+                        context.pruned.set(true);
+                    }
+                    context.events.of_status(&name, &uid, events);
+                }
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => {
+                    if context.last_error.replace(error.to_string()) != error.to_string() {
+                        tracing::warn!(plan = &*name, %error, "cannot write a Plan's status");
+                    }
+                    sleep(AFTER_ERROR).await;
+                    outcome.set(true);
+                }
+            }
+            shared.nudge();
+        });
+        self.write = Some((task, failed));
+    }
+}

@@ -1,0 +1,139 @@
+//! All that the watches have seen. They write it, and the loop reads it; both run on one thread.
+
+use std::cell::{Ref, RefCell};
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::ApiError;
+use super::rival::Rival;
+use crate::facts::{Facts, Text};
+use crate::plan::PlanStatus;
+use crate::policy::Source;
+
+/// Trouble that may pass by itself is told in the Plans' status only after this long.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct World {
+    pub facts: Arc<Facts>,
+    /// Something has changed that a decision can rest on.
+    pub news: bool,
+    pub feeds: BTreeMap<Feed, FeedState>,
+    pub plans: BTreeMap<Text, StoredPlan>,
+    /// The digest of each policy's source.
+    pub sources: BTreeMap<Text, Text>,
+    /// The policies that were put, or removed, since this was last taken.
+    pub changed_sources: BTreeMap<Text, Option<Source>>,
+    /// Nodes whose write met a conflict, so that even their next heartbeat is news.
+    pub contested: HashSet<Text>,
+    /// The ledger's resource version in the last event, which is empty for a deletion.
+    pub ledger_seen: Option<Text>,
+    pub rival: Rival,
+}
+
+/// The collections that no pass may do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Feed {
+    Plans,
+    Nodes,
+    Jobs,
+    JobPods,
+    Secrets,
+    Policies,
+    Ledger,
+}
+
+pub(super) enum FeedState {
+    Listing,
+    Current,
+    Lost(Trouble),
+}
+
+pub(super) struct Trouble {
+    pub error: ApiError,
+    since: Instant,
+}
+
+/// What a status write needs to know of a Plan, beyond its facts.
+#[derive(Default)]
+pub(super) struct StoredPlan {
+    pub uid: Text,
+    pub resource_version: Text,
+    pub status: PlanStatus,
+    /// The last status that this controller sent.
+    pub sent: Option<PlanStatus>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Shared(Rc<(RefCell<World>, Notify)>);
+
+impl World {
+    /// No copy of the facts outlives a pass, so this copies nothing.
+    pub fn facts_mut(&mut self) -> &mut Facts {
+        Arc::make_mut(&mut self.facts)
+    }
+
+    pub fn sees(&self, feed: Feed) -> bool {
+        matches!(self.feeds.get(&feed), Some(FeedState::Current))
+    }
+
+    pub fn sees_all(&self) -> bool {
+        !self.feeds.is_empty() && self.feeds.values().all(|state| matches!(state, FeedState::Current))
+    }
+
+    pub fn troubles(&self) -> impl Iterator<Item = &Trouble> {
+        self.feeds.values().filter_map(|state| match state {
+            FeedState::Lost(trouble) => Some(trouble),
+            FeedState::Listing | FeedState::Current => None,
+        })
+    }
+}
+
+impl Trouble {
+    pub fn new(error: ApiError, earlier: Option<&Self>) -> Self {
+        Self { error, since: earlier.map_or_else(Instant::now, |earlier| earlier.since) }
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        matches!(self.error, ApiError::MissingRight(_)) || self.since.elapsed() > PATIENCE
+    }
+}
+
+impl Shared {
+    /// Not to be held across an `await`.
+    pub fn read(&self) -> Ref<'_, World> {
+        self.0.0.borrow()
+    }
+
+    /// Makes a change that wakes no one.
+    pub fn write<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
+        change(&mut self.0.0.borrow_mut())
+    }
+
+    /// Makes a change, and asks for a pass if that says it is news.
+    pub fn update(&self, change: impl FnOnce(&mut World) -> bool) {
+        if self.write(change) {
+            self.announce();
+        }
+    }
+
+    /// Asks for a pass.
+    pub fn announce(&self) {
+        self.write(|world| world.news = true);
+        self.nudge();
+    }
+
+    /// Wakes the loop for its chores.
+    pub fn nudge(&self) {
+        self.0.1.notify_one();
+    }
+
+    pub async fn nudged(&self) {
+        self.0.1.notified().await;
+    }
+}
