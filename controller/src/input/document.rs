@@ -62,15 +62,32 @@ impl Document {
         self.kind() == K::KIND && self.api_version() == K::API_VERSION
     }
 
-    /// An error if this is meant to be a Plan and does not say so properly. Other projects have a kind `Plan` too.
-    pub fn almost_a_plan(&self) -> Option<Problem> {
-        let group = self.api_version().split('/').next().unwrap_or_default();
-        let right_group = strsim::levenshtein(group, Plan::GROUP) <= 2;
-        let meant = right_group
-            || (self.value["spec"]["upgrade"]["image"].is_string() && nearest(self.kind(), [Plan::KIND]).is_some());
-        let path = if self.kind() == Plan::KIND { "apiVersion" } else { "kind" };
-        let message = format!("a Plan has apiVersion: {} and kind: Plan; write them so", Plan::API_VERSION);
-        (meant && !self.is::<Plan>()).then(|| self.error(path, message))
+    /// An error if this is meant as a kind that usher reads and does not say so exactly, and so would be passed over.
+    pub fn misnamed(&self) -> Option<Problem> {
+        let (api_version, kind) = (self.api_version(), self.kind());
+        let group = api_version.split('/').next().unwrap_or_default();
+        // Other projects have a kind Plan too.
+        let has_upgrade = self.value["spec"]["upgrade"]["image"].is_string() && nearest(kind, [Plan::KIND]).is_some();
+        let (right_version, right_kind) = if has_upgrade || strsim::levenshtein(group, Plan::GROUP) <= 2 {
+            (Plan::API_VERSION, Plan::KIND)
+        } else if api_version.trim().eq_ignore_ascii_case("v1") {
+            let is_near =
+                |known: &&str| strsim::damerau_levenshtein(&kind.trim().to_lowercase(), &known.to_lowercase()) <= 1;
+            match ["ConfigMap", "List", "Node", "Secret"].into_iter().find(is_near) {
+                Some(known) => ("v1", known),
+                None if kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) => return None,
+                None => {
+                    return Some(
+                        self.error("kind", format!("{kind:?} is not a kind; write one such as Node or Secret")),
+                    );
+                }
+            }
+        } else {
+            return None;
+        };
+        let path = if kind == right_kind { "apiVersion" } else { "kind" };
+        let message = format!("a {right_kind} has apiVersion: {right_version} and kind: {right_kind}; write them so");
+        ((api_version, kind) != (right_version, right_kind)).then(|| self.error(path, message))
     }
 
     /// An error at a path such as `spec.secrets[0].name`, or at the nearest field above it that the file has.

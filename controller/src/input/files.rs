@@ -20,10 +20,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
     for file in expand(paths)? {
         documents.extend(read_file(&file)?);
     }
-    Ok(documents)
+    documents.iter().find_map(Document::misnamed).map_or(Ok(documents), Err)
 }
 
-/// The paths, with each folder replaced by the YAML and JSON files under it, by name. Hidden ones are left out.
+/// The paths, with each folder replaced by the YAML and JSON files under it, by name. Hidden and empty ones are left out.
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Problem> {
     let mut files = Vec::new();
     for path in paths {
@@ -50,7 +50,9 @@ fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> Result<(), Problem> {
         // A link to a folder is not followed: it could lead in a circle.
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             walk(&path, files)?;
-        } else if matches!(extension.to_str(), Some("yaml" | "yml" | "json")) {
+        } else if matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
+            && !fs::metadata(&path).is_ok_and(|file| file.len() == 0)
+        {
             files.push(path);
         }
     }
@@ -67,6 +69,9 @@ pub fn read_file(path: &Path) -> Result<Vec<Document>, Problem> {
         (path.to_string_lossy(), File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)))
     };
     outcome.map_err(|error| unreadable(&name, &error))?;
+    if bytes.is_empty() {
+        return Err(Problem::about(&name, "it is empty; see whether the command that wrote it failed"));
+    }
     documents(&name, bytes)
 }
 

@@ -145,8 +145,33 @@ fn an_unreadable_file_is_refused_at_its_line() {
     assert!(error("a:\n\tb: 1\n").ends_with("indent with spaces, not tabs"));
     assert!(error("é: 1\né: c: d\n").starts_with("f.yaml:2:5: this is not YAML"));
     assert!(error("a: {{ .Values.a }}\n").contains("render it first"));
+    assert!(error("a:\u{a0}1\nb: 2\n").contains("no-break space"));
+    assert!(error("```yaml\na: 1\n```\n").contains("Markdown fence"));
     assert!(error("NAME STATUS\nweb Ready\n").contains("not a manifest"));
     assert!(error("a: &a [*a]").contains("inside its own anchor"));
+}
+
+#[test]
+fn a_near_miss_of_a_kind_is_not_passed_over() {
+    let misnamed = |api_version: &str, kind: &str| {
+        documents(json!({"apiVersion": api_version, "kind": kind}).to_string())[0].misnamed().map(|found| found.message)
+    };
+    assert_eq!(misnamed("v1", "node").unwrap(), "a Node has apiVersion: v1 and kind: Node; write them so");
+    for (api_version, kind) in
+        [("V1", "Secret"), ("v1", "Ｎｏｄｅ"), ("upgrade.cattle.io/v1", "Plans"), ("upgrades.cattle.io/v1", "Plan")]
+    {
+        assert!(misnamed(api_version, kind).is_some(), "{kind}");
+    }
+    for (api_version, kind) in [
+        ("v1", "Node"),
+        ("v1", "Pod"),
+        ("v1", "Config"),
+        ("example.org/v1", "Plan"),
+        ("longhorn.io/v1beta2", "Node"),
+        ("", ""),
+    ] {
+        assert_eq!(misnamed(api_version, kind), None);
+    }
 }
 
 #[test]
@@ -185,6 +210,9 @@ fn a_folder_gives_its_manifests_in_order_of_name() {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, json!({"kind": name}).to_string()).unwrap();
     }
+    let empty = folder.path().join("empty.yaml");
+    std::fs::write(&empty, "").unwrap();
+    assert!(read(&[empty]).unwrap_err().to_string().contains("it is empty"));
     assert_eq!(read(&paths).unwrap().iter().map(Document::kind).collect::<Vec<_>>(), ["a/z.json", "b.YML"]);
     assert!(read(&[folder.path().join("absent")]).unwrap_err().to_string().contains("absent: it cannot be read"));
 }

@@ -82,10 +82,20 @@ impl<'a> Builder<'a> {
 
     fn syntax_error(&self, at: usize, cause: &str) -> Problem {
         let text = &self.source.text;
-        let line = text[self.source.line_at(at).1..].lines().next().unwrap_or_default();
-        let remedy = if line.trim_start_matches(' ').starts_with('\t') {
+        // The parser may notice a fault only on the next line.
+        let start = self.source.line_at(at).1;
+        let before = self.source.line_at(start.saturating_sub(1)).1;
+        let lines: Vec<&str> = text[before..].lines().take(2).collect();
+        let any = |holds: &dyn Fn(&str) -> bool| lines.iter().any(|line| holds(line));
+        let remedy = if cause.contains("tab") || any(&|line| line.trim_start_matches(' ').starts_with('\t')) {
             "indent with spaces, not tabs"
-        } else if line.contains("{{") {
+        } else if any(&|line| line.contains('\u{a0}')) {
+            "a no-break space is here or on the line before, so type them again"
+        } else if any(&|line| line.starts_with("```")) {
+            "remove the Markdown fence"
+        } else if any(&|line| line.trim_start().starts_with("//")) {
+            "a comment starts with #, not //"
+        } else if any(&|line| line.contains("{{")) {
             "render the template first"
         } else {
             "check the indentation and the quotes here and on the line before"

@@ -88,7 +88,7 @@ impl Subject {
         } else if document.is::<Node>() {
             document.parse::<wire::Node>().map(|node| self.nodes.push(node.into()))
         } else {
-            document.almost_a_plan().map_or(Ok(()), Err)
+            document.misnamed().map_or(Ok(()), Err)
         };
         problems.extend(outcome.err());
     }
