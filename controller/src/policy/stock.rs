@@ -15,6 +15,12 @@ static MODULES: &[(&str, &[u8])] = modules![
     "settle",
     "lanes",
     "failures",
+    "budget",
+    "canary",
+    "calendar",
+    "approval",
+    "gate",
+    "skew",
 ];
 
 /// Those that a manifest can name: all but `standard`.

@@ -1,0 +1,128 @@
+//! The `budget` policy: a limit on how many nodes are down at once, whatever took them down.
+
+use std::cell::OnceCell;
+
+use usher_sdk::prelude::*;
+
+use crate::down::{DOWN, is_only_reserved};
+use crate::pool::{Pool, Pools};
+
+mod down;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+/// Limits how many nodes are down at once, across Plans.
+///
+/// A node is down while it is not Ready, is cordoned, or holds a slot of any Plan.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+struct Budget {
+    /// How many nodes may be down: a number, or a percentage, which is rounded down but not below one node.
+    max_unavailable: Option<Amount>,
+    /// A node label. Each of its values has a budget of its own, and so do the nodes that lack it.
+    per: Option<String>,
+    /// A label selector. `maxUnavailable` counts and holds only these nodes.
+    nodes: Option<Selector>,
+    /// Keeps a majority of the control-plane nodes up, and of the etcd nodes. Fewer than three go one at a time.
+    #[serde(default)]
+    keep_quorum: bool,
+
+    /// Labels do not change within a pass, so this outlasts a memo.
+    #[serde(skip)]
+    pools: OnceCell<Pools>,
+    #[serde(skip)]
+    usage: Memo<(), Vec<Usage>>,
+}
+
+/// The nodes of a pool that are down, and the wait of those who find it full.
+#[derive(Default)]
+struct Usage {
+    down: Vec<Node>,
+    wait: OnceCell<Wait>,
+}
+
+policy!(
+    impl Policy for Budget {
+        fn check(&self) -> Result<(), ConfigError> {
+            if self.max_unavailable.is_none() && (!self.keep_quorum || self.per.is_some() || self.nodes.is_some()) {
+                return Err(ConfigError::new("maxUnavailable", "is missing; give a number or a percentage of nodes"));
+            }
+            if self.per.as_ref().is_some_and(|label| label.trim().is_empty()) {
+                return Err(ConfigError::new("per", "is empty; name a node label, or leave it out"));
+            }
+            Ok(())
+        }
+
+        /// Saves asking about each node while the one budget of the whole fleet is spent.
+        fn admit_plan(&self, plan: Plan) -> Verdict {
+            if self.max_unavailable.is_none() || self.per.is_some() || self.nodes.is_some() {
+                return Ok(());
+            }
+            let (pool, usage) = (&self.pools().all[0], &self.usage()[0]);
+            let one_of_them_can_start =
+                || usage.down.len() == pool.limit && usage.down.iter().any(|node| plan.standing(*node) == Standing::Pending);
+            if usage.down.len() < pool.limit || one_of_them_can_start() { Ok(()) } else { Err(usage.wait(pool)) }
+        }
+
+        fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
+            let (pools, usage) = (self.pools(), self.usage());
+            for index in pools.of(node) {
+                let (pool, usage) = (&pools.all[index], &usage[index]);
+                if usage.is_full_without(node, pool) {
+                    return Err(usage.wait(pool));
+                }
+                if let Some(warning) = &pool.warning {
+                    plan.remark(warning);
+                }
+            }
+            Ok(())
+        }
+
+        /// Other nodes may have gone down since this one was admitted.
+        fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
+            let (pools, node) = (self.pools(), slot.node());
+            // A cordoned node has already spent its share of the budget. Its vote is lost only with `upgrade`.
+            let cordoned = slot.phase() == Phase::Draining;
+            for index in pools.of(node).filter(|index| !cordoned || pools.all[*index].is_quorum) {
+                let (pool, usage) = (&pools.all[index], &self.usage()[index]);
+                if usage.is_full_without(node, pool) {
+                    let others = usage.down.iter().filter(|other| **other != node && !is_only_reserved(**other));
+                    let others: Vec<_> = others.copied().collect();
+                    if others.len() >= pool.limit {
+                        return Err(Proceed::GiveBack(pool.wait(&others)));
+                    }
+                }
+            }
+            Ok(())
+        }
+    }
+);
+
+impl Budget {
+    fn pools(&self) -> &Pools {
+        self.pools.get_or_init(|| Pools::new(self))
+    }
+
+    fn usage(&self) -> std::rc::Rc<Vec<Usage>> {
+        self.usage.get((), || {
+            let pools = self.pools();
+            let mut usage: Vec<_> = pools.all.iter().map(|_| Usage::default()).collect();
+            for node in fleet::count().state(DOWN).nodes() {
+                pools.of(node).for_each(|index| usage[index].down.push(node));
+            }
+            usage
+        })
+    }
+}
+
+impl Usage {
+    /// A node that is down already takes nothing more from the pool.
+    fn is_full_without(&self, node: Node, pool: &Pool) -> bool {
+        self.down.len() > pool.limit || (self.down.len() == pool.limit && !DOWN.iter().any(|state| node.is(*state)))
+    }
+
+    fn wait(&self, pool: &Pool) -> Wait {
+        self.wait.get_or_init(|| pool.wait(&self.down)).clone()
+    }
+}

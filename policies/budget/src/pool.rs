@@ -1,0 +1,119 @@
+//! The sets of nodes that each have a limit: the groups of the budget, and the quorums.
+
+use usher_sdk::Groups;
+use usher_sdk::prelude::*;
+
+use crate::Budget;
+use crate::down::Down;
+
+/// Each quorum, with the labels that mark its members.
+const QUORUMS: [(&str, &[&str]); 2] = [
+    ("control-plane", &["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]),
+    ("etcd", &["node-role.kubernetes.io/etcd"]),
+];
+
+pub struct Pool {
+    /// How many of its nodes may be down.
+    pub limit: usize,
+    pub is_quorum: bool,
+    /// For the status of a Plan that starts one of its nodes.
+    pub warning: Option<String>,
+    /// The limit in words.
+    rule: String,
+}
+
+pub struct Pools {
+    /// Those of `maxUnavailable` come first, the nodes without the label before the others.
+    pub all: Vec<Pool>,
+    has_budget: bool,
+    scope: Option<Selector>,
+    groups: Option<Groups>,
+    /// The position of each quorum's pool, and its labels.
+    quorums: Vec<(usize, Vec<Groups>)>,
+}
+
+impl Pools {
+    pub fn new(budget: &Budget) -> Self {
+        let mut pools = Self {
+            all: Vec::new(),
+            has_budget: budget.max_unavailable.is_some(),
+            scope: budget.nodes.clone(),
+            groups: budget.per.as_deref().map(fleet::groups),
+            quorums: Vec::new(),
+        };
+        if let Some(amount) = budget.max_unavailable {
+            pools.add_groups(amount, budget.per.as_deref());
+        }
+        if budget.keep_quorum {
+            QUORUMS.into_iter().for_each(|(role, labels)| pools.add_quorum(role, labels));
+        }
+        pools
+    }
+
+    /// The positions of the pools that a node is in.
+    pub fn of(&self, node: Node) -> impl Iterator<Item = usize> {
+        let counts = self.has_budget && self.scope.as_ref().is_none_or(|scope| scope.matches(node));
+        let quorums = self.quorums.iter().filter(move |(_, labels)| has_any(labels, node));
+        counts.then(|| self.group_of(node)).into_iter().chain(quorums.map(|(index, _)| *index))
+    }
+
+    fn group_of(&self, node: Node) -> usize {
+        self.groups.as_ref().and_then(|groups| groups.index_of(node)).map_or(0, |index| index + 1)
+    }
+
+    fn add_groups(&mut self, amount: Amount, label: Option<&str>) {
+        let values = self.groups.as_ref().map_or(&[][..], Groups::values);
+        let mut sizes = vec![0; values.len() + 1];
+        if amount.is_percentage() {
+            let nodes = self.scope.as_ref().map_or_else(|| fleet::count().nodes(), Selector::nodes);
+            nodes.into_iter().for_each(|node| sizes[self.group_of(node)] += 1);
+        }
+        let groups = [None].into_iter().chain(values.iter().map(Some));
+        self.all.extend(groups.zip(sizes).map(|(value, size)| {
+            let limit = amount.of_rounded_down(size).max((!amount.is_zero()).into());
+            let place = match (label, value) {
+                (Some(label), Some(value)) => format!(" with {label}={value}"),
+                (Some(label), None) => format!(" without {label}"),
+                (None, _) => String::new(),
+            };
+            let rule = format!("at most {}{place} may be down", words::count(limit, "node"));
+            Pool { limit: limit as usize, is_quorum: false, warning: None, rule }
+        }));
+    }
+
+    fn add_quorum(&mut self, role: &str, labels: &[&str]) {
+        let labels: Vec<_> = labels.iter().map(|label| fleet::groups(label)).collect();
+        if labels.iter().all(|label| label.values().is_empty()) {
+            return;
+        }
+        let size = fleet::count().nodes().into_iter().filter(|node| has_any(&labels, *node)).count();
+        let (spare, members) = (size.saturating_sub(1) / 2, words::count(size as u32, &format!("{role} node")));
+        // To hold them would be never to upgrade them.
+        let warning = (spare == 0).then(|| format!("with {members} no quorum outlasts an upgrade; one goes at a time"));
+        let limit = spare.max(1);
+        self.quorums.push((self.all.len(), labels));
+        self.all.push(Pool {
+            limit,
+            is_quorum: true,
+            warning,
+            rule: format!("at most {limit} of {members} may be down"),
+        });
+    }
+}
+
+fn has_any(labels: &[Groups], node: Node) -> bool {
+    labels.iter().any(|label| label.index_of(node).is_some())
+}
+
+impl Pool {
+    /// Names first the nodes that no upgrade is going to bring back.
+    pub fn wait(&self, down: &[Node]) -> Wait {
+        if self.limit == 0 {
+            return Wait::new("maxUnavailable is 0, so no node starts").awaits_person("raise maxUnavailable");
+        }
+        let (busy, mut nodes): (Vec<Node>, Vec<Node>) = down.iter().partition(|node| node.is(State::HoldsSlot));
+        nodes.extend(busy);
+        let (names, are) = (words::list(nodes.iter().copied().map(Down)), if nodes.len() == 1 { "is" } else { "are" });
+        Wait::new(format!("{}, and {names} {are}", self.rule)).awaits_nodes(nodes)
+    }
+}

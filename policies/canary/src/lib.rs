@@ -1,0 +1,156 @@
+//! The `canary` policy: a rollout widens step by step, and stops if the nodes that it has done fall ill.
+
+use usher_sdk::prelude::*;
+
+use crate::health::Health;
+use crate::position::Position;
+
+mod health;
+mod position;
+#[cfg(test)]
+mod tests;
+
+/// A skipped node proves nothing, so it is in no count.
+const STARTED: &[Standing] = &[Standing::UnderWay, Standing::Failed, Standing::Done];
+
+/// Rolls a target out in widening steps with a soak between them, and stops while an upgraded node is unhealthy.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+struct Canary {
+    /// How many nodes are done by the end of each step, counted from the start: `[1, 10%, 100%]`. Percentages are
+    /// rounded up. Any nodes that are left form a last step.
+    steps: Vec<Amount>,
+    /// How long the upgraded nodes must be healthy, without a break, before the next step.
+    #[serde(default)]
+    soak: Duration,
+    /// A label selector. No other node starts until these have.
+    first: Option<Selector>,
+    /// The node conditions that count as health: `Ready` must be True, and any other must not be.
+    #[serde(default = "health::only_ready")]
+    conditions: Vec<String>,
+    /// How many upgraded nodes may be unhealthy: a number, or a percentage of the upgraded nodes, rounded down.
+    #[serde(default)]
+    max_unhealthy: Amount,
+
+    #[serde(skip)]
+    health: Health,
+    #[serde(skip)]
+    chosen_first: Memo<Plan, Verdict>,
+}
+
+policy!(
+    impl Policy for Canary {
+        fn check(&self) -> Result<(), ConfigError> {
+            if self.steps.is_empty() {
+                return Err(ConfigError::new("steps", "is empty; write steps such as [1, 10%, 100%]"));
+            }
+            for (index, step) in self.steps.iter().enumerate() {
+                let size = |step: &Amount| step.of_rounded_up(10_000);
+                let before = self.steps[..index].iter().rfind(|other| other.is_percentage() == step.is_percentage());
+                if size(step) <= before.map_or(0, size) {
+                    let problem = format!("is {step}; steps are counted from the start, so each must be larger");
+                    return Err(ConfigError::new(format!("steps[{index}]"), problem));
+                }
+            }
+            if self.conditions.is_empty() {
+                return Err(ConfigError::new("conditions", "is empty; list Ready at least, or leave it out"));
+            }
+            Ok(())
+        }
+
+        fn rank_nodes(&self, _: Plan, nodes: &[Node]) -> Vec<Key> {
+            let Some(first) = &self.first else { return Vec::new() };
+            nodes.iter().map(|node| (!first.matches(*node)).into()).collect()
+        }
+
+        fn admit_plan(&self, plan: Plan) -> Verdict {
+            self.health.verdict(self, plan)?;
+            // Its step counted this node when it first started.
+            if plan.retrying().is_some() {
+                return Ok(());
+            }
+            let mut position = Position::of(plan).unwrap_or_else(|| self.infer_position(plan));
+            let verdict = self.advance(plan, &mut position);
+            position.save(plan);
+            verdict
+        }
+
+        fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
+            match &self.first {
+                Some(first) if !first.matches(node) => {
+                    Verdict::clone(&self.chosen_first.get(plan, || chosen_have_started(plan, first)))
+                }
+                _ => Ok(()),
+            }
+        }
+
+        fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
+            self.health.alarm(self, slot.plan()).map_err(Proceed::GiveBack)
+        }
+
+        fn review(&self, plan: Plan) -> Verdict<Review> {
+            let mut position = Position::of(plan).unwrap_or_else(|| self.infer_position(plan));
+            let alarm = self.health.alarm(self, plan);
+            position.was_stopped |= alarm.is_err();
+            position.save(plan);
+            alarm.map_err(Review::Stop)
+        }
+    }
+);
+
+impl Canary {
+    /// How many nodes may have started by the end of a step.
+    fn limit(&self, plan: Plan, step: usize) -> u32 {
+        let total = plan.count(STARTED) + plan.count(&[Standing::Pending]);
+        self.steps.get(step).map_or(u32::MAX, |amount| amount.of_rounded_up(total))
+    }
+
+    /// The first step that has room for so many nodes.
+    fn step_for(&self, plan: Plan, nodes: u32) -> usize {
+        (0..self.steps.len()).find(|step| nodes <= self.limit(plan, *step)).unwrap_or(self.steps.len())
+    }
+
+    /// Without a note, as for a node that joins late, the rollout is in the step of the last node that started.
+    fn infer_position(&self, plan: Plan) -> Position {
+        Position { step: self.step_for(plan, plan.count(STARTED)), was_stopped: false }
+    }
+
+    /// Passes if the step has room for another node, having moved on to the next step if it is time to.
+    fn advance(&self, plan: Plan, position: &mut Position) -> Verdict {
+        let started = plan.count(STARTED);
+        if started < self.limit(plan, position.step) {
+            if position.was_stopped {
+                self.soaked(plan, None, || "the upgraded nodes have recovered, and are soaking again".into())?;
+                position.was_stopped = false;
+            }
+            return Ok(());
+        }
+        let step = format!("step {} ({})", position.step + 1, words::count(started, "node"));
+        let busy: Vec<_> = plan.slots().into_iter().map(Slot::node).collect();
+        if !busy.is_empty() {
+            return Err(Wait::new(format!("{step} has to finish first")).awaits_nodes(busy));
+        }
+        self.soaked(plan, plan.last_release(), || format!("{step} is soaking"))?;
+        *position = Position { step: self.step_for(plan, started + 1), was_stopped: false };
+        Ok(())
+    }
+
+    fn soaked(&self, plan: Plan, not_before: Option<Time>, reason: impl FnOnce() -> String) -> Verdict {
+        if self.soak.is_zero() {
+            return Ok(());
+        }
+        match self.health.since(self, plan).max(not_before).map(|since| since + self.soak) {
+            Some(end) if !end.has_come() => Err(Wait::new(reason()).until(end)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn chosen_have_started(plan: Plan, first: &Selector) -> Verdict {
+    let mut chosen = first.nodes();
+    chosen.retain(|node| plan.standing(*node) == Standing::Pending);
+    if chosen.is_empty() || plan.retrying().is_some() {
+        return Ok(());
+    }
+    Err(Wait::new(format!("{} must go first", words::list(&chosen))).awaits_nodes(chosen))
+}

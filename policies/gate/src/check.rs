@@ -1,0 +1,203 @@
+//! One check: which items it looks at, and what it finds wrong with them.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use usher_sdk::prelude::*;
+use usher_sdk::serde_json::Value;
+
+use crate::field::Tests;
+use crate::path::{Path, text};
+use crate::source::{Alerts, Objects, Prometheus};
+
+/// A look at the samples of a `query`, at `alerts`, at `objects`, or else at the manifest's read of the same name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+pub struct Check {
+    /// What the status calls it.
+    pub name: String,
+    /// When it must pass. The default is both `start` and `release`.
+    #[serde(default = "always")]
+    #[schemars(!default)]
+    pub when: Vec<When>,
+    /// A PromQL query. Each sample is an item with the fields `value` and `labels`.
+    query: Option<String>,
+    /// No alert may be firing. Each is an item with the field `labels`.
+    alerts: Option<Alerts>,
+    /// Kubernetes objects.
+    objects: Option<Objects>,
+    /// Only the items that pass these tests are looked at.
+    #[serde(default, rename = "where")]
+    filter: Tests,
+    /// Every item must pass these tests.
+    #[serde(default)]
+    require: Tests,
+    /// How many items a healthy answer has. The default is `some`, and for alerts `none`.
+    expect: Option<Expect>,
+    /// A field that names a node, such as `spec.nodeName`. An item then holds only that node.
+    node_field: Option<Path>,
+
+    /// Reads do not change within a pass.
+    #[serde(skip)]
+    findings: OnceCell<Result<Findings, Wait>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+pub enum When {
+    /// Before a node starts.
+    Start,
+    /// Before a node is done.
+    Release,
+}
+
+fn always() -> Vec<When> {
+    vec![When::Start, When::Release]
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+enum Expect {
+    /// An empty answer holds.
+    Some,
+    /// An empty answer passes.
+    Any,
+    /// Every item holds.
+    None,
+}
+
+pub struct Findings {
+    pub as_of: Time,
+    pub overall: Verdict,
+    by_node: HashMap<Node, Wait>,
+}
+
+impl Findings {
+    pub fn on(&self, node: Node) -> Verdict {
+        self.overall.clone()?;
+        self.by_node.get(&node).cloned().map_or(Ok(()), Err)
+    }
+}
+
+/// An item that holds: its position, and what is wrong with it.
+type Fault = (usize, String);
+
+impl Check {
+    pub fn validate(&self, key: &str, has_server: bool) -> Result<(), ConfigError> {
+        let wrong = |field, problem| Err(ConfigError::new(format!("{key}{field}"), problem));
+        let queries = usize::from(self.query.is_some()) + usize::from(self.alerts.is_some());
+        if queries + usize::from(self.objects.is_some()) > 1 {
+            wrong("", "has more than one of query, alerts and objects; make each a check of its own")
+        } else if queries > 0 && !has_server {
+            Err(ConfigError::new("prometheus", "is missing; give the `url` of the server to ask"))
+        } else if self.when.is_empty() {
+            wrong(".when", "is empty; list start, release or both")
+        } else if self.expect() == Expect::None && !self.require.0.is_empty() {
+            wrong(".require", "has no use where no item is expected; narrow the items with `where`")
+        } else if self.expect() != Expect::None && self.require.0.is_empty() {
+            wrong(".require", "is missing; say what a healthy item is like, or set `expect: none`")
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn grant(&self, server: Option<&Prometheus>) -> Option<Grant> {
+        match self.query.as_deref().or(self.alerts.as_ref().map(Alerts::query)) {
+            Some(query) => Some(server?.grant(&self.name, query)),
+            None => Some(self.objects.as_ref()?.grant(&self.name)),
+        }
+    }
+
+    pub fn findings(&self) -> Result<&Findings, Wait> {
+        self.findings.get_or_init(|| self.look()).as_ref().map_err(Wait::clone)
+    }
+
+    fn expect(&self) -> Expect {
+        self.expect.unwrap_or(if self.alerts.is_some() { Expect::None } else { Expect::Some })
+    }
+
+    fn look(&self) -> Result<Findings, Wait> {
+        let read = Read::named(&self.name)?;
+        let mut findings = Findings { as_of: read.as_of(), overall: Ok(()), by_node: HashMap::new() };
+        let faults = self.faults(&read, self.chosen(&read)?)?;
+        let Some(field) = &self.node_field else {
+            findings.overall = faults.first().map_or(Ok(()), |first| Err(self.hold(&read, first, faults.len() - 1)));
+            return Ok(findings);
+        };
+        let names = field.column(&read)?;
+        for fault in &faults {
+            if let Some(node) = names[fault.0].as_ref().and_then(|name| fleet::node(name.as_str()?)) {
+                findings.by_node.entry(node).or_insert_with(|| self.hold(&read, fault, 0));
+            }
+        }
+        Ok(findings)
+    }
+
+    /// For each item, whether it is one to look at.
+    fn chosen(&self, read: &Read) -> Result<Vec<bool>, Wait> {
+        let needs_items = self.expect() == Expect::Some;
+        if needs_items && read.is_empty() {
+            return Err(self.wait("the answer is empty".into()));
+        }
+        let mut chosen = vec![true; read.len()];
+        if let Some(alerts) = &self.alerts {
+            let names = read.column::<String>(&["labels", "alertname"])?;
+            if let Some(heartbeat) = alerts.heartbeat.as_ref().filter(|_| !names.contains(&alerts.heartbeat)) {
+                return Err(self.wait(format!("{heartbeat} is not firing, so alerting may be down")));
+            }
+            chosen = names.iter().map(|name| alerts.holds(name.as_deref().unwrap_or_default())).collect();
+        }
+        // A mistyped field would leave every item out, and the gate open.
+        let unknown = |field| Err(self.wait(format!("no item has {field}")));
+        for test in &self.filter.0 {
+            let seen = test.on(read)?;
+            if needs_items && test.needs_its_field() && seen.iter().all(|seen| seen.value.is_none()) {
+                return unknown(&test.field);
+            }
+            chosen.iter_mut().zip(seen).for_each(|(chosen, seen)| *chosen &= seen.passes);
+        }
+        match &self.node_field {
+            Some(field) if needs_items && field.column(read)?.iter().all(Option::is_none) => unknown(field),
+            _ => Ok(chosen),
+        }
+    }
+
+    fn faults(&self, read: &Read, chosen: Vec<bool>) -> Result<Vec<Fault>, Wait> {
+        let columns = self.require.0.iter().map(|test| Ok((test, test.on(read)?)));
+        let columns = columns.collect::<Result<Vec<_>, Wait>>()?;
+        let complaint = |item: usize| match self.expect() {
+            Expect::None if self.alerts.is_some() => Some("is active".into()),
+            Expect::None => Some("is there".into()),
+            _ => {
+                let (test, seen) = columns.iter().find(|(_, seen)| !seen[item].passes)?;
+                Some(test.complaint(seen[item].value.as_ref()))
+            }
+        };
+        Ok((0..chosen.len()).filter(|item| chosen[*item]).filter_map(|item| Some((item, complaint(item)?))).collect())
+    }
+
+    fn hold(&self, read: &Read, (item, complaint): &Fault, more: usize) -> Wait {
+        let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };
+        self.wait(format!("{} {complaint}{more}", self.item_name(read, *item)))
+    }
+
+    fn item_name(&self, read: &Read, position: usize) -> String {
+        let field = |path: &[&str]| read.items().nth(position)?.field::<Value>(path).ok()?;
+        if let Some(name) = field(&["metadata", "name"]) {
+            let namespace = field(&["metadata", "namespace"]).map(|namespace| text(&namespace) + "/");
+            let kind = self.objects.as_ref().map_or("object", |objects| &objects.kind);
+            return format!("{kind} {}{}", namespace.unwrap_or_default(), text(&name));
+        }
+        if let Some(alert) = field(&["labels", "alertname"]) {
+            return format!("alert {}", text(&alert));
+        }
+        let labels = field(&["labels"]).unwrap_or_default();
+        let labels = labels.as_object().into_iter().flatten().filter(|(name, _)| *name != "__name__");
+        let labels: Vec<_> = labels.take(3).map(|(name, value)| format!("{name}={}", text(value))).collect();
+        if labels.is_empty() { "the sample".into() } else { format!("sample {}", labels.join(",")) }
+    }
+
+    fn wait(&self, finding: String) -> Wait {
+        Wait::new(format!("{}: {finding}", self.name)).awaits_fact(&self.name)
+    }
+}

@@ -1,0 +1,111 @@
+//! The `gate` policy: facts from outside must look healthy before a node starts, and before it is done.
+
+use usher_sdk::prelude::*;
+
+use crate::check::{Check, When};
+use crate::source::Prometheus;
+
+mod check;
+mod field;
+mod path;
+mod source;
+
+#[cfg(test)]
+mod tests;
+
+/// Holds a node until Prometheus queries, alerts or the fields of Kubernetes objects look healthy.
+///
+/// No data, stale data and errors hold too.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+struct Gate {
+    /// All must pass.
+    checks: Vec<Check>,
+    /// The server that the checks with a `query` or `alerts` ask.
+    prometheus: Option<Prometheus>,
+    /// How long after a Job's end the facts are not yet believed, since they lag behind the cluster.
+    #[serde(default)]
+    delay: Duration,
+    /// A node that has not passed this long after its Job's end has failed. The default is to wait on.
+    timeout: Option<Duration>,
+}
+
+policy!(
+    impl Policy for Gate {
+        fn check(&self) -> Result<(), ConfigError> {
+            if self.checks.is_empty() {
+                return Err(ConfigError::new("checks", "is empty; add a query, alerts or objects to look at"));
+            }
+            for (index, check) in self.checks.iter().enumerate() {
+                check.validate(&format!("checks[{index}]"), self.prometheus.is_some())?;
+                if self.checks[..index].iter().any(|other| other.name == check.name) {
+                    return Err(ConfigError::new(format!("checks[{index}].name"), "is used twice; rename one"));
+                }
+            }
+            if self.timeout.is_some_and(|timeout| timeout <= self.delay) {
+                return Err(ConfigError::new("timeout", "is not longer than `delay`, so every node would fail"));
+            }
+            Ok(())
+        }
+
+        fn reads(&self) -> Vec<Grant> {
+            self.checks.iter().filter_map(|check| check.grant(self.prometheus.as_ref())).collect()
+        }
+
+        fn admit_plan(&self, plan: Plan) -> Verdict {
+            for check in self.asked(When::Start) {
+                // Unless the last node's release waited for this check, no answer has yet shown what that node did.
+                if let Some(released) = plan.last_release().filter(|_| !check.when.contains(&When::Release)) {
+                    self.answered_since(check, released, "the last node")?;
+                }
+                check.findings()?.overall.clone()?;
+            }
+            Ok(())
+        }
+
+        fn admit_node(&self, _: Plan, node: Node) -> Verdict {
+            self.asked(When::Start).try_for_each(|check| check.findings()?.on(node))
+        }
+
+        /// A long `prepare` may lie between admission and the cordon. After the cordon the node is itself a cause of
+        /// ill health, so it is not asked again.
+        fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
+            if slot.phase() == Phase::Draining {
+                return Ok(());
+            }
+            self.admit_node(slot.plan(), slot.node()).map_err(Proceed::GiveBack)
+        }
+
+        fn release(&self, slot: Slot) -> Verdict<Release> {
+            let passes = |check: &Check| {
+                self.answered_since(check, slot.since(), "the Job")?;
+                check.findings()?.on(slot.node())
+            };
+            let Err(wait) = self.asked(When::Release).try_for_each(passes) else { return Ok(()) };
+            let Some(timeout) = self.timeout else { return Err(wait.into()) };
+            let deadline = slot.since() + timeout;
+            if deadline.has_come() {
+                return Err(Release::Fail(Wait::new(format!("after {timeout}, {}", wait.reason()))));
+            }
+            deadline.wake();
+            Err(wait.into())
+        }
+    }
+);
+
+impl Gate {
+    fn asked(&self, when: When) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(move |check| check.when.contains(&when))
+    }
+
+    fn answered_since(&self, check: &Check, end: Time, what: &str) -> Verdict {
+        let (name, due) = (&check.name, end + self.delay);
+        if !due.has_come() {
+            return Err(Wait::new(format!("{name} is looked at {} after {what}", self.delay)).until(due));
+        }
+        if check.findings()?.as_of < due {
+            return Err(Wait::new(format!("{name} has no answer from after {what} yet")).awaits_fact(name));
+        }
+        Ok(())
+    }
+}
