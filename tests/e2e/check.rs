@@ -55,6 +55,27 @@ fn a_sound_plan_passes_and_shows_its_hash() {
 }
 
 #[test]
+fn the_manuals_example_prints_what_the_manual_shows() {
+    let example = manual("check", "An example");
+    let printed = check(&[], example.blocks("yaml")[0]).succeeded();
+    assert_eq!(printed.replace("<stdin>", "os.yaml"), example.blocks("text")[0]);
+}
+
+#[test]
+fn the_plan_references_example_passes_and_rolls_out_again_when_its_script_changes() {
+    let example = manual("plans", "An example");
+    check(&["--strict"], example.blocks("yaml")[0]).succeeded();
+    let cluster = Cluster::with_nodes(2);
+    cluster.usher();
+    example.follow(&cluster);
+    cluster.wait_complete("os", "24.04");
+    assert_eq!(cluster.node_label("n1", "example.com/os").as_deref(), Some("24.04"));
+    example.replace("apt-get update && ", "").follow(&cluster);
+    let upgrades = cluster.wait_upgrades("os", 4);
+    assert!(upgrades.iter().all(|run| run.image == "ubuntu:24.04" && run.cordoned));
+}
+
+#[test]
 fn misspelt_fields_and_a_timeout_in_nanoseconds_are_warnings_with_their_remedy() {
     let plan = format!("{PLAN}    env: []\n  drain:\n    deleteEmptyDirData: true\n    timeout: 900\n");
     let text = check(&[], &plan).succeeded();
@@ -81,6 +102,11 @@ fn what_is_legal_and_unlikely_to_be_meant_is_a_warning() {
         ("  name: os", annotated("usher.upgrade.cattle.io/pause: x"), "did you mean usher.upgrade.cattle.io/paused?"),
         ("  name: os", annotated("usher.upgrade.cattle.io/roll-on: 'true'"), "write spec"),
         ("  name: os", annotated("upgrade.cattle.io/digest: 'spec.cordon, spec.upgrade'"), "has a space in it"),
+        (
+            "spec:\n  version: v1.2.3",
+            "status: {latestVersion: stable}\nspec:\n  channel: https://channel.invalid/stable".to_owned(),
+            "own URL",
+        ),
         ("kind: Plan", "kind: Plan\nkind: Plan".to_owned(), "put a line of --- between objects"),
     ] {
         let problems = report(&check(&["-o", "json"], &PLAN.replace(from, &to)))["problems"].take();

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, format_duration, munge_version, parse_duration};
+use super::{Plan, format_duration, parse_duration};
 
 /// The fields of Kubernetes' own types that Go drops when empty, by the key that holds their object.
 const DROPPED_WHEN_EMPTY: &[(&str, &[&str])] = &[
@@ -24,6 +24,9 @@ const DROPPED_WHEN_EMPTY: &[(&str, &[&str])] = &[
     ("tolerations", &["effect", "key", "operator", "value"]),
 ];
 
+/// Stands for `status.latestVersion`, which lags behind a new version, until the hash is taken.
+pub(super) const VERSION_STAND_IN: &str = "\0latestVersion\0";
+
 pub(super) struct GoView(Value);
 
 impl GoView {
@@ -34,11 +37,7 @@ impl GoView {
             view["spec"]["postCompleteDelay"] = format_duration(delay).into();
         }
         // The rest of the status changes as nodes finish: a hash of it would never settle.
-        let version = match (&plan.status, plan.spec.version.as_str()) {
-            (Some(status), "") => status.latest_version.clone(),
-            (_, version) => munge_version(version),
-        };
-        view["status"] = json!({ "latestVersion": version });
+        view["status"] = json!({ "latestVersion": VERSION_STAND_IN });
         Self(view)
     }
 

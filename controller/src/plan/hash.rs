@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 use sha2::{Digest, Sha224};
 
-use super::go_view::GoView;
+use super::go_view::{GoView, VERSION_STAND_IN};
 use super::{Plan, names};
 
 /// A version as it appears in the status, in labels and in image tags.
@@ -28,7 +28,7 @@ pub fn hash_input(plan: &Plan) -> String {
 
 /// The hash of a munged version, a [`hash_input`] and the [`secret_hash`] of each hashed Secret.
 pub fn hash<'a>(version: &str, hash_input: &str, secret_hashes: impl IntoIterator<Item = &'a str>) -> String {
-    let mut digest = Sha224::new_with_prefix(version).chain_update(hash_input);
+    let mut digest = Sha224::new_with_prefix(version).chain_update(hash_input.replace(VERSION_STAND_IN, version));
     secret_hashes.into_iter().for_each(|secret| digest.update(secret));
     format!("{:x}", digest.finalize())
 }

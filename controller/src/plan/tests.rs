@@ -54,6 +54,13 @@ fn empty_labels_in_a_file_add_nothing_to_the_hash() {
 }
 
 #[test]
+fn a_digest_of_the_latest_version_does_not_wait_for_the_status() {
+    let metadata = json!({"annotations": {names::DIGEST: "status.latestVersion"}});
+    let plan = serde_json::from_value(json!({"metadata": metadata, "status": {"latestVersion": "v1"}})).unwrap();
+    assert_eq!(hash("v2", &hash_input(&plan), []), hash("v2", "v2", []));
+}
+
+#[test]
 fn a_divisor_enters_the_hash_in_its_shortest_spelling() {
     for (written, shortest) in [("1000m", "1"), ("0.001", "1m"), ("1024Ki", "1Mi"), ("1000000", "1M"), ("1e3", "1e3")] {
         let variable = json!({"name": "A", "valueFrom": {"resourceFieldRef": {"resource": "r", "divisor": written}}});

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::input::nearest;
 use crate::plan::schema::{self, Shape};
-use crate::plan::{DrainTimeout, Plan, PlanSpec, is_placeholder, names};
+use crate::plan::{DrainTimeout, Plan, PlanSpec, is_placeholder, munge_version, names};
 
 const OWN_PREFIX: &str = "usher.upgrade.cattle.io/";
 const OWN_ANNOTATIONS: [&str; 6] =
@@ -13,6 +13,7 @@ const OWN_ANNOTATIONS: [&str; 6] =
 /// Pairs of a field's path and a warning.
 pub(super) fn on(plan: &Plan) -> Vec<(String, String)> {
     let mut advice = on_spec(&plan.spec);
+    advice.extend(on_channel(plan).map(|message| ("spec.channel".to_owned(), message)));
     for (key, value) in plan.metadata.annotations.iter().flatten() {
         let messages = match key.as_str() {
             names::DIGEST => on_digest(plan, value),
@@ -63,6 +64,18 @@ fn on_spec(spec: &PlanSpec) -> Vec<(String, String)> {
         }
     }
     advice
+}
+
+fn on_channel(plan: &Plan) -> Option<String> {
+    let status = plan.status.as_ref().filter(|status| status.usher.is_none() && plan.spec.version.is_empty())?;
+    let version = &status.latest_version;
+    let own = munge_version(plan.spec.channel.trim_end_matches('/').rsplit('/').next()?);
+    (!version.is_empty() && *version == own).then(|| {
+        format!(
+            "system-upgrade-controller took {version} from the channel's own URL, and usher may read another version \
+             there and roll that out; set spec.version until after the switch"
+        )
+    })
 }
 
 fn on_annotation(key: &str, value: &str) -> Option<String> {
