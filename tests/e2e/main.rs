@@ -4,6 +4,7 @@ mod admission;
 mod channels;
 mod chart;
 mod check;
+mod commands;
 mod compare;
 mod demo;
 mod drain;

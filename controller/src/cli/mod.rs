@@ -18,6 +18,8 @@ mod retry;
 mod simulate;
 mod skip;
 mod status;
+mod wait;
+mod why;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -47,6 +49,8 @@ macro_rules! commands {
 // In the order of `--help`, which takes each summary from the comment on the command's `Args`.
 commands! {
     Status => status,
+    Why => why,
+    Wait => wait,
     Pause => pause,
     Resume => resume,
     Rerun => rerun,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::Context;
 use tokio::task::LocalSet;
 
 use super::demand::Demand;
@@ -47,7 +47,7 @@ pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
             (Feed::Secrets, ApiError::MissingRight(_)) => secrets_hidden = true,
             // Without the CRD there are no Plans.
             (Feed::Plans, error) if error.is_not_found() => {}
-            (_, error) => bail!("cannot read the cluster: {error}"),
+            (_, error) => return Err(error.clone()).context("cannot read the cluster"),
         }
     }
     let statuses = std::mem::take(&mut world.plans).into_iter().map(|(name, plan)| (name, plan.status)).collect();

@@ -78,6 +78,8 @@ pub struct Outcome {
     /// Always later than the pass's `now`.
     pub wake: Option<Timestamp>,
     pub heard: Vec<Heard>,
+    /// Of the node in focus, before this pass granted any slot.
+    pub standing: Option<Standing>,
 }
 
 /// The facts to watch until the next pass, and no longer.

@@ -48,13 +48,20 @@ impl Pass<'_> {
         let Some((focus, plan)) = self.focus.and_then(|focus| Some((focus, self.view.find_plan(focus.plan)?))) else {
             return;
         };
-        if self.view.plan(plan).problem.is_some() || self.view.counts(plan)[Standing::Pending] == 0 {
+        let node = focus.node.and_then(|name| self.facts.nodes.id(name));
+        self.outcome.standing = node.map(|node| self.view.standing(plan, node));
+        let is_pending = match self.outcome.standing {
+            Some(standing) => standing == Standing::Pending,
+            None => self.view.counts(plan)[Standing::Pending] > 0,
+        };
+        if self.view.plan(plan).problem.is_some() || !is_pending {
             return;
         }
         self.poll_plans(&[plan], |plans| Question::AdmitPlans(plans));
-        let node = focus.node.and_then(|name| self.facts.nodes.id(name));
-        if let Some(node) = node.filter(|&node| self.view.standing(plan, node) == Standing::Pending) {
-            self.poll_nodes(plan, &[node], Asking::Everyone);
+        let Some(node) = node else { return };
+        self.poll_nodes(plan, &[node], Asking::Everyone);
+        if let Some(reason) = self.in_the_way(plan, node) {
+            self.wait(plan, Some(&self.facts.nodes[node].name), Cause::Node, reason);
         }
     }
 

@@ -1,0 +1,142 @@
+//! `usher wait`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::live_plan::LivePlan;
+use super::{Access, Answer, Output, block_on};
+use crate::cluster::{self, ApiError, Home};
+use crate::facts::{Pairs, Timestamp, clip};
+use crate::job;
+use crate::plan::{self, names};
+use crate::report::{NodeCounts, Progress, STANDSTILL, State, printed_message};
+use crate::rollout::{self, Census, Fault, Input, Policies, PolicyInfo, Question, View};
+
+const POLL: Duration = Duration::from_millis(500);
+
+/// Wait until a Plan, as last edited, is complete or has stopped. Exits with 1 unless it is complete.
+#[derive(clap::Args)]
+pub struct Args {
+    plan: String,
+    /// Give up after this long, such as 90s or 2h [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum End {
+    Complete,
+    Stopped,
+    TimedOut,
+}
+
+#[derive(Serialize)]
+struct Ended<'a> {
+    plan: &'a str,
+    outcome: End,
+    version: &'a str,
+    message: String,
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    let start = Instant::now();
+    let (outcome, plan) = block_on(async {
+        let home = access.home().await?;
+        let mut plan = LivePlan::get(&home, &args.plan).await?;
+        loop {
+            match end_of(&home, &plan).await {
+                Some(end) => return Ok((end, plan)),
+                None if args.timeout.is_some_and(|limit| start.elapsed() >= limit) => return Ok((End::TimedOut, plan)),
+                None => tokio::time::sleep(POLL).await,
+            }
+            match LivePlan::get(&home, &args.plan).await {
+                // The upgrade may well be restarting the API server.
+                Err(error) if matches!(error.downcast_ref(), Some(ApiError::Unknown(_))) => {}
+                read => plan = read?,
+            }
+        }
+    })?;
+    let message = clip(printed_message(&plan.status), 1500);
+    let ended = Ended { plan: &args.plan, outcome, version: &plan.status.latest_version, message };
+    let Ended { plan: name, version, message, .. } = &ended;
+    args.output.print(&ended, || match outcome {
+        End::Complete => format!("{name} is complete at {}.", clip(version, 200)),
+        End::Stopped => format!("{name} has stopped: {message}"),
+        End::TimedOut if plan.progress().is_none() => {
+            format!("usher has not judged {name} as last edited: is it running?")
+        }
+        End::TimedOut => format!("{name} is not complete yet: {message}"),
+    })?;
+    Ok(Answer::good_if(outcome == End::Complete))
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let duration = plan::parse_duration(text).map_err(|error| error.to_string())?;
+    duration.try_into().map_err(|_| "it is negative".to_owned())
+}
+
+async fn end_of(home: &Home, plan: &LivePlan) -> Option<End> {
+    if plan.status.condition(STANDSTILL).is_some() {
+        return Some(End::Stopped);
+    }
+    let progress = plan.progress()?;
+    let end = match progress.state {
+        State::Complete => End::Complete,
+        State::Stopped | State::Invalid => End::Stopped,
+        State::Rolling | State::Waiting => return None,
+    };
+    match is_up_to_date(home, plan, &progress).await {
+        Ok(up_to_date) => up_to_date.then_some(end),
+        // Whoever may read only Plans gets the status's word.
+        Err(error) => matches!(error.downcast_ref(), Some(ApiError::MissingRight(_))).then_some(end),
+    }
+}
+
+/// A rerun, a retry, a new node or a changed Secret edits no Plan, so the status alone cannot show that it is behind.
+async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> anyhow::Result<bool> {
+    let snapshot = cluster::snapshot(home).await?;
+    let (facts, ledger, name) = (&snapshot.facts, snapshot.ledger?, &plan.facts.name);
+    let settings = &Arc::new(job::Settings::new(&home.name, &home.namespace));
+    let input =
+        Input { facts, ledger: ledger.as_ref(), settings, now: Timestamp::now(), standstill: Some(""), focus: None };
+    let reports = rollout::pass(input, &mut NoPolicies, &mut Census::default()).reports;
+    let Some(report) = reports.iter().find(|report| report.name == *name) else { return Ok(false) };
+    if progress.state == State::Invalid {
+        return Ok(State::of(report) == State::Invalid);
+    }
+
+    let asks = |annotations: &Pairs| {
+        [names::RETRY, names::SKIP].iter().any(|key| annotations.list(key).any(|it| it == &**name))
+    };
+    let mut slots = ledger.iter().flat_map(|ledger| &ledger.slots).filter(|slot| slot.plan == *name);
+    let job_deleted = |slot: &rollout::Slot| slot.job.as_ref().is_some_and(|job| facts.jobs.get(&job.uid).is_none());
+    let retry_is_coming = slots.any(|slot| slot.retry || (slot.keeps_job && job_deleted(slot)));
+    Ok(report.latest.as_ref().is_some_and(|latest| *latest.hash == plan.status.latest_hash)
+        && NodeCounts::of(report) == progress.counts
+        && !retry_is_coming
+        && !facts.nodes.iter().any(|node| asks(&node.annotations)))
+}
+
+/// Counting nodes needs none.
+struct NoPolicies;
+
+impl Policies for NoPolicies {
+    fn begin_pass(&mut self, _: Timestamp) -> Vec<PolicyInfo> {
+        Vec::new()
+    }
+
+    fn selects(&self, _: usize, _: &str, _: Option<&Pairs>) -> bool {
+        false
+    }
+
+    fn ask(&mut self, _: usize, _: &Arc<View>, _: Question<'_>) -> Result<rollout::Answer, Fault> {
+        Err(Fault { cause: "there is no such policy".into(), retry: None })
+    }
+
+    fn end_pass(&mut self) {}
+}

@@ -1,0 +1,199 @@
+//! Joins what the policies said here with what the controller reports.
+//!
+//! Only the controller has watched for unbroken health, asked Prometheus and had requests turned down. So where its
+//! status has a wait, that is the one to tell.
+
+use serde::Serialize;
+
+use crate::cli::live_plan::LivePlan;
+use crate::cli::node_request::describe;
+use crate::facts::{NodeFacts, Text};
+use crate::policy::{Mode, Read, Registry};
+use crate::report::{self, State, WaitProgress, printed_message, text};
+use crate::rollout::{Heard, Hook, Outcome, Phase, PlanReport, PolicyState, Reason, Standing, Verdict};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Why {
+    pub plan: Text,
+    pub state: State,
+    pub message: String,
+    /// Whether a controller has judged the Plan as last edited.
+    pub current: bool,
+    pub node: Option<Node>,
+    /// Every policy that selects the Plan has at least one.
+    pub verdicts: Vec<Said>,
+    /// What holds it besides policies.
+    pub waits: Vec<WaitProgress>,
+    pub unblock: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    pub name: Text,
+    pub standing: Standing,
+    pub phase: Option<Phase>,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Said {
+    pub policy: Text,
+    pub shadow: bool,
+    /// None if nothing is up to the policy just now, or if it cannot answer at all.
+    pub hook: Option<Hook>,
+    /// None for the Plan as a whole.
+    pub node: Option<Text>,
+    pub verdict: &'static str,
+    pub reason: Option<Reason>,
+}
+
+impl Why {
+    pub fn new(plan: &LivePlan, node: Option<&NodeFacts>, outcome: &Outcome, registry: &Registry) -> Option<Self> {
+        let report = outcome.reports.iter().find(|report| report.name == plan.facts.name)?;
+        let progress = plan.progress();
+        let concerns =
+            |wait: &&WaitProgress| node.is_none_or(|node| wait.nodes.is_empty() || wait.nodes.contains(&node.name));
+        let reported: Vec<&WaitProgress> = progress.iter().flat_map(|it| &it.waits).filter(concerns).collect();
+
+        let standing = outcome.standing.unwrap_or(Standing::Unselected);
+        let is_left = node.is_none() || matches!(standing, Standing::Pending | Standing::UnderWay | Standing::Failed);
+        let (mut verdicts, mut waits) = (Vec::new(), Vec::<WaitProgress>::new());
+        if is_left {
+            verdicts = said(plan, report, &outcome.heard, &reported, registry);
+            let own: Vec<WaitProgress> = report.waits.iter().map(|wait| WaitProgress::new(wait, report)).collect();
+            let seen_here = own.iter().filter(concerns).filter(|wait| progress.is_none() || &*wait.kind == "node");
+            for wait in reported.iter().copied().chain(seen_here).filter(|wait| wait.policy.is_none()) {
+                if waits.iter().all(|known| known.reason != wait.reason) {
+                    waits.push(wait.clone());
+                }
+            }
+        }
+        let enforced = verdicts.iter().filter(|said| !said.shadow).filter_map(|said| said.reason.as_ref());
+        Some(Self {
+            plan: report.name.clone(),
+            state: progress.as_ref().map_or(State::of(report), |progress| progress.state),
+            message: match &progress {
+                Some(_) => printed_message(&plan.status).to_owned(),
+                None => report::message(report, &outcome.reports),
+            },
+            current: progress.is_some(),
+            node: node.map(|node| Node::new(plan, report, node, standing)),
+            unblock: unblock(enforced.chain(waits.iter().map(|wait| &wait.reason))),
+            verdicts,
+            waits,
+        })
+    }
+}
+
+impl Node {
+    fn new(plan: &LivePlan, report: &PlanReport, node: &NodeFacts, standing: Standing) -> Self {
+        let slot = report.slots.iter().find(|slot| slot.node == node.name).filter(|_| standing != Standing::Pending);
+        let (plan_name, name) = (&report.name, &node.name);
+        let reason = match (standing, slot) {
+            (Standing::Unselected, _) => plan.passes_over(node).unwrap_or_else(|| "the Plan has no target".to_owned()),
+            (Standing::Done | Standing::Skipped, _) => {
+                format!("{}; to run it again: usher rerun {plan_name} {name}", describe(standing))
+            }
+            (_, Some(slot)) => match &slot.failure {
+                Some(failure) => format!("it has failed: {}", text::failure(failure)),
+                None => format!("it is {}, since {}", slot.phase.name(), text::whole_second(slot.since)),
+            },
+            _ => describe(standing).to_owned(),
+        };
+        Self { name: name.clone(), standing, phase: slot.map(|slot| slot.phase), reason }
+    }
+}
+
+fn said(
+    plan: &LivePlan,
+    report: &PlanReport,
+    heard: &[Heard],
+    reported: &[&WaitProgress],
+    registry: &Registry,
+) -> Vec<Said> {
+    let mut all = Vec::new();
+    let selects = |listed: &crate::policy::Listed| listed.selection.selects(&plan.facts.name, Some(&plan.facts.labels));
+    for listed in registry.list().into_iter().filter(selects) {
+        let (policy, shadow) = (&listed.name, listed.mode == Mode::Shadow);
+        let entry = |hook, node, verdict, reason| Said { policy: policy.clone(), shadow, hook, node, verdict, reason };
+        let mut reported: Vec<_> = reported.iter().filter(|wait| wait.policy.as_ref() == Some(policy)).collect();
+        let broken = match &listed.state {
+            PolicyState::Broken(fault) => {
+                Some(Reason::new(&fault.cause).awaiting_person(format!("mend or remove {policy}")))
+            }
+            _ => reported.iter().find(|wait| &*wait.kind == "unusable").map(|wait| wait.reason.clone()),
+        };
+        if broken.is_some() {
+            all.push(entry(None, None, "broken", broken));
+            continue;
+        }
+
+        let queries =
+            registry.reads().any(|(key, read)| key.policy == *policy && matches!(read, Read::Prometheus { .. }));
+        let before = all.len();
+        for Heard { hook, node, verdict, .. } in
+            heard.iter().filter(|heard| heard.policy == *policy && matters(heard, report))
+        {
+            let about_it =
+                |wait: &&&WaitProgress| node.as_ref().map_or(wait.nodes.is_empty(), |node| wait.nodes.contains(node));
+            let same = reported.iter().position(|wait| &*wait.kind == hook.name() && about_it(&wait));
+            let rests_on_a_query = queries && verdict.reason().is_some_and(|reason| !reason.facts.is_empty());
+            let (verdict, reason) = match same.map(|at| reported[at]) {
+                Some(wait) if *verdict == Verdict::Pass => (holding(*hook, wait), Some(wait.reason.clone())),
+                Some(wait) => (hook.name_of(verdict), Some(wait.reason.clone())),
+                None if rests_on_a_query => ("no wait reported", None),
+                None => (hook.name_of(verdict), verdict.reason().map(|reason| Reason::clone(reason))),
+            };
+            all.push(entry(Some(*hook), node.clone(), verdict, reason));
+        }
+        // Holds on pending nodes, when no one node was asked about.
+        reported.retain(|wait| all[before..].iter().all(|said| said.reason.as_ref() != Some(&wait.reason)));
+        for (wait, hook) in
+            reported.iter().filter_map(|wait| Some((wait, Hook::ALL.into_iter().find(|it| it.name() == &*wait.kind)?)))
+        {
+            all.push(entry(Some(hook), wait.nodes.first().cloned(), holding(hook, wait), Some(wait.reason.clone())));
+        }
+        if all.len() == before {
+            all.push(entry(None, None, "pass", None));
+        }
+    }
+    all
+}
+
+/// These two are asked in every pass, whether or not anything hangs on the answer.
+fn matters(heard: &Heard, report: &PlanReport) -> bool {
+    let counts = &report.counts;
+    match (heard.hook, &heard.verdict) {
+        (Hook::Supersede, _) => report.deferred,
+        (Hook::Review, Verdict::Stop(_)) => true,
+        (Hook::Review, _) => counts[Standing::Done] + counts[Standing::Skipped] == counts.total(),
+        _ => true,
+    }
+}
+
+fn holding(hook: Hook, wait: &WaitProgress) -> &'static str {
+    if wait.stops { "stop" } else { hook.name_of(&Verdict::Wait(Default::default())) }
+}
+
+fn unblock<'a>(reasons: impl Iterator<Item = &'a Reason>) -> Vec<String> {
+    let mut steps = Vec::new();
+    for reason in reasons {
+        let awaited = [
+            reason.until.map(|at| format!("wait until {}", text::whole_second(at))),
+            (!reason.plans.is_empty())
+                .then(|| format!("wait for Plan {}", text::few_names(&reason.plans, reason.plans.len()))),
+            (!reason.nodes.is_empty())
+                .then(|| format!("wait for node {}", text::few_names(&reason.nodes, reason.nodes.len()))),
+            (!reason.facts.is_empty())
+                .then(|| format!("wait for {}", text::few_names(&reason.facts, reason.facts.len()))),
+            reason.person.as_deref().map(str::to_owned),
+        ];
+        let awaited: Vec<String> = awaited.into_iter().flatten().collect();
+        let step = if awaited.is_empty() { format!("deal with this: {}", reason.text) } else { awaited.join(", or ") };
+        if !steps.contains(&step) {
+            steps.push(step);
+        }
+    }
+    steps
+}

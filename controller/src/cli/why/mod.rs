@@ -1,0 +1,73 @@
+//! `usher why`: runs the cluster's policies here, on one reading of it, and hears each of them out.
+
+mod answer;
+mod screen;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::live_plan::{self, LivePlan};
+use super::{Access, Answer, Output, block_on};
+use crate::cluster::{self, Home};
+use crate::facts::Timestamp;
+use crate::job;
+use crate::policy::{Compiler, Loader, Registry};
+use crate::report::State;
+use crate::rollout::{self, Census, Focus, Input, Outcome};
+
+/// One pass may ask for pods, and the next for their workloads.
+const PASSES: usize = 4;
+
+/// Show each policy's verdict on a Plan, or on one of its nodes, and what would unblock it.
+#[derive(clap::Args)]
+pub struct Args {
+    plan: String,
+    node: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    let why = block_on(async {
+        let home = access.home().await?;
+        let plan = LivePlan::get(&home, &args.plan).await?;
+        let node = match &args.node {
+            Some(name) => Some(live_plan::node(&home, name).await?),
+            None => None,
+        };
+        let focus = Focus { plan: &plan.facts.name, node: node.as_ref().map(|node| &*node.name) };
+        let (outcome, registry) = hear(&home, focus).await?;
+        answer::Why::new(&plan, node.as_ref(), &outcome, &registry).context("the Plan has just been deleted")
+    })?;
+    args.output.print(&why, || screen::draw(&why))?;
+    Ok(Answer::good_if(!matches!(why.state, State::Stopped | State::Invalid)))
+}
+
+async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registry)> {
+    let mut snapshot = cluster::snapshot(home).await?;
+    Arc::make_mut(&mut snapshot.facts).nodes.trust_transitions();
+    let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
+    let mut registry = Registry::new(loader.standard());
+    snapshot.sources.iter().for_each(|source| registry.put(loader.load(source)));
+
+    let settings = &Arc::new(job::Settings::new(&home.name, &home.namespace));
+    let unreadable = snapshot.ledger.as_ref().err().map(ToString::to_string);
+    let (mut outcome, mut census) = (Outcome::default(), Census::default());
+    for pass in 0..PASSES {
+        if !snapshot.fill(home, &outcome.needs, &registry).await && pass > 0 {
+            break;
+        }
+        let (facts, ledger) = (&snapshot.facts, snapshot.ledger.as_ref().ok().and_then(Option::as_ref));
+        let input = Input {
+            facts,
+            ledger,
+            settings,
+            now: Timestamp::now(),
+            standstill: unreadable.as_deref(),
+            focus: Some(focus),
+        };
+        outcome = rollout::pass(input, &mut registry, &mut census);
+    }
+    Ok((outcome, registry))
+}
