@@ -6,7 +6,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: help tools manifests test-nodes test-install policies bindings build test demo lint
+.PHONY: help tools manifests test-nodes test-install policies reference bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -36,6 +36,9 @@ test-install: build ## Check that `cargo install` with your own Rust gives a wor
 
 policies: tools ## Rebuild the stock policies' modules whose sources have changed
 	policies/build.sh
+
+reference: build ## Rewrite docs/policy-reference.md from the stock policies' schemas
+	UPDATE=1 $(CARGO) test --locked --workspace --test policy the_policy_reference
 
 bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
 	$(CARGO) install --locked --debug --root "$(PREFIX)" wit-bindgen-cli@0.61.1 --no-default-features --features rust

@@ -15,6 +15,7 @@ mod install;
 mod lanes;
 mod one_at_a_time;
 mod policies;
+mod policy_commands;
 mod rerun;
 mod rollout;
 mod scenarios;

@@ -82,7 +82,7 @@ impl LivePlan {
         node.labels.get(names::HOSTNAME_LABEL).is_none().then(|| format!("it has no label {}", names::HOSTNAME_LABEL))
     }
 
-    fn read(mut object: Value) -> Self {
+    pub fn read(mut object: Value) -> Self {
         let status = serde_json::from_value(object["status"].take()).unwrap_or_default();
         let resource_version = object["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let metadata = serde_json::from_value(object["metadata"].take()).unwrap_or_default();

@@ -12,6 +12,7 @@ mod live_plan;
 mod node_request;
 mod output;
 mod pause;
+mod policy;
 mod rerun;
 mod resume;
 mod retry;
@@ -59,6 +60,7 @@ commands! {
     Approve => approve,
     Check => check,
     Simulate => simulate,
+    Policy => policy,
     Completions => completions,
 }
 

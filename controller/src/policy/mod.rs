@@ -11,6 +11,7 @@ mod loader;
 mod manifest;
 mod registry;
 mod sandbox;
+mod settings;
 mod source;
 pub mod stock;
 
@@ -19,9 +20,10 @@ pub use limits::STACK_BYTES;
 pub use loaded::Loaded;
 pub use loader::{Loader, NoSandbox};
 pub use manifest::{Manifest, Mode, Read, STANDARD_PARTS, SecretKey, Selection, nearest};
-pub use registry::{Listed, Registry, Usage};
+pub use registry::{Listed, Registry, Usage, shown_name};
 pub use sandbox::Description;
-pub use source::{MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, Source};
+pub use settings::Setting;
+pub use source::{MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, Source, decode};
 
 use sha2::{Digest, Sha256};
 

@@ -55,6 +55,11 @@ struct Entry {
     usage: Usage,
 }
 
+/// What passes and people call the policy of a ConfigMap. No message may blame the built-in policy for another.
+pub fn shown_name(config_map: &Text) -> Text {
+    if **config_map == *STANDARD { "standard (ConfigMap)".into() } else { config_map.clone() }
+}
+
 impl Registry {
     pub fn new(standard: Loaded) -> Self {
         Self { entries: vec![Entry::new(STANDARD.into(), standard)] }
@@ -140,9 +145,7 @@ impl Registry {
     fn insert(&mut self, loaded: Loaded) -> usize {
         let order = |loaded: &Loaded| (Reverse(loaded.manifest().priority), loaded.name().clone());
         let at = self.installed().partition_point(|entry| order(&entry.loaded) < order(&loaded));
-        // No ConfigMap can have this name, and no message then blames the built-in policy.
-        let name = if **loaded.name() == *STANDARD { "standard (ConfigMap)".into() } else { loaded.name().clone() };
-        self.entries.insert(at, Entry::new(name, loaded));
+        self.entries.insert(at, Entry::new(shown_name(loaded.name()), loaded));
         at
     }
 

@@ -83,20 +83,10 @@ impl Source {
 
     /// Empty if there is none. kubectl puts a file that is not UTF-8, such as PowerShell writes, under `binaryData`.
     pub(super) fn manifest(&self) -> Result<Cow<'_, str>, String> {
-        let Some(bytes) = self.binary_data.get(MANIFEST_KEY) else {
-            return Ok(self.data.get(MANIFEST_KEY).map_or("", String::as_str).into());
-        };
-        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, odd) = bytes.as_chunks();
-            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-            String::from_utf16(&units).ok().filter(|_| odd.is_empty()).map(Cow::Owned)
-        };
-        let text = match bytes.as_slice() {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => str::from_utf8(bytes).ok().map(Cow::Borrowed),
-        };
-        text.ok_or_else(|| format!("{MANIFEST_KEY} is not text; save it as UTF-8"))
+        match self.binary_data.get(MANIFEST_KEY) {
+            Some(bytes) => decode(bytes).map_err(|fault| format!("{MANIFEST_KEY}: {fault}")),
+            None => Ok(self.data.get(MANIFEST_KEY).map_or("", String::as_str).into()),
+        }
     }
 
     /// Plain or in gzip.
@@ -139,6 +129,21 @@ impl Source {
             None => Ok(()),
         }
     }
+}
+
+/// A manifest's bytes as text: UTF-8, or UTF-16 with a byte-order mark.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).map(Cow::Owned)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(Cow::Borrowed),
+    };
+    text.ok_or("it is not text; save it as UTF-8")
 }
 
 /// A key that looks like none of ours, such as `README`, is left to its owner.

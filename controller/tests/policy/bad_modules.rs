@@ -31,9 +31,11 @@ fn a_module_that_unpacks_to_gigabytes_is_stopped_at_the_limit() {
 
 #[test]
 fn a_module_gets_no_import_but_the_interface() {
+    let long_name = "x".repeat(90_000);
     let importing = |from, name| Guest::new().import_as(from, name, "wanted", "(param i32 i32) (result i32)").bad();
     assert_fails_closed(&importing("wasi_snapshot_preview1", "random_get"), "asks for WASI (random_get");
     assert_fails_closed(&importing("wasi:sockets/tcp@0.2.0", "connect"), "asks for WASI");
+    assert_fails_closed(&importing("env", &long_name), "imports xxx");
     assert_fails_closed(&importing("env", "getenv"), "imports getenv of env");
     assert_fails_closed(&importing("usher:policy/clock@1.0.0", "now"), "does not fit the policy interface");
 }

@@ -8,3 +8,4 @@ mod governing;
 mod guest;
 mod imports;
 mod manifests;
+mod manual;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use super::NotCompiled;
+use crate::facts::clip;
 use crate::policy::limits::{
     COMPILE_CPU, COMPILE_MEMORY_BYTES, COMPILE_MEMORY_PER_BYTE, MAX_COMPILED_BYTES, MAX_MODULE_BYTES, size,
 };
@@ -19,6 +20,7 @@ pub const COMPILE_COMMAND: &str = "compile-module";
 
 /// The exit code that blames the module.
 const REFUSED: u8 = 3;
+const SAID_BYTES: usize = 2_048;
 const PANICKED: i32 = 101;
 const REMEDY: &str = "make its largest functions smaller, and build it with `usher policy build`";
 
@@ -28,7 +30,8 @@ pub fn compile_main() -> ExitCode {
     let read = io::stdin().take(MAX_MODULE_BYTES as u64).read_to_end(&mut module);
     let done = read.and_then(|_| confine(module.len())).and_then(|()| match super::compile(&module) {
         Ok(code) => io::stdout().write_all(&code).and_then(|()| io::stdout().flush()).map(|()| ExitCode::SUCCESS),
-        Err(refusal) => writeln!(io::stderr(), "{refusal}").map(|()| REFUSED.into()),
+        // The parent reads this last, so it has to fit in the pipe, whatever names of the module it quotes.
+        Err(refusal) => writeln!(io::stderr(), "{}", clip(&refusal, SAID_BYTES)).map(|()| REFUSED.into()),
     });
     done.unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "{error}");
@@ -65,7 +68,7 @@ pub(super) fn run(program: &Path, module: &[u8], timeout: Duration) -> Result<Ve
         scope.spawn(move || {
             // If the child stops reading, its exit status tells why.
             let _ = stdin.map(|mut stdin| stdin.write_all(module));
-            let _ = done.send((read_up_to(stdout, MAX_COMPILED_BYTES + 1), read_up_to(stderr, 4096)));
+            let _ = done.send((read_up_to(stdout, MAX_COMPILED_BYTES + 1), read_up_to(stderr, SAID_BYTES)));
         });
         let output = finished.recv_timeout(timeout);
         if output.is_err() {

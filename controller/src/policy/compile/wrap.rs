@@ -44,7 +44,7 @@ pub(super) fn as_component(module: &[u8]) -> Result<Vec<u8>, String> {
 
     let unfit = |error: anyhow::Error| format!("its module does not fit the policy interface: {error:#}; {REBUILD}");
     let mut resolve = Resolve::default();
-    let package = resolve.push_str("policy.wit", &wit).map_err(|error| unfit(error.into()))?;
+    let package = resolve.push_str("policy.wit", &wit).map_err(unfit)?;
     let world = resolve.select_world(&[package], Some("wrapped")).map_err(unfit)?;
 
     for (from, name) in &outline.imports {

@@ -65,6 +65,11 @@ impl Manifest {
         (manifest, source.check().err().or(fault))
     }
 
+    /// The YAML of a manifest, or of one of its values, as JSON.
+    pub fn document(yaml: &str) -> Result<Value, String> {
+        document(yaml)
+    }
+
     fn parse(yaml: &str) -> (Self, Option<String>) {
         let mut faults = Vec::new();
         let read = document(yaml).and_then(|value| Ok(Self::read(&Fields::of(&value, "")?, &mut faults)));

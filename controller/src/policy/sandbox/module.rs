@@ -86,7 +86,7 @@ impl Module {
         Ok(Description {
             name: clip(&said.name, 64),
             version: clip(&said.version, 64),
-            description: clip(&said.description, 1024),
+            description: clip(&said.description.replace("\n\n", " "), 1024),
             hooks,
             schema: said.schema,
         })

@@ -1,0 +1,95 @@
+//! `usher policy build`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, bail};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::local::{Local, loader};
+use super::warn;
+use crate::cli::{Answer, Output};
+use crate::policy::limits::size;
+use crate::policy::{Description, Loaded, Loader, MODULE_KEY};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+/// Build a policy's crate into policy.wasm, and check that the sandbox takes it.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The crate's folder
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Answer> {
+    let Some(path) = compile(&args.folder)? else { return Ok(Answer::BadNews) };
+    let (local, loader) = (Local::of_module(&path)?, loader()?);
+    let Some((loaded, description)) = tried(&local, &loader, &path) else { return Ok(Answer::BadNews) };
+    if let Some(fault) = loader.load(&local.source("policy", &local.manifest)).fault() {
+        warn(format!("it will not load with its manifest as that stands: {fault}"));
+    }
+    let (bytes, Description { name, hooks, .. }) = (path.metadata()?.len() as usize, description);
+    let json = json!({"module": path, "name": name, "bytes": bytes, "digest": loaded.module_digest(), "hooks": hooks});
+    args.output.print(&json, || {
+        let hooks = Vec::from_iter(hooks.iter().map(|hook| hook.name())).join(", ");
+        format!("Built {}: the policy {name}, {}, with the hooks: {hooks}", path.display(), size(bytes))
+    })?;
+    Ok(Answer::Good)
+}
+
+/// The module as loaded, which spares later loads the compiling. None once the user has been told why it does not load.
+pub fn tried(local: &Local, loader: &Loader, path: &Path) -> Option<(Loaded, Description)> {
+    let loaded = loader.load(&local.bare());
+    let description = loaded.description().cloned();
+    if let (None, Some(fault)) = (&description, loaded.fault()) {
+        anstream::eprintln!("{} does not load: {fault}", path.display());
+    }
+    Some((loaded, description?))
+}
+
+/// Where the module is. None if the compiler has told the user why there is none.
+pub fn compile(folder: &Path) -> anyhow::Result<Option<PathBuf>> {
+    let manifest = folder.join("Cargo.toml");
+    if !manifest.is_file() {
+        bail!("there is no {}: run this in a policy's crate, or make one with `usher policy new`", manifest.display());
+    }
+    check_toolchain(folder)?;
+    let mut cargo = tool("CARGO", "cargo", folder);
+    cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format", "json-render-diagnostics"]);
+    let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo: install Rust")?;
+    if !output.status.success() {
+        return Ok(None);
+    }
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
+    let files =
+        messages.flat_map(|mut message| Vec::<PathBuf>::deserialize(message["filenames"].take()).unwrap_or_default());
+    // Dependencies are built first.
+    let Some(built) = files.filter(|file| file.extension().is_some_and(|extension| extension == "wasm")).last() else {
+        bail!("the crate builds no module: put crate-type = [\"cdylib\"] under [lib] in {}", manifest.display());
+    };
+    let module = if folder == Path::new(".") { MODULE_KEY.into() } else { folder.join(MODULE_KEY) };
+    std::fs::write(&module, std::fs::read(built)?).with_context(|| format!("cannot write {}", module.display()))?;
+    Ok(Some(module))
+}
+
+/// cargo would find out only after building the macros, and then say it once for each dependency.
+fn check_toolchain(folder: &Path) -> anyhow::Result<()> {
+    let output = tool("RUSTC", "rustc", folder).args(["--print", "target-libdir", "--target", TARGET]).output();
+    let output = output.context("cannot run rustc: install Rust, for example from https://rustup.rs")?;
+    if output.status.success() && !Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir() {
+        bail!("this Rust cannot build for {TARGET}. To install that target: rustup target add {TARGET}");
+    }
+    Ok(())
+}
+
+/// It runs in the crate's folder, whose files may choose a toolchain.
+fn tool(variable: &str, usual: &str, folder: &Path) -> Command {
+    let mut command = Command::new(std::env::var_os(variable).unwrap_or_else(|| OsString::from(usual)));
+    command.current_dir(folder);
+    command
+}

@@ -1,0 +1,147 @@
+//! `usher policy install`.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::de::IgnoredAny;
+
+use super::flags::Flags;
+use super::installed::{self, Installed, State};
+use super::local::{self, Code, Local};
+use super::warn;
+use crate::cli::{Access, Answer, Output, block_on};
+use crate::cluster::{Home, Kind};
+use crate::plan::names::{POLICY_LABEL, is_dns_subdomain};
+use crate::plan::{format_duration, parse_duration};
+use crate::policy::limits::size;
+use crate::policy::{MODULE_KEY, Source};
+
+const USUAL_NAMESPACE: &str = "system-upgrade";
+const CONFIG_MAP_BYTES: usize = 1 << 20;
+/// What `kubectl apply` can keep a copy of, once it is base64.
+const APPLY_BYTES: usize = 190 << 10;
+const POLL: Duration = Duration::from_millis(200);
+
+/// Check a policy, put it in the cluster, and wait until the controller has loaded it.
+///
+/// A policy of the same name is replaced as a whole.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A stock policy's name, a module's file, or the folder of a crate that has been built
+    #[arg(value_name = "MODULE-OR-STOCK-NAME")]
+    policy: PathBuf,
+    /// The name of its ConfigMap [default: the policy's own]
+    #[arg(long)]
+    name: Option<String>,
+    /// Print the ConfigMap, and touch no cluster
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for the controller; 0 does not wait
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    timeout: jiff::SignedDuration,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    let source = checked(&args)?;
+    let bytes = source.data.values().map(String::len).chain(source.binary_data.values().map(Vec::len)).sum();
+    if bytes > CONFIG_MAP_BYTES {
+        bail!("compressed, it is still over the {} of a ConfigMap: drop some dependencies", size(CONFIG_MAP_BYTES));
+    }
+    if args.dry_run {
+        let config_map = source.to_config_map(Some(access.checked_namespace()?.unwrap_or(USUAL_NAMESPACE)));
+        let yaml = serde_saphyr::to_string(&config_map)?;
+        if bytes > APPLY_BYTES {
+            warn(format!("at {} it is too large for a plain `kubectl apply`: add --server-side", size(bytes)));
+        }
+        args.output.print(&config_map, || yaml)?;
+        return Ok(Answer::Good);
+    }
+
+    let (namespace, policy) = block_on(async {
+        let home = access.home().await?;
+        store(&home, &source).await?;
+        let policy = once_loaded(&home, &source, args.timeout.try_into().unwrap_or_default()).await?;
+        Ok((home.namespace, policy))
+    })?;
+    let (name, waits) = (&source.name, args.timeout.is_positive());
+    args.output.print(&policy, || match policy.state {
+        State::Loaded if policy.plans.is_empty() => format!("{name} is loaded in {namespace}. It selects no Plan yet."),
+        State::Loaded => format!("{name} is loaded in {namespace}, for the Plans: {}", policy.plans.join(", ")),
+        State::Broken => format!("{name} is installed and broken: {}", policy.cause.as_deref().unwrap_or_default()),
+        State::Pending if !waits => format!("{name} is installed in {namespace}."),
+        State::Pending => format!(
+            "{name} is installed in {namespace}, but no controller loaded it within {}. Is usher running there?",
+            format_duration(args.timeout)
+        ),
+    })?;
+    Ok(Answer::good_if(policy.state == State::Loaded || (policy.state == State::Pending && !waits)))
+}
+
+/// The policy, once it has loaded here as it will in the controller.
+fn checked(args: &Args) -> anyhow::Result<Source> {
+    let local = Local::find(&args.policy)?.ok_or_else(|| local::not_found(&args.policy))?;
+    let loader = local::loader()?;
+    let cannot = |fault: Option<&crate::facts::Text>| {
+        format!("{} is not installed: {}", args.policy.display(), fault.map_or("", |fault| fault))
+    };
+    let bare = loader.load(&local.bare());
+    let description = bare.description().with_context(|| cannot(bare.fault()))?;
+    let name = args.name.clone().unwrap_or_else(|| match &local.code {
+        Code::Stock(name) => name.clone(),
+        Code::Module(_) => file_name(&args.policy).unwrap_or(&description.name).to_lowercase().replace('_', "-"),
+    });
+    if !is_dns_subdomain(&name) {
+        bail!("a policy cannot be called {name:?}: give --name, with lower-case letters, digits and '-'");
+    }
+    let source = local.source(&name, &args.flags.manifest(&local, &description.schema)?);
+    match loader.load(&source).fault() {
+        None => Ok(source),
+        fault => bail!(cannot(fault)),
+    }
+}
+
+/// The name of a module's file, if that says more than `policy.wasm`.
+fn file_name(path: &Path) -> Option<&str> {
+    let name = path.file_name()?.to_str()?;
+    let stem = Some(name.trim_end_matches(".gz")).filter(|name| *name != MODULE_KEY)?.strip_suffix(".wasm")?;
+    Some(stem.strip_prefix("usher_policy_").unwrap_or(stem))
+}
+
+/// Keeps the labels and annotations that others have put on its ConfigMap.
+async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
+    if [home.ledger_name(), home.roster_name()].iter().any(|own| **own == *source.name) {
+        bail!("the controller keeps the name {} for itself: give another --name", source.name);
+    }
+    let config_maps = home.own(Kind::CONFIG_MAPS);
+    let mut wanted = source.to_config_map(Some(&home.namespace));
+    let Some(known) = home.api.get::<ConfigMap>(&config_maps, &source.name).await? else {
+        return match home.api.create::<IgnoredAny>(&config_maps, &wanted).await {
+            Err(error) if error.is_not_found() => bail!("{error}: give the controller's namespace with -n"),
+            created => Ok(created.map(drop)?),
+        };
+    };
+    wanted.metadata = known.metadata;
+    if wanted.metadata.labels.get_or_insert_default().insert(POLICY_LABEL.into(), source.label.clone()).is_none() {
+        bail!("the ConfigMap {} in {} is not a policy, and is left alone: give --name", source.name, home.namespace);
+    }
+    home.api.replace::<IgnoredAny>(&config_maps, &source.name, &wanted).await?;
+    Ok(())
+}
+
+async fn once_loaded(home: &Home, source: &Source, patience: Duration) -> anyhow::Result<Installed> {
+    let began = Instant::now();
+    loop {
+        let roster = installed::roster(home).await?;
+        let policy = Installed::new(source, &roster, &[]);
+        if policy.state != State::Pending || began.elapsed() >= patience {
+            return Ok(Installed::new(source, &roster, &installed::plans(home).await?));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,60 @@
+//! `usher policy`: write, try and install policies.
+
+mod build;
+mod flags;
+mod inspect;
+mod install;
+mod installed;
+mod list;
+mod local;
+mod new;
+mod remove;
+mod test;
+
+use super::{Access, Answer};
+
+/// Write, test and install policies.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    New(new::Args),
+    Build(build::Args),
+    Test(test::Args),
+    Install(Box<install::Args>),
+    List(list::Args),
+    Inspect(inspect::Args),
+    Remove(remove::Args),
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    match args.command {
+        Command::New(args) => new::run(args),
+        Command::Build(args) => build::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Install(args) => install::run(*args, access),
+        Command::List(args) => list::run(args, access),
+        Command::Inspect(args) => inspect::run(args, access),
+        Command::Remove(args) => remove::run(args, access),
+    }
+}
+
+fn warn(message: impl std::fmt::Display) {
+    let style = anstyle::AnsiColor::Yellow.on_default().bold();
+    anstream::eprintln!("{style}warning:{style:#} {message}");
+}
+
+/// Columns as wide as their widest cell.
+fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}

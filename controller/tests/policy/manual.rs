@@ -1,0 +1,141 @@
+//! The manual's pages that restate what the code defines.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use usher::policy::limits::*;
+use usher::policy::{Loaded, Setting, Source, stock};
+use usher::{cluster, fetch, input, rollout, simulate};
+
+use crate::fleet::LOADER;
+
+fn path(in_package: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(in_package)
+}
+
+fn number(count: impl ToString) -> String {
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    Vec::from_iter(groups).join(",")
+}
+
+fn time(length: Duration) -> String {
+    usher::plan::format_duration(length.try_into().unwrap())
+}
+
+/// A constant that its module keeps to itself.
+fn private(file: &str, name: &str) -> String {
+    let source = std::fs::read_to_string(path("src").join(file)).unwrap();
+    let line = source.lines().find(|line| line.contains(&format!("const {name}:")));
+    let value = line.and_then(|line| line.split_once(" = ")).unwrap_or_else(|| panic!("{file} has no {name}")).1;
+    number(value.replace(['_', ';'], "").parse::<u64>().unwrap())
+}
+
+#[test]
+fn the_table_of_limits_has_the_values_of_the_constants() {
+    let bytes = |count: usize| format!("{} bytes", number(count));
+    let fuel = [FUEL_PER_CALL, FUEL_PER_FACT, FUEL_PER_SUBJECT].map(number);
+    let expected = [
+        ("Slots, over all", number(rollout::MAX_SLOTS)),
+        ("Size", bytes(rollout::MAX_LEDGER_BYTES)),
+        ("Specs", bytes(rollout::MAX_PLANS_BYTES)),
+        ("Workloads", private("rollout/pass/node_writes.rs", "MAX_BASELINES")),
+        ("Slots listed", private("report/progress.rs", "MAX_SLOTS")),
+        ("Waits", private("report/progress.rs", "MAX_WAITS")),
+        ("Lanes", private("report/progress.rs", "MAX_PARTS")),
+        ("Remarks", private("rollout/pass/ask.rs", "MAX_REMARKS")),
+        ("Number", number(MAX_POLICIES)),
+        ("Name", bytes(MAX_NAME_BYTES)),
+        ("Size", size(MAX_MANIFEST_BYTES)),
+        ("Nesting", number(MAX_MANIFEST_DEPTH)),
+        ("Values", number(MAX_MANIFEST_VALUES)),
+        ("Named reads", number(MAX_READS)),
+        ("Shortest", time(MIN_QUERY_INTERVAL)),
+        ("Size unpacked", size(MAX_MODULE_BYTES)),
+        ("Size compiled", size(MAX_COMPILED_BYTES)),
+        ("Memory", format!("{} + {COMPILE_MEMORY_PER_BYTE} × the module's size", size(COMPILE_MEMORY_BYTES))),
+        ("CPU", time(COMPILE_CPU)),
+        ("Time", time(COMPILE_TIMEOUT)),
+        ("Memory", size(MAX_MEMORY_BYTES)),
+        ("Stack", size(MAX_GUEST_STACK_BYTES)),
+        ("Elements", number(MAX_TABLE_ELEMENTS)),
+        ("Fuel", format!("{} + {} × facts + {} × subjects", fuel[0], fuel[1], fuel[2])),
+        ("Fuel of one", format!("{CALLS_OF_FUEL_PER_PASS} × that of a call about every node, Plan and slot")),
+        ("Time", time(CALL_TIMEOUT)),
+        ("One reply", size(MAX_TRANSFER_BYTES)),
+        ("Reasons", format!("{} + {} × subjects", size(SAID_BYTES), size(SAID_BYTES_PER_SUBJECT))),
+        ("One reason", bytes(rollout::Reason::MAX_BYTES)),
+        ("Plans, nodes", number(MAX_AWAITED)),
+        ("One note", bytes(rollout::MAX_NOTE_BYTES)),
+        ("A label selector", size(MAX_SELECTOR_BYTES)),
+        ("Log lines", number(LOG_LINES_PER_MINUTE)),
+        ("Rest", format!("{}, doubling to {}", time(FIRST_BACK_OFF), time(LONGEST_BACK_OFF))),
+        ("Objects", number(cluster::MAX_READ_OBJECTS)),
+        ("Size of its objects", size(cluster::MAX_READ_BYTES)),
+        ("Size of an answer", size(fetch::prometheus::MAX_ANSWER_BYTES)),
+        ("Redirects", private("fetch/channel.rs", "MOST_MOVES")),
+        ("Size", size(input::MAX_FILE_BYTES)),
+        ("Nesting", number(input::MAX_DEPTH)),
+        ("Memory for its", size(input::MAX_VALUE_BYTES)),
+        ("Memory for copies", size(input::MAX_ALIAS_BYTES)),
+        ("Nodes", number(simulate::MAX_NODES)),
+        ("Replicas", private("simulate/scenario/fleet.rs", "MAX_REPLICAS")),
+        ("Any duration", format!("{} days", number(simulate::Span::LONGEST.0 / (24 * 60 * simulate::MINUTE)))),
+    ];
+    let page = std::fs::read_to_string(path("../docs/limits.md")).unwrap();
+    let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with('|')).skip(2));
+    for (row, (what, limit)) in rows.iter().zip(&expected) {
+        let cells = Vec::from_iter(row.split(" | "));
+        assert!(cells[1].starts_with(what) && cells[2] == limit, "{row}\nshould give {what}: {limit}");
+    }
+    assert_eq!(rows.len(), expected.len());
+}
+
+/// All of the page after this line is generated.
+const GENERATED: &str = "<!-- `make reference` writes the rest of this page from the policies' schemas. -->\n";
+
+fn section(name: &str, policy: &Loaded) -> String {
+    let description = policy.description().unwrap_or_else(|| panic!("{policy:?}"));
+    let hooks = Vec::from_iter(description.hooks.iter().map(|hook| hook.name())).join(", ");
+    let mut text = format!("\n### {name}\n\n{}\n\nHooks: {hooks}.\n", description.description);
+    for (at, Setting { key, kind, required, default, description }) in description.settings().into_iter().enumerate() {
+        assert!(!description.is_empty(), "the setting {key} of {name} has no doc comment");
+        let default =
+            if required { "required".into() } else { default.map(|it| format!("`{it}`")).unwrap_or_default() };
+        let head = if at == 0 { "\n| Setting | Type | Default | Meaning |\n|---|---|---|---|\n" } else { "" };
+        let cells = [format!("`{key}`"), kind, default, description].map(|cell| cell.replace('|', "\\|"));
+        writeln!(text, "{head}| {} |", cells.join(" | ")).unwrap();
+    }
+    text
+}
+
+#[test]
+fn the_policy_reference_is_what_the_schemas_give() {
+    let file = path("../docs/policy-reference.md");
+    let page = std::fs::read_to_string(&file).unwrap();
+    let mut names = Vec::from_iter(stock::names());
+    names.sort_unstable();
+    let load = |name: &str| LOADER.load(&Source::stock(name, format!("stock: {name}")));
+    let mut wanted = format!("{}{GENERATED}", page.split_once(GENERATED).unwrap().0);
+    wanted += &section("standard", &LOADER.standard());
+    wanted.extend(names.into_iter().map(|name| section(name, &load(name))));
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(&file, &wanted).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(file).unwrap() == wanted,
+        "docs/policy-reference.md is stale: run `make reference`"
+    );
+}
+
+#[test]
+fn the_references_example_loads_and_its_tables_name_every_part_of_standard() {
+    let page = std::fs::read_to_string(path("../docs/policy-reference.md")).unwrap();
+    let example = page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let config_map = input::parse("example", example.as_bytes()).unwrap()[0].parse().unwrap();
+    assert_eq!(LOADER.load(&Source::from_config_map(&config_map).unwrap()).fault(), None);
+    for part in usher::policy::STANDARD_PARTS {
+        assert!(page.contains(&format!("| `{part}` |")), "{part}");
+    }
+}
