@@ -21,6 +21,7 @@ static MODULES: &[(&str, &[u8])] = modules![
     "approval",
     "gate",
     "skew",
+    "cel",
 ];
 
 /// Those that a manifest can name: all but `standard`.

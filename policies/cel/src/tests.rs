@@ -1,0 +1,123 @@
+use usher_sdk::prelude::*;
+use usher_sdk::serde_json::Value;
+use usher_sdk::testing::{World, json};
+
+use super::Cel;
+
+fn world(config: Value) -> World<Cel> {
+    let mut world = World::new(config);
+    world.node("db-1").label("pool", "db").label("example.com/weight", "10").taint("dedicated", "db", "NoSchedule");
+    world.node("web-1").label("pool", "web").label("example.com/weight", "9").annotation("hold", "yes");
+    world.node("web-2").label("pool", "web").ready(false).cordon(Cordon::ByOther).kubelet_version("v1.32.0");
+    world.plan("os").label("team", "infra");
+    world
+}
+
+#[test]
+fn a_node_starts_only_if_its_rule_is_true() {
+    for (rule, admitted) in [
+        ("node.labels.pool == 'web'", &["web-1", "web-2"][..]),
+        ("node.labels['pool'] in ['db']", &["db-1"]),
+        ("!('example.com/weight' in node.labels)", &["web-2"]),
+        ("int(node.labels[?'example.com/weight'].orValue('0')) < 10", &["web-1", "web-2"]),
+        ("node.labels.pool == 'web' && node.labels.exists(key, key.endsWith('weight'))", &["web-1"]),
+        ("!has(node.annotations.hold)", &["db-1", "web-2"]),
+        ("node.taints.all(taint, taint.key != 'dedicated')", &["web-1", "web-2"]),
+        ("node.ready && !node.cordoned && node.conditions.DiskPressure == 'False'", &["db-1", "web-1"]),
+        ("node.name.matches('^w.*-[2-9]$') && node.kubeletVersion.startsWith('v1.32')", &["web-2"]),
+        ("[1].all(node, node == 1) && node.name == 'db-1'", &["db-1"]),
+    ] {
+        assert_eq!(world(json!({"admit": rule})).admitted("os"), admitted, "{rule}");
+    }
+}
+
+#[test]
+fn a_rule_that_names_no_node_holds_the_whole_plan_and_sees_each_new_slot() {
+    let rule = "plan.underWay < (plan.done == 0 ? 1 : plan.total)";
+    let mut world = world(json!({"admit": [
+        "plan.name == 'os' && plan.version == 'v1' && plan.labels.team == 'infra' && plan.spec.concurrency == 1",
+        {"expression": rule, "message": "the first node goes alone"},
+    ]}));
+    assert_eq!(world.fill("os"), ["db-1"]);
+    let hold = world.admit_plan("os");
+    assert_eq!(hold, "hold: the first node goes alone");
+    assert_eq!(hold.fact.unwrap(), rule);
+    assert_eq!(world.finish("os", "db-1").fill("os").len(), 2);
+}
+
+#[test]
+fn a_rule_that_cannot_be_evaluated_or_is_no_test_holds() {
+    let hold = |rule| world(json!({"admit": rule})).admit_node("os", "db-1");
+    assert_eq!(
+        hold("node.labels.zone != 'a'"),
+        "hold: `node.labels.zone != 'a'` cannot be evaluated: No such key: zone"
+    );
+    assert_eq!(hold("node.name"), "hold: `node.name` is neither true nor false");
+    assert!(hold("node.name.matches('(')").reason.contains("cannot be evaluated"));
+}
+
+#[test]
+fn a_rule_on_the_time_is_asked_again_when_that_changes() {
+    let mut world = world(json!({"admit": "now.weekday == 'Monday' && now.hour >= 18", "timeZone": "Asia/Kolkata"}));
+    assert_eq!(world.admit_plan("os").verdict, "hold");
+    assert_eq!(world.wake(), Some(world.after("30m")));
+    assert_eq!(world.advance("30m").admit_plan("os"), "pass");
+}
+
+#[test]
+fn a_node_is_released_when_its_rule_is_true() {
+    let mut world = world(json!({"release": "slot.rebooted || slot.seconds >= 60"}));
+    world.start("os", "db-1").phase(Phase::Settling);
+    world.start("os", "web-1").phase(Phase::Settling);
+    assert_eq!(world.advance("57s").release("os", "db-1"), "wait: `slot.rebooted || slot.seconds >= 60` is false");
+    assert_eq!(world.wake(), Some(world.after("3s")));
+    world.node("web-1").reboot();
+    assert_eq!(world.release("os", "web-1"), "pass");
+    assert_eq!(world.advance("3s").release("os", "db-1"), "pass");
+}
+
+#[test]
+fn a_rule_sees_the_reads_of_the_manifest_and_holds_without_them() {
+    let mut world = world(json!({"admit": "!reads.batch.exists(pod, pod.spec.nodeName == node.name)"}));
+    assert_eq!(world.admit_node("os", "db-1"), "hold: the read batch is not granted");
+    assert_eq!(world.read("batch", [json!({"spec": {"nodeName": "web-1"}})]).admitted("os"), ["db-1", "web-2"]);
+    assert_eq!(
+        world.read_unavailable("batch", "forbidden").admit_node("os", "db-1"),
+        "hold: cannot read batch: forbidden"
+    );
+}
+
+#[test]
+fn whole_numbers_and_fractions_compare_with_each_other() {
+    let mut world = world(json!({"admit": "reads.load.all(sample, sample.value < 1 && sample.value >= 0.0)"}));
+    assert_eq!(world.read("load", [json!({"value": 0.5}), json!({"value": 0})]).admit_plan("os"), "pass");
+}
+
+#[test]
+fn lower_ranks_go_first_and_a_node_without_one_goes_last() {
+    let order = |rank| world(json!({"rank": rank})).rank_nodes("os");
+    assert_eq!(order("node.labels.pool == 'db'"), ["web-1", "web-2", "db-1"]);
+    assert_eq!(order("[node.labels.pool == 'db', node.ready]"), ["web-2", "web-1", "db-1"]);
+
+    let mut world = world(json!({"rank": "int(node.labels['example.com/weight'])"}));
+    assert_eq!(world.rank_nodes("os"), ["web-1", "db-1", "web-2"]);
+    assert!(world.remarks("os")[0].ends_with("gives no rank for web-2, which will go last"));
+}
+
+#[test]
+fn mistakes_that_show_in_the_text_are_refused_at_load() {
+    for (config, part) in [
+        (json!({}), "has no rule"),
+        (json!({"admit": "node.name =="}), "at column"),
+        (json!({"admit": "node.label.pool == 'a'"}), "`node` has no `label`; it has name, labels"),
+        (json!({"admit": "node.name == web"}), "there is no `web`"),
+        (json!({"admit": "node.name.startswith('a')"}), "there is no function `startswith`"),
+        (json!({"admit": "size(node.annotations) > 0"}), "name one key of node.annotations"),
+        (json!({"rank": "slot.attempt"}), "`rank` uses `slot`"),
+        (json!({"release": {"rule": "true"}}), "`rule` is not a setting"),
+        (json!({"admit": format!("{}true{}", "[".repeat(200), "]".repeat(200))}), "`admit` is wrong"),
+    ] {
+        let error = World::<Cel>::check(config).unwrap_err();
+        assert!(error.contains(part), "{error}");
+    }
+}
