@@ -6,7 +6,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: help tools manifests test-nodes test-install policies reference bindings build test demo lint
+.PHONY: bench help tools manifests test-nodes test-install policies reference bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -33,6 +33,11 @@ test-install: build ## Check that `cargo install` with your own Rust gives a wor
 		USHER_BIN=$(CURDIR)/target/installed/$$way/bin/usher $(CARGO) nextest run --locked --workspace --test e2e \
 			helm_installs_policies an_edit_in_mid_rollout || exit; \
 	done
+
+bench: tools ## Measure usher, beside the system-upgrade-controller at SUC_BIN if that is set; ARGS go to usher-bench
+	$(CARGO) build --locked --release --workspace --bin usher --bin usher-bench
+	"$${CARGO_TARGET_DIR:-target}/release/usher-bench" $(ARGS)
+	$(CARGO) bench --locked --workspace --bench pass
 
 policies: tools ## Rebuild the stock policies' modules whose sources have changed
 	policies/build.sh
