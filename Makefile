@@ -6,7 +6,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: bench help tools manifests test-nodes test-install policies reference bindings build test demo lint
+.PHONY: bench help tools manifests test-alerts test-nodes test-install policies reference bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -22,6 +22,10 @@ build: tools ## Build target/debug/usher and the tests
 test: build ## Run all tests; with ONLY=word, those that have it in their name
 	$(CARGO) nextest run --locked --workspace $(ONLY)
 	$(CARGO) test --locked --workspace --doc $(ONLY)
+
+test-alerts: tools ## Test the Prometheus alert rules with promtool
+	@tests/install-promtool.sh "$(PREFIX)"
+	promtool check rules deploy/chart/alerts.yaml && promtool test rules tests/alerts.yaml
 
 test-nodes: build ## Run the tests on real kubelets and containerd (needs root)
 	$(CARGO) nextest run --locked --workspace --test nodes --run-ignored only --no-capture $(ONLY) \

@@ -19,7 +19,7 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [plans.upgrade.cattle.io]
-    verbs: [get, update, patch]
+    verbs: [get, patch]
   # Its UID is the cluster's identity, which a channel is told.
   - apiGroups: [""]
     resources: [namespaces]
@@ -63,7 +63,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [upgrade.cattle.io]
     resources: [plans/status]
-    verbs: [update, patch]
+    verbs: [patch]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, patch, delete]
@@ -78,14 +78,14 @@ rules:
   # Policies and the ledger.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, list, watch, create, update]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, create, update]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 # A dead node reads as Ready for a while, but stops renewing its Lease at once.
 apiVersion: rbac.authorization.k8s.io/v1

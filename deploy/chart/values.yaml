@@ -42,6 +42,11 @@ admissionPolicy: true
 # Trust the node's certificate authorities, in place of the image's, for channels and Prometheus.
 hostCertificates: true
 
+# A PodMonitor, and alerts.yaml as a PrometheusRule. Give them the labels by which your Prometheus selects those.
+prometheusOperator:
+  enabled: false
+  labels: {}
+
 replicas: 1
 # For health, readiness and metrics.
 httpPort: 8080

@@ -1,6 +1,8 @@
 //! The Helm chart, and the manifests that are made from it.
 
 use std::fs;
+use std::io::{self, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -101,4 +103,35 @@ fn the_chart_grants_what_its_policies_read_where_they_read_it_and_takes_it_back(
     cluster.shell(&format!("{helm} --set policies.volumes=null")).succeeded();
     eventually("the right is gone", || !can(&cluster, "watch persistentvolumeclaims -n storage"));
     assert!(!cluster.exists("ConfigMap", "volumes"));
+}
+
+#[test]
+fn the_chart_hands_the_alert_rules_to_the_prometheus_operator_unchanged() {
+    let objects = sorted(template("prometheusOperator: {enabled: true}", &[]).succeeded());
+    let of_kind = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).expect("it is rendered")["spec"];
+    assert_eq!(of_kind("PrometheusRule"), &Objects::from(read("deploy/chart/alerts.yaml")).0[0]);
+    let (monitor, pod) = (of_kind("PodMonitor"), &of_kind("Deployment")["template"]);
+    let selector = monitor["selector"]["matchLabels"].as_object().unwrap();
+    assert!(selector.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value));
+    assert_eq!(monitor["podMetricsEndpoints"][0]["port"], pod["spec"]["containers"][0]["ports"][0]["name"]);
+}
+
+#[test]
+fn the_controller_serves_every_metric_that_an_alert_reads() {
+    let cluster = Cluster::with_nodes(1);
+    let address = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).unwrap();
+    cluster.controller().arg(&format!("--http-address={address}")).start();
+    cluster.script(Script::any().held());
+    cluster.apply(plan("os"));
+    cluster.wait_upgrades("os", 1);
+
+    let rules = read("deploy/chart/alerts.yaml");
+    let words = rules.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    for metric in words.filter(|word| word.starts_with("usher_")) {
+        eventually(&format!("{metric} is served"), || {
+            let mut connection = TcpStream::connect(address).unwrap();
+            connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+            io::read_to_string(connection).unwrap().lines().any(|line| line.split(['{', ' ']).next() == Some(metric))
+        });
+    }
 }

@@ -78,9 +78,9 @@ fn kustomize_installs_a_pod_that_is_restricted_but_for_the_nodes_certificates_an
 
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     cluster.patch("Namespace", "default", json!({"metadata": {"labels": labels}}));
-    pod["metadata"] = json!({"name": "copy", "namespace": "default"});
+    let metadata = json!({"name": "copy", "namespace": "default"});
+    pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod["spec"]});
     (pod["spec"]["serviceAccountName"], pod["spec"]["serviceAccount"]) = ("default".into(), "default".into());
-    pod["status"].take();
     let violations = cluster.try_apply(pod).expect_err("it mounts from the node");
     let checks = ["allowPrivilegeEscalation", "capabilities", "runAs", "seccomp", "host namespaces", "hostPort"];
     assert!(violations.contains("hostPath") && !checks.iter().any(|it| violations.contains(it)), "{violations}");
