@@ -27,11 +27,12 @@ test-alerts: tools ## Test the Prometheus alert rules with promtool
 	@tests/install-promtool.sh "$(PREFIX)"
 	promtool check rules deploy/chart/alerts.yaml && promtool test rules tests/alerts.yaml
 
-test-nodes: build ## Run the tests on real kubelets and containerd (needs root)
+test-nodes: tools ## Run the tests on real kubelets and containerd (needs root)
+	$(CARGO) build --locked --workspace --bin usher --test nodes
 	$(CARGO) nextest run --locked --workspace --test nodes --run-ignored only --no-capture $(ONLY) \
 		--config "target.'cfg(unix)'.runner='$(CURDIR)/tests/nodes/isolate.sh'"
 
-test-install: build ## Check that `cargo install` with your own Rust gives a working controller, from git and from the package
+test-install: tools ## Check that `cargo install` with your own Rust gives a working controller, from git and from the package
 	PATH="$(OWN_PATH)" tests/cargo-install.sh target/installed
 	for way in git package; do \
 		USHER_BIN=$(CURDIR)/target/installed/$$way/bin/usher $(CARGO) nextest run --locked --workspace --test e2e \

@@ -76,9 +76,9 @@ fn the_chart_grants_what_its_policies_read_where_they_read_it_and_takes_it_back(
         "rbac": {"plurals": {"Mouse": "mice"}},
         "policies": {
             "volumes": {"stock": "gate", "config": {"checks": [
-                {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": "storage"},
+                {"objects": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": "storage"}, "expect": "none"},
             ]}},
-            "own": {"module": module, "config": {"apiVersion": "v1", "kind": "Service"}, "reads": [
+            "own": {"module": module, "plans": ["other"], "config": {"apiVersion": "v1", "kind": "Service"}, "reads": [
                 "workloads",
                 {"name": "a", "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"},
                 {"name": "b", "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"},
@@ -99,6 +99,9 @@ fn the_chart_grants_what_its_policies_read_where_they_read_it_and_takes_it_back(
         assert!(!can(&cluster, right), "the account may {right}");
     }
     assert!(cluster.get("ClusterRole", "usher-reads").to_string().contains(r#"["mice"]"#));
+    cluster.usher();
+    cluster.apply(plan("os").annotate("requires", "volumes"));
+    cluster.wait_complete("os", "v1");
 
     cluster.shell(&format!("{helm} --set policies.volumes=null")).succeeded();
     eventually("the right is gone", || !can(&cluster, "watch persistentvolumeclaims -n storage"));
