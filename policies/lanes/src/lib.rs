@@ -56,7 +56,7 @@ policy!(
                 return Err(ConfigError::new("order", format!("has \"{entry}\"; list groups one by one, without their lanes")));
             }
             let slashes = usize::from(self.lane_label.is_some() && self.group_label.is_some());
-            let is_wrong = |entry: &&String| entry.split('/').skip(1).count() > slashes || entry.split('/').any(str::is_empty);
+            let is_wrong = |entry: &&String| entry.split('/').skip(1).count() > slashes || entry.split('/').any(str::is_empty) || entry.contains(',');
             let Some(entry) = self.hold.iter().find(is_wrong) else { return Ok(()) };
             let form = if slashes == 0 { "a value of the label, without a slash" } else { "lane/group" };
             Err(ConfigError::new("hold", format!("has \"{entry}\"; write {form}")))

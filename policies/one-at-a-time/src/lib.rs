@@ -19,8 +19,6 @@ struct OneAtATime {
     claims: Memo<(), Vec<Claim>>,
     #[serde(skip)]
     ahead: Memo<Plan, Vec<(Plan, Wait)>>,
-    #[serde(skip)]
-    needed: Memo<(), Vec<(String, Plan)>>,
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -33,22 +31,13 @@ enum Scope {
 
 policy!(
     impl Policy for OneAtATime {
-        /// Agents that have the turn cannot finish once their servers have another version.
+        fn supersede(&self, plan: Plan) -> Verdict<Supersede> {
+            // Its own failure comes first: the agents cannot go on before that is mended.
+            if plan.has_candidate() && plan.count(&[Standing::Failed]) == 0 { self.spares_agents(plan) } else { Ok(()) }
+        }
+
         fn supersede_idle(&self, plan: Plan) -> Verdict<Supersede> {
-            if self.scope == Scope::Node || !plan.has_candidate() {
-                return Ok(());
-            }
-            let (name, version) = (plan.name(), plan.target().version());
-            let needed = self.needed.get((), || {
-                let under_way = fleet::selected_plans().into_iter().filter(|plan| plan.is_under_way() && !plan.is_deleted());
-                under_way.filter_map(|agents| Some((agents.prerequisite()?, agents))).collect()
-            });
-            let Some((_, agents)) = needed.iter().find(|(server, agents)| *server == name && agents.target().version() == version)
-            else {
-                return Ok(());
-            };
-            let reason = format!("{agents} has the turn, and needs {name} to stay at {}", version.unwrap_or_default());
-            Err(Wait::new(reason).awaits_plan(agents.name()).into())
+            if plan.has_candidate() { self.spares_agents(plan) } else { Ok(()) }
         }
 
         fn rank_plan(&self, plan: Plan) -> Key {
@@ -82,6 +71,24 @@ policy!(
 );
 
 impl OneAtATime {
+    /// Agents that have the turn cannot finish once their servers have another version.
+    fn spares_agents(&self, servers: Plan) -> Verdict<Supersede> {
+        let (name, version) = (servers.name(), servers.target().version());
+        if self.scope == Scope::Node || servers.latest().version() == version {
+            return Ok(());
+        }
+        let needs_them = |agents: &Plan| {
+            agents.is_under_way()
+                && agents.target().version() == version
+                && agents.prerequisite().as_ref() == Some(&name)
+        };
+        let Some(agents) = self.claims.get((), turn::claims).iter().map(|claim| claim.plan).find(needs_them) else {
+            return Ok(());
+        };
+        let reason = format!("{agents} has the turn, and needs {name} to stay at {}", version.unwrap_or_default());
+        Err(Wait::new(reason).awaits_plan(agents.name()).into())
+    }
+
     /// The Plans that go before this one on any node that still needs them.
     ///
     /// They are asked first whenever they could start. One that passes up that chance is waiting for something,

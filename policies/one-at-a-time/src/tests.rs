@@ -145,6 +145,10 @@ fn agents_lend_the_turn_to_a_server_that_joins() {
     world.node("s2").label("server", "true");
     assert_eq!(world.admit_plan("server"), "hold: agent has the turn");
     assert_eq!(world.give_back("agent", "a2").admitted("server"), ["s2"]);
+
+    world.start("server", "s2");
+    world.plan("server").candidate("v2");
+    assert_eq!(world.supersede("server").verdict, "defer", "the turn is only lent");
 }
 
 #[test]

@@ -28,12 +28,14 @@ impl Default for Settle {
         Self {
             r#for: Duration::from_minutes(5),
             timeout: None,
-            conditions: ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"].map(String::from).into(),
+            conditions: USUAL_CONDITIONS.map(String::from).into(),
             workloads: true,
             reboot_within: None,
         }
     }
 }
+
+const USUAL_CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 
 /// A kubelet renews its Lease several times in this long.
 const LEASE_TAKES: Duration = Duration::from_minutes(1);
@@ -108,7 +110,8 @@ impl Settle {
                 Some(seen) if seen.status == healthy => since = since.max(seen.since),
                 Some(seen) => return Err(Doubt::Unhealthy(format!("its {kind} condition is {}", seen.status))),
                 None if healthy == Status::True => return Err(Doubt::Unhealthy(format!("it has no {kind} condition"))),
-                None => {}
+                None if USUAL_CONDITIONS.contains(&kind) => {}
+                None => slot.plan().remark(format!("a node reports no {kind} condition; is it spelt right?")),
             }
         }
         let workloads = if self.workloads { slot.workloads().map_err(Doubt::Unknown)? } else { Vec::new() };

@@ -65,6 +65,7 @@ fn the_settings_choose_what_counts() {
     assert_eq!(release(&mut world), "wait: it has no Voter condition");
     world.node("n1").condition("Voter", Status::True);
     assert_eq!(release(&mut world), "pass");
+    assert_eq!(world.remarks("os"), ["a node reports no KernelDeadlock condition; is it spelt right?"]);
     assert!(World::<Settle>::check(json!({"workloads": false})).unwrap().is_empty());
 }
 

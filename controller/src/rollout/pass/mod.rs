@@ -108,7 +108,10 @@ impl<'a> Pass<'a> {
         self.supersede();
         self.release();
         self.view.slot_ids().for_each(|slot| self.advance(slot));
-        self.review();
+        if self.review() {
+            // A target that waited for that end must be in line before the next slots are given out.
+            self.supersede();
+        }
         self.admit();
         self.write_nodes();
         self.write_jobs();

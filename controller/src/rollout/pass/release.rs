@@ -92,11 +92,12 @@ impl Pass<'_> {
         }
     }
 
-    /// Ends each rollout that has no node left and passes every review.
-    pub(super) fn review(&mut self) {
+    /// Ends each rollout that has no node left and passes every review, and gives whether any ended.
+    pub(super) fn review(&mut self) -> bool {
         let under_way = |&plan: &PlanId| self.view.plan(plan).facts.is_some() && self.view.rollout(plan).is_some();
         let plans: Vec<PlanId> = self.view.plan_ids().filter(under_way).collect();
         let answers = self.poll_plans(&plans, |plans| Question::Review(plans));
+        let mut any_ended = false;
         for (plan, mut opinions) in plans.into_iter().zip(answers) {
             let nodes_left = self.view.has_nodes_left(plan);
             // That it is not complete yet is no news while it has nodes left.
@@ -106,8 +107,10 @@ impl Pass<'_> {
                 let now = self.now;
                 self.course_mut(plan).into_iter().for_each(|course| (course.rollout, course.ended) = (None, Some(now)));
                 self.tell_of_rollout(plan, ChangeKind::Ended);
+                any_ended = true;
             }
         }
+        any_ended
     }
 
     fn tell_of_rollout(&mut self, plan: PlanId, kind: ChangeKind) {
