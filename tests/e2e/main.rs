@@ -20,6 +20,8 @@ mod rerun;
 mod rollout;
 mod scenarios;
 mod settle;
+mod stock;
 mod takeover;
 mod test_cluster;
 mod thrift;
+mod tutorial;

@@ -1,4 +1,4 @@
-//! The stock policies as they ship: the committed modules, in the real sandbox.
+//! The stock policies as they ship.
 
 use std::process::Command;
 

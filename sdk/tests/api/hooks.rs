@@ -1,0 +1,69 @@
+//! Which hooks a module has, and how their batches are answered.
+
+use usher_sdk::prelude::*;
+use usher_sdk::testing::{World, json};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde")]
+struct Sample;
+
+policy!(
+    impl Policy for Sample {
+        fn supersede_idle(&self, _: Plan) -> Verdict<Supersede> {
+            Err(Wait::new("idle").into())
+        }
+
+        fn rank_node(&self, _: Plan, node: Node) -> Key {
+            (node.label("zone"), Key::from(node.name()).reversed()).into()
+        }
+
+        fn admit_node(&self, _: Plan, node: Node) -> Verdict {
+            Err(Wait::new(format!("zone {:?}", node.label("zone"))))
+        }
+    }
+);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde")]
+struct WithoutTheMacro;
+
+impl Policy for WithoutTheMacro {}
+
+#[test]
+fn a_module_lists_the_hooks_that_were_written_and_all_when_that_is_not_known() {
+    assert_eq!(World::<Sample>::describe()["hooks"], json!(["supersede", "rank", "admit"]));
+    assert_eq!(World::<WithoutTheMacro>::describe()["hooks"].as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn the_idle_rule_is_asked_only_without_a_rollout() {
+    let mut world = World::<Sample>::new(json!({}));
+    world.plan("os");
+    assert_eq!(world.supersede("os"), "defer: idle");
+    world.start("os", "a");
+    assert_eq!(world.supersede("os"), "pass");
+}
+
+#[test]
+fn nodes_are_ranked_by_their_keys_and_equal_reasons_are_given_once() {
+    let mut world = World::<Sample>::new(json!({}));
+    world.node("bare");
+    for (node, zone) in [("n1", "b"), ("n2", "a"), ("n3", "b"), ("n4", "a")] {
+        world.node(node).label("zone", zone);
+    }
+    world.plan("os");
+    assert_eq!(world.rank_nodes("os"), ["n4", "n2", "n3", "n1", "bare"]);
+    assert!(world.admitted("os").is_empty());
+    assert_eq!(world.reasons_given(), 3);
+}
+
+#[test]
+fn the_committed_bindings_have_every_function_of_the_interface() {
+    let bindings = include_str!("../../src/host/bindings.rs");
+    let functions = include_str!("../../wit/policy.wit").lines().filter_map(|line| line.trim().split_once(": func("));
+    let names: Vec<_> = functions.map(|(name, _)| name.replace('-', "_")).collect();
+    assert!(names.len() > 90);
+    for name in names {
+        assert!(bindings.contains(&format!("fn {name}(")), "{name} is missing: run `make bindings`");
+    }
+}

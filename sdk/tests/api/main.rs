@@ -1,0 +1,7 @@
+//! The SDK as an author uses it.
+
+mod config;
+mod facts;
+mod hooks;
+mod time;
+mod values;
