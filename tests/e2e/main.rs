@@ -29,3 +29,4 @@ mod takeover;
 mod test_cluster;
 mod thrift;
 mod tutorial;
+mod watches;

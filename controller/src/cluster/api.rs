@@ -80,8 +80,8 @@ impl ApiError {
         Self::Unknown(clip(&format!("cannot reach the API server: {root}"), 400))
     }
 
-    pub(super) fn timed_out() -> Self {
-        Self::Unknown(format!("the API server gave no answer in {} s", TIMEOUT.as_secs()))
+    pub(super) fn timed_out(limit: Duration) -> Self {
+        Self::Unknown(format!("the API server gave no answer in {} s", limit.as_secs()))
     }
 
     /// serde's own message may quote a value, and that may be a Secret's.
@@ -155,7 +155,8 @@ impl Api {
         let mut next = String::new();
         loop {
             let request = Request::get(from.query(&[("limit", &from.page.to_string()), ("continue", &next)]));
-            let page: Page<T> = self.exchange(request, Vec::new(), || from.right("list", None)).await?;
+            let page: Page<T> =
+                self.exchange(request, Vec::new(), from.page_timeout(), || from.right("list", None)).await?;
             page.items.into_iter().try_for_each(&mut each)?;
             next = page.metadata.r#continue;
             if next.is_empty() {
@@ -207,7 +208,7 @@ impl Api {
         accept: &str,
         right: impl FnOnce() -> String,
     ) -> Result<Option<T>, ApiError> {
-        match self.exchange(Request::get(path).header(header::ACCEPT, accept), Vec::new(), right).await {
+        match self.exchange(Request::get(path).header(header::ACCEPT, accept), Vec::new(), TIMEOUT, right).await {
             Err(error) if error.is_not_found() => Ok(None),
             answer => answer.map(Some),
         }
@@ -231,20 +232,21 @@ impl Api {
         let uri = format!("{}?fieldManager={FIELD_MANAGER}{parameters}", to.path(name));
         let request = Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
         let body = serde_json::to_vec(body).map_err(|error| ApiError::garbled(&error))?;
-        self.exchange(request, body, || to.right(verb, name)).await
+        self.exchange(request, body, TIMEOUT, || to.right(verb, name)).await
     }
 
     async fn exchange<T: DeserializeOwned>(
         &self,
         request: http::request::Builder,
         body: Vec<u8>,
+        limit: Duration,
         right: impl FnOnce() -> String,
     ) -> Result<T, ApiError> {
         let whole = async {
             let response = self.open(request, body, right).await?;
             response.into_body().collect_bytes().await.map_err(|error| ApiError::unreachable(&error))
         };
-        let bytes = tokio::time::timeout(TIMEOUT, whole).await.map_err(|_| ApiError::timed_out())??;
+        let bytes = tokio::time::timeout(limit, whole).await.map_err(|_| ApiError::timed_out(limit))??;
         serde_json::from_slice(&bytes).map_err(|error| ApiError::garbled(&error))
     }
 

@@ -18,12 +18,11 @@ use super::statuses::{Judgement, Statuses};
 use super::store::Store;
 use super::task::Task;
 use super::watch::Stay;
-use super::world::{Shared, Trouble};
+use super::world::Shared;
 use super::writer::Writer;
 use super::{ApiError, Controller, Roster, crd, feeds, roster};
 use crate::facts::Timestamp;
-use crate::report;
-use crate::rollout::{self, Census, Input, Needs, Outcome, PlanReport, Problem, Word};
+use crate::rollout::{self, Census, Input, Needs, Outcome};
 
 /// A policy that waits without naming a time is asked again this often, though nothing has changed.
 const SAFETY_TICK: Duration = Duration::from_secs(30);
@@ -41,9 +40,6 @@ pub(super) struct Driver<'a> {
     channels: Channels,
     policies: Policies,
     store: Store,
-    /// The last failure to read or write the ledger, and when to try again.
-    store_trouble: Option<(Trouble, Instant)>,
-    store_backoff: Backoff,
     writer: Writer,
     statuses: Statuses,
     events: Events,
@@ -75,8 +71,6 @@ impl<'a> Driver<'a> {
             channels: Channels::new(&home.api, &shared, controller.schedule),
             policies: Policies::new(&controller.loader, &shared),
             store: Store::new(home),
-            store_trouble: None,
-            store_backoff: Backoff::default(),
             writer: Writer::new(home, settings, &shared, metrics),
             statuses: Statuses::new(home, &shared, &events),
             events,
@@ -138,12 +132,10 @@ impl<'a> Driver<'a> {
         }
         self.tell_standstill();
         let now = Instant::now();
-        let wake = self
-            .wake
-            .map(|at| now + Duration::try_from(Timestamp::now().duration_until(at)).unwrap_or_default().min(TICK));
+        let from_now = |at| Duration::try_from(Timestamp::now().duration_until(at)).unwrap_or_default();
+        let wake = self.wake.map(|at| now + from_now(at).min(TICK));
         let passes = [wake, self.writer.due()].map(|at| at.filter(|_| self.may_decide()));
-        let retry = self.store_trouble.as_ref().map(|(_, at)| *at).filter(|at| *at > now);
-        let chores = [self.statuses.flush(false), self.events.flush(false), retry];
+        let chores = [self.statuses.flush(false), self.events.flush(false), self.store.rests_until()];
         passes.into_iter().chain(chores).flatten().fold(now + TICK, Instant::min)
     }
 
@@ -167,17 +159,16 @@ impl<'a> Driver<'a> {
         if let Some(version) = self.shared.write(|world| world.ledger_seen.take()) {
             self.store.notice(&version);
         }
-        if self.store.ledger().is_some() || self.store_rests() {
+        if self.store.ledger().is_some() || self.store.rests_until().is_some() {
             return;
         }
         match self.clock.during(self.store.read()).await {
             Ok(true) => {
                 tracing::debug!("met a ledger that this controller did not write; reading everything afresh");
-                self.store_trouble = None;
                 self.list_afresh();
             }
             Ok(false) => self.shared.announce(),
-            Err(error) => self.store_failed(error),
+            Err(error) => self.store.failed(error),
         }
         // Even without a ledger the Plans are watched, so that they can be told why.
         if self.feeds.is_empty() {
@@ -192,25 +183,13 @@ impl<'a> Driver<'a> {
         self.statuses.forget();
     }
 
-    fn store_rests(&self) -> bool {
-        self.store_trouble.as_ref().is_some_and(|(_, until)| *until > Instant::now())
-    }
-
-    fn store_failed(&mut self, error: ApiError) {
-        let earlier = self.store_trouble.as_ref().map(|(trouble, _)| trouble);
-        if earlier.is_none_or(|earlier| earlier.error != error) {
-            tracing::warn!(%error, "cannot use the ledger; nothing is done until that is mended");
-        }
-        self.store_trouble = Some((Trouble::new(error, earlier), Instant::now() + self.store_backoff.next()));
-    }
-
     fn may_decide(&self) -> bool {
         let world = self.shared.read();
         world.sees_all()
             && world.rival.presence == Presence::Absent
             && self.policies.registry.is_some()
             && matches!(self.store.ledger(), Some(Ok(_)))
-            && !self.store_rests()
+            && self.store.rests_until().is_none()
     }
 
     fn pass_is_due(&self) -> bool {
@@ -223,24 +202,8 @@ impl<'a> Driver<'a> {
         let Some((outcome, judgements)) = self.decide() else { return };
         let Outcome { ledger, actions, reports, changes, needs, again, .. } = outcome;
         let actions = self.writer.select(actions);
-        let writes = ledger.is_some();
-        let stored = match ledger {
-            Some(ledger) => self.clock.during(self.store.swap(ledger)).await,
-            None if actions.is_empty() => Ok(true),
-            None => self.clock.during(self.store.confirm()).await,
-        };
-        if writes {
-            self.controller
-                .metrics
-                .count_ledger_write(stored.as_ref().map_or("error", |&done| if done { "done" } else { "conflict" }));
-        }
-        match stored {
-            Ok(true) => (self.store_trouble, self.store_backoff) = (None, Backoff::default()),
-            Ok(false) => return self.shared.announce(),
-            Err(error) => {
-                self.store_failed(error);
-                return self.shared.announce();
-            }
+        if !self.clock.during(self.store.commit(ledger, !actions.is_empty(), &self.controller.metrics)).await {
+            return self.shared.announce();
         }
         self.controller.metrics.set_plans(reports, &changes);
         self.events.of_changes(changes, &self.shared.read().facts);
@@ -269,25 +232,15 @@ impl<'a> Driver<'a> {
 
         let listed = registry.list();
         let roster = Some(Roster::new(listed.clone()));
-        metrics.count_pass(began.elapsed(), listed, registry.take_usage());
         self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
         let mut waits = outcome.reports.iter().flat_map(|report| &report.waits);
         let untimed = waits.any(|wait| wait.word.policy().is_some() && wait.reason.until.is_none());
         self.wake = outcome.wake.into_iter().chain(now.checked_add(SAFETY_TICK).ok().filter(|_| untimed)).min();
-        let judge = |report: &PlanReport| {
-            let (plan, stored) = (world.facts.plans.get(&report.name)?.clone(), world.plans.get(&report.name)?);
-            let status = report::status(report, &outcome.reports, &world.facts, &stored.status, now);
-            Some(Judgement { plan, status, provisional: self.is_provisional(report) })
-        };
+        let judge = |report| Judgement::new(report, &outcome.reports, &world, &listed, now);
         let judgements = outcome.reports.iter().filter_map(judge).collect();
+        metrics.count_pass(began.elapsed(), listed, registry.take_usage());
         tracing::debug!(took = ?began.elapsed(), actions = outcome.actions.len(), writes = outcome.ledger.is_some(), "pass");
         Some((outcome, judgements))
-    }
-
-    /// Told at once, these waits would turn a complete Plan incomplete at every start of the controller.
-    fn is_provisional(&self, report: &PlanReport) -> bool {
-        let is_loading = |word: &Word| matches!(word, Word::Unusable { name, .. } if self.policies.is_loading(name));
-        report.problem == Some(Problem::Resolving) || report.waits.iter().any(|wait| is_loading(&wait.word))
     }
 
     fn tell_standstill(&mut self) {
@@ -309,13 +262,10 @@ impl<'a> Driver<'a> {
         if let (None, Presence::Present(sign)) = (&self.barred, world.rival.presence) {
             return Some(rival::words(sign));
         }
-        if let Some(Err(unreadable)) = self.store.ledger() {
-            return Some(format!("ConfigMap {}: {unreadable}", self.controller.home.ledger_name()));
-        }
-        let of_store = self.store_trouble.iter().map(|(trouble, _)| trouble).filter(|trouble| trouble.is_lasting());
-        let of_store = of_store.map(|trouble| format!("cannot use the ledger: {}", trouble.error));
         let of_feeds = world.troubles().filter(|trouble| trouble.is_lasting()).map(|trouble| trouble.error.to_string());
-        let causes: BTreeSet<String> = self.barred.iter().cloned().chain(of_store).chain(of_feeds).collect();
+        let of_standard = self.policies.complaint.iter().map(|why| format!("policy standard: {why}"));
+        let causes: BTreeSet<String> =
+            self.barred.iter().cloned().chain(of_standard).chain(self.store.complaint()).chain(of_feeds).collect();
         (!causes.is_empty()).then(|| Vec::from_iter(causes).join("; "))
     }
 }

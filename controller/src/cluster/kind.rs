@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
+use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::api::{JSON, METADATA};
+use super::api::{JSON, METADATA, TIMEOUT};
 
 /// A page of nodes is then about half a megabyte, which is all that is ever held of the fleet's JSON.
 const PAGE: u32 = 50;
@@ -82,6 +83,11 @@ impl Collection {
     /// Has each event of a watch carry only the object's `metadata`.
     pub(super) fn watching_metadata(self) -> Self {
         Self { watches_metadata: true, ..self }
+    }
+
+    /// Before Kubernetes 1.31, one page of a node's pods can have the server read every pod of the cluster.
+    pub(super) fn page_timeout(&self) -> Duration {
+        if self.kind == Kind::PODS && self.namespace.is_none() { 4 * TIMEOUT } else { TIMEOUT }
     }
 
     pub(super) fn watch_accepts(&self) -> &'static str {

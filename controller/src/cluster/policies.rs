@@ -1,4 +1,6 @@
-//! Keeps the registry in step with the policies' ConfigMaps. Modules compile on another thread, one at a time.
+//! Keeps the registry in step with the policies' ConfigMaps. Modules compile on other threads.
+//!
+//! They take turns, since each compiler needs memory, but none waits long behind a module of the site's own.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -14,45 +16,76 @@ use super::world::Shared;
 use crate::facts::Text;
 use crate::policy::{Loaded, Loader, Registry, STACK_BYTES, Source};
 
-/// Before a load that the machine cut short is made again.
+/// Before a load that the machine cut short is made again. It doubles each time.
 const AFTER_INTERRUPTION: Duration = Duration::from_secs(15);
+/// A site's module that has compiled for this long lets the next policy begin beside it.
+const TURN: Duration = Duration::from_secs(1);
+const MOST_MODULES_AT_ONCE: usize = 2;
 
 pub(super) struct Policies {
     loader: Arc<Loader>,
     shared: Shared,
     /// None until `standard` has loaded.
     pub registry: Option<Registry>,
-    /// Each with the time from which it may be loaded.
-    queue: BTreeMap<Text, (Source, Instant)>,
-    standard_due: Instant,
-    load: Option<Load>,
+    /// Why `standard` could not be compiled, while it is being tried again.
+    pub complaint: Option<Text>,
+    /// By name, with none for `standard`.
+    queue: BTreeMap<Option<Text>, Order>,
+    loads: Vec<Load>,
+}
+
+struct Order {
+    /// None for `standard`.
+    source: Option<Arc<Source>>,
+    not_before: Instant,
+    interruptions: u32,
 }
 
 struct Load {
-    /// None for `standard`.
-    source: Option<Arc<Source>>,
+    order: Order,
+    began: Instant,
     result: Rc<Cell<Option<Loaded>>>,
     task: Task,
+}
+
+impl Order {
+    fn new(source: Option<Source>) -> Self {
+        Self { source: source.map(Arc::new), not_before: Instant::now(), interruptions: 0 }
+    }
+
+    fn name(&self) -> Option<Text> {
+        self.source.as_ref().map(|source| source.name.clone())
+    }
+
+    /// 0 for a stock policy.
+    fn module_bytes(&self) -> usize {
+        self.source.as_ref().and_then(|source| source.module().ok()?).map_or(0, <[u8]>::len)
+    }
 }
 
 impl Policies {
     pub fn new(loader: &Arc<Loader>, shared: &Shared) -> Self {
         let (loader, shared) = (loader.clone(), shared.clone());
-        Self { loader, shared, registry: None, queue: BTreeMap::new(), standard_due: Instant::now(), load: None }
-    }
-
-    /// Takes in what has changed or loaded, and starts the next load. Gives whether the registry changed.
-    pub fn tend(&mut self) -> bool {
-        let changed = self.collect_load() | self.take_sources();
-        if self.load.is_none() {
-            self.start_load();
+        Self {
+            loader,
+            shared,
+            registry: None,
+            complaint: None,
+            queue: [(None, Order::new(None))].into(),
+            loads: Vec::new(),
         }
-        changed
     }
 
-    pub fn is_loading(&self, name: &str) -> bool {
-        let loading = self.load.as_ref().and_then(|load| load.source.as_ref());
-        self.queue.contains_key(name) || loading.is_some_and(|source| &*source.name == name)
+    /// Takes in what has changed or loaded, and starts the next load. Gives whether the registry may have changed.
+    pub fn tend(&mut self) -> bool {
+        let finished: Vec<Load> = self.loads.extract_if(.., |load| load.task.is_finished()).collect();
+        let loaded = !finished.is_empty();
+        finished.into_iter().for_each(|load| self.collect(load));
+        let changed = self.take_sources();
+        if let Some(order) = self.next_order() {
+            self.start(order);
+        }
+        loaded || changed
     }
 
     fn take_sources(&mut self) -> bool {
@@ -62,54 +95,55 @@ impl Policies {
         for (name, source) in changes {
             if let Some(source) = source {
                 registry.expect(&source);
-                self.queue.insert(name, (source, Instant::now()));
+                self.queue.insert(Some(name), Order::new(Some(source)));
             } else {
                 tracing::info!(policy = &*name, "a policy was removed");
                 registry.remove(&name);
-                self.queue.remove(&name);
+                self.queue.remove(&Some(name));
             }
         }
         changed
     }
 
-    fn collect_load(&mut self) -> bool {
-        let Some(Load { source, result, .. }) = self.load.take_if(|load| load.task.is_finished()) else { return false };
+    fn collect(&mut self, Load { mut order, result, .. }: Load) {
+        let is_current = |source: &Arc<Source>| self.shared.read().sources.get(&source.name) == Some(&source.digest());
+        if !order.source.as_ref().is_none_or(is_current) {
+            return;
+        }
         let loaded = result.take();
-        let again = loaded.as_ref().is_none_or(Loaded::was_interrupted).then(|| Instant::now() + AFTER_INTERRUPTION);
+        let interrupted = loaded.as_ref().is_none_or(Loaded::was_interrupted);
         match loaded.as_ref().map(|loaded| (loaded.name(), loaded.fault())) {
             Some((name, None)) => tracing::info!(policy = &**name, "a policy has loaded"),
             Some((name, Some(cause))) => tracing::warn!(policy = &**name, cause = &**cause, "a policy did not load"),
             None => tracing::warn!("the thread that loads policies has failed"),
         }
-        let Some(source) = source else {
-            self.standard_due = again.unwrap_or(self.standard_due);
-            self.registry = loaded.filter(|_| again.is_none()).map(Registry::new);
-            return true;
-        };
-        if self.shared.read().sources.get(&source.name) != Some(&source.digest()) {
-            return false;
+        match (&mut self.registry, loaded) {
+            (_, None) => {}
+            (Some(registry), Some(loaded)) => registry.put(loaded),
+            (None, Some(standard)) if interrupted => self.complaint = standard.fault().cloned(),
+            (None, Some(standard)) => (self.registry, self.complaint) = (Some(Registry::new(standard)), None),
         }
-        if let (Some(registry), Some(loaded)) = (&mut self.registry, loaded) {
-            registry.put(loaded);
+        if interrupted {
+            order.not_before = Instant::now() + AFTER_INTERRUPTION * 2u32.pow(order.interruptions.min(7));
+            order.interruptions += 1;
+            self.queue.insert(order.name(), order);
         }
-        if let Some(at) = again {
-            self.queue.insert(source.name.clone(), (Arc::unwrap_or_clone(source), at));
-        }
-        true
     }
 
-    fn start_load(&mut self) {
-        let now = Instant::now();
-        // A stock policy brings no bytes, and so never waits behind a large module.
-        let size = |source: &Source| source.binary_data.values().map(Vec::len).sum::<usize>();
-        let next = self.queue.values().filter(|(_, from)| *from <= now).min_by_key(|(source, _)| size(source));
-        let source = match next.map(|(source, _)| source.name.clone()) {
-            _ if self.registry.is_none() && self.standard_due <= now => None,
-            Some(name) => self.queue.remove(&name).map(|(source, _)| Arc::new(source)),
-            None => return,
-        };
+    /// The smallest of those whose turn it is.
+    fn next_order(&mut self) -> Option<Order> {
+        if !self.loads.iter().all(|load| load.order.module_bytes() > 0 && load.began.elapsed() > TURN) {
+            return None;
+        }
+        let has_room = |order: &Order| order.module_bytes() == 0 || self.loads.len() < MOST_MODULES_AT_ONCE;
+        let due = self.queue.values().filter(|order| order.not_before <= Instant::now() && has_room(order));
+        let name = due.min_by_key(|order| order.module_bytes())?.name();
+        self.queue.remove(&name)
+    }
+
+    fn start(&mut self, order: Order) {
         let (send, receive) = oneshot::channel();
-        let (loader, given) = (self.loader.clone(), source.clone());
+        let (loader, given) = (self.loader.clone(), order.source.clone());
         let work = move || _ = send.send(given.map_or_else(|| loader.standard(), |source| loader.load(&source)));
         // If no thread can be had, the sender is dropped and the load counts as interrupted.
         let _ = std::thread::Builder::new().name("load".to_owned()).stack_size(STACK_BYTES).spawn(work);
@@ -119,6 +153,6 @@ impl Policies {
             slot.set(receive.await.ok());
             shared.nudge();
         });
-        self.load = Some(Load { source, result, task });
+        self.loads.push(Load { order, began: Instant::now(), result, task });
     }
 }

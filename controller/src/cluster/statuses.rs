@@ -15,7 +15,9 @@ use super::world::{Feed, Shared, StoredPlan, World};
 use super::{Home, Kind, Patch};
 use crate::facts::{PlanFacts, Text, Timestamp};
 use crate::plan::PlanStatus;
+use crate::policy::Listed;
 use crate::report;
+use crate::rollout::{PlanReport, PolicyState, Problem};
 
 /// Most states of a rollout last only milliseconds, and are not worth a write.
 const SETTLES: Duration = Duration::from_millis(250);
@@ -27,9 +29,27 @@ const MOST_IN_FLIGHT: usize = 4;
 
 /// What a pass made of one Plan.
 pub(super) struct Judgement {
-    pub plan: Arc<PlanFacts>,
-    pub status: PlanStatus,
-    pub provisional: bool,
+    plan: Arc<PlanFacts>,
+    status: PlanStatus,
+    /// Written at once, it would turn a complete Plan incomplete at every start of the controller.
+    provisional: bool,
+}
+
+impl Judgement {
+    /// `world` is as the pass saw it.
+    pub fn new(
+        report: &PlanReport,
+        all: &[PlanReport],
+        world: &World,
+        policies: &[Listed],
+        now: Timestamp,
+    ) -> Option<Self> {
+        let (plan, stored) = (world.facts.plans.get(&report.name)?.clone(), world.plans.get(&report.name)?);
+        let mut loading = policies.iter().filter(|policy| policy.state == PolicyState::Loading);
+        let provisional = report.problem == Some(Problem::Resolving)
+            || loading.any(|policy| policy.selection.selects(&plan.name, Some(&plan.labels)));
+        Some(Self { status: report::status(report, all, &world.facts, &stored.status, now), plan, provisional })
+    }
 }
 
 pub(super) struct Statuses {

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::Error;
 use super::client::{client, failure, parse_url, send, server};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// A backstop: each read has a shorter limit of its own.
+const TIMEOUT: Duration = Duration::from_secs(300);
 pub const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
