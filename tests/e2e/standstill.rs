@@ -65,8 +65,8 @@ fn each_missing_right_is_named_and_the_rollout_goes_on_when_it_is_granted() {
     let rights = [
         ("ClusterRole", "nodes", "watch", "watch nodes"),
         ("Role", "configmaps", "list", "list configmaps in namespace system-upgrade"),
-        ("Role", "configmaps", "update", "update configmaps in namespace system-upgrade"),
         ("Role", "jobs", "create", "create jobs.batch in namespace system-upgrade"),
+        ("Role", "configmaps", "update", "update configmaps in namespace system-upgrade"),
         ("ClusterRole", "pods/eviction", "create", "create pods/eviction in namespace default"),
     ];
     for (kind, resource, verb, words) in rights {
