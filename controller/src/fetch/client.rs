@@ -1,17 +1,11 @@
-//! An HTTP client that trusts and proxies as Go's does, so that a site's settings for SUC carry over.
+//! An HTTP client with time limits, whose errors name the remedy and never the credentials.
 
-use std::env;
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Client, RequestBuilder, Response, Url, redirect};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 
 use super::Error;
+use super::trust::tls_config;
 
 pub(super) fn parse_url(text: &str) -> Result<Url, Error> {
     // The text is not repeated: a password in a malformed URL cannot be told from the rest.
@@ -23,13 +17,8 @@ pub(super) fn parse_url(text: &str) -> Result<Url, Error> {
 
 /// A client for `url` that follows no redirect. It reads the trust roots from disk, and so blocks briefly.
 pub(super) fn client(url: &Url, ca_pem: Option<&[u8]>, timeout: Duration) -> Result<Client, Error> {
-    let tls = ClientConfig::builder_with_provider(cryptography())
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Error::new(format!("TLS cannot be set up: {error}")))?
-        .with_root_certificates(ca_pem.map_or_else(|| Ok(system_roots()), given_roots)?)
-        .with_no_client_auth();
     let builder = Client::builder()
-        .tls_backend_preconfigured(tls)
+        .tls_backend_preconfigured(tls_config(ca_pem)?)
         .user_agent(concat!("usher/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .timeout(timeout);
@@ -37,31 +26,7 @@ pub(super) fn client(url: &Url, ca_pem: Option<&[u8]>, timeout: Duration) -> Res
     builder.build().map_err(|error| Error::new(format!("no HTTP client can be made: {}", root_cause(&error))))
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs cmake to build")]
-pub(super) fn cryptography() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-fn system_roots() -> RootCertStore {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    // A private CA in SSL_CERT_FILE adds to the system's folder in Go, where the library lets it replace that.
-    if env::var_os("SSL_CERT_FILE").is_some() && env::var_os("SSL_CERT_DIR").is_none() {
-        let system = rustls_native_certs::load_certs_from_paths(None, Some(Path::new("/etc/ssl/certs")));
-        roots.add_parsable_certificates(system.certs);
-    }
-    roots
-}
-
-fn given_roots(pem: &[u8]) -> Result<RootCertStore, Error> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
-    if roots.is_empty() {
-        return Err(Error::new("the CA holds no certificate; give it in PEM form"));
-    }
-    Ok(roots)
-}
-
+/// Go uses no proxy for these.
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())

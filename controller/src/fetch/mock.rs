@@ -74,7 +74,7 @@ fn answer(stream: &mut (impl Read + Write), reply: &str, heads: &Mutex<Vec<Strin
 fn tls() -> ServerConnection {
     let certificate = CertificateDer::from_pem_slice(include_bytes!("../../tests/fixtures/tls/loopback.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_slice(include_bytes!("../../tests/fixtures/tls/loopback-key.pem")).unwrap();
-    let config = ServerConfig::builder_with_provider(super::client::cryptography())
+    let config = ServerConfig::builder_with_provider(super::trust::cryptography())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()

@@ -7,6 +7,7 @@ mod mock;
 pub mod prometheus;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 use crate::facts::clip;
 

@@ -93,8 +93,14 @@ fn collect_names(spec: &Value, into: &mut BTreeSet<(&'static str, String)>) {
     add("PriorityClass", &spec["priorityClassName"]);
     items(&spec["secrets"]).iter().for_each(|secret| add("Secret", &secret["name"]));
     for container in [&spec["prepare"], &spec["upgrade"]] {
-        items(&container["envs"]).iter().for_each(|each| add("Secret", &each["valueFrom"]["secretKeyRef"]["name"]));
-        items(&container["envFrom"]).iter().for_each(|each| add("Secret", &each["secretRef"]["name"]));
+        for variable in items(&container["envs"]) {
+            add("Secret", &variable["valueFrom"]["secretKeyRef"]["name"]);
+            add("ConfigMap", &variable["valueFrom"]["configMapKeyRef"]["name"]);
+        }
+        for source in items(&container["envFrom"]) {
+            add("Secret", &source["secretRef"]["name"]);
+            add("ConfigMap", &source["configMapRef"]["name"]);
+        }
     }
 }
 

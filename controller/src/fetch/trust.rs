@@ -1,0 +1,130 @@
+//! Which servers are trusted: as in Go, so that a site's certificates for SUC carry over.
+
+use std::env;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use sha2::{Digest, Sha256};
+
+use super::Error;
+
+/// Trusts the given CA alone, or else the system's.
+pub(super) fn tls_config(ca_pem: Option<&[u8]>) -> Result<ClientConfig, Error> {
+    let certificates = ca_pem.map_or_else(system_roots, |pem| CertificateDer::pem_slice_iter(pem).flatten().collect());
+    let digests = certificates.iter().map(|certificate| Sha256::digest(certificate).into()).collect();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    let builder = ClientConfig::builder_with_provider(cryptography())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Error::new(format!("TLS cannot be set up: {error}")))?;
+    let builder = match WebPkiServerVerifier::builder_with_provider(roots.into(), cryptography()).build() {
+        Ok(usual) => builder.dangerous().with_custom_certificate_verifier(Arc::new(Verifier { usual, digests })),
+        Err(_) if ca_pem.is_some() => return Err(Error::new("the CA holds no certificate; give it in PEM form")),
+        // A machine with no roots at all can still ask over plain HTTP.
+        Err(_) => builder.with_root_certificates(RootCertStore::empty()),
+    };
+    Ok(builder.with_no_client_auth())
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs cmake to build")]
+pub(super) fn cryptography() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn system_roots() -> Vec<CertificateDer<'static>> {
+    let mut roots = rustls_native_certs::load_native_certs().certs;
+    // A private CA in SSL_CERT_FILE adds to the system's folder in Go, where the library lets it replace that.
+    if env::var_os("SSL_CERT_FILE").is_some() && env::var_os("SSL_CERT_DIR").is_none() {
+        roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(Path::new("/etc/ssl/certs"))).certs);
+    }
+    roots
+}
+
+/// The usual checks, except that a server may present a trusted root itself: `openssl req -x509` makes such a one.
+#[derive(Debug)]
+struct Verifier {
+    usual: Arc<WebPkiServerVerifier>,
+    digests: Vec<[u8; 32]>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        match self.usual.verify_server_cert(own, intermediates, name, ocsp, now) {
+            // The dates have been checked by the time of this error, and the name has not.
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(cause)))
+                if format!("{cause:?}").contains("CaUsedAsEndEntity") =>
+            {
+                if !self.digests.contains(&Sha256::digest(own).into()) {
+                    return Err(CertificateError::UnknownIssuer.into());
+                }
+                verify_server_name(&ParsedCertificate::try_from(own)?, name).map(|()| ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.usual.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.usual.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.usual.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const SELF_SIGNED: &[u8] = include_bytes!("../../tests/fixtures/tls/self-signed.pem");
+    const OTHER_CA: &[u8] = include_bytes!("../../tests/fixtures/tls/ca.pem");
+
+    fn accepts_self_signed(trusted: &[u8], name: &'static str, year: u64) -> bool {
+        let [own, trusted] = [SELF_SIGNED, trusted].map(|pem| CertificateDer::from_pem_slice(pem).unwrap());
+        let digests = vec![Sha256::digest(&trusted).into()];
+        let mut roots = RootCertStore::empty();
+        roots.add(trusted).unwrap();
+        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), cryptography()).build().unwrap();
+        let now = UnixTime::since_unix_epoch(Duration::from_hours((year - 1970) * 8766));
+        Verifier { usual, digests }.verify_server_cert(&own, &[], &name.try_into().unwrap(), &[], now).is_ok()
+    }
+
+    #[test]
+    fn a_self_signed_certificate_passes_only_if_it_is_trusted_named_and_in_date() {
+        assert!(accepts_self_signed(SELF_SIGNED, "channel.invalid", 2030));
+        assert!(!accepts_self_signed(OTHER_CA, "channel.invalid", 2030));
+        assert!(!accepts_self_signed(SELF_SIGNED, "other.invalid", 2030));
+        assert!(!accepts_self_signed(SELF_SIGNED, "channel.invalid", 2010));
+        assert!(!accepts_self_signed(SELF_SIGNED, "channel.invalid", 2130));
+    }
+}
