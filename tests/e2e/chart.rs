@@ -76,7 +76,8 @@ fn the_chart_grants_what_its_policies_read_where_they_read_it_and_takes_it_back(
         "rbac": {"plurals": {"Mouse": "mice"}},
         "policies": {
             "volumes": {"stock": "gate", "config": {"checks": [
-                {"objects": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": "storage"}, "expect": "none"},
+                {"name": "claims", "expect": "none",
+                    "objects": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": "storage"}},
             ]}},
             "own": {"module": module, "plans": ["other"], "config": {"apiVersion": "v1", "kind": "Service"}, "reads": [
                 "workloads",
