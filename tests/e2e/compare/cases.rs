@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::process::Command;
+use std::sync::LazyLock;
 
+use axum::Router;
 use axum::http::{StatusCode, header};
 use usher_tests::*;
 
@@ -22,17 +24,17 @@ pub fn name(object: &Value) -> &str {
 
 impl Cases {
     /// Sound Plans and faulty ones, for a cluster with no nodes.
-    pub fn to_judge(cluster: &Cluster) -> Self {
+    pub fn to_judge() -> Self {
         let mut generator = Generator::new();
         let generated = (0..150).map(|_| generator.plan_to_judge());
-        Self::around(cluster, generated.chain(from_folder(|text| text)).collect())
+        Self::around(generated.chain(from_folder(|text| text)).collect())
     }
 
     /// Plans that run at once, each on a node of its own.
-    pub fn to_run(cluster: &Cluster) -> Self {
+    pub fn to_run() -> Self {
         let mut generator = Generator::new();
         let generated = (0..25).map(|_| generator.plan_to_run());
-        let mut cases = Self::around(cluster, generated.chain(from_folder(fill_placeholders)).collect());
+        let mut cases = Self::around(generated.chain(from_folder(fill_placeholders)).collect());
         for (number, plan) in cases.plans.iter_mut().enumerate() {
             let own = name(plan).to_owned();
             let os = if number % 10 == 3 { "windows" } else { "linux" };
@@ -53,15 +55,14 @@ impl Cases {
         cases
     }
 
-    fn around(cluster: &Cluster, mut plans: Vec<Value>) -> Self {
-        let channel = serve_channel(cluster);
+    fn around(mut plans: Vec<Value>) -> Self {
         let mut needed = BTreeSet::new();
         for (number, plan) in plans.iter_mut().enumerate() {
             plan["metadata"]["name"] = json!(format!("{}-{number}", name(plan)));
             plan["metadata"]["namespace"] = json!(NAMESPACE);
             // No channel but the test's own is ever asked.
             if let Some(url) = plan["spec"].get_mut("channel") {
-                *url = json!(channel);
+                *url = json!(*CHANNEL);
             }
             collect_names(&plan["spec"], &mut needed);
         }
@@ -104,13 +105,15 @@ fn collect_names(spec: &Value, into: &mut BTreeSet<(&'static str, String)>) {
     }
 }
 
-fn serve_channel(cluster: &Cluster) -> String {
-    let listener = cluster.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+/// One for all clusters, since its address can enter a hash.
+static CHANNEL: LazyLock<String> = LazyLock::new(|| {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/channels/stable", listener.local_addr().unwrap());
     let answer = async || (StatusCode::FOUND, [(header::LOCATION, "/releases/v1.34.1%2Bk3s1")]);
-    cluster.spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await.unwrap() });
+    std::thread::spawn(move || runtime.block_on(axum::serve(listener, Router::new().fallback(answer)).into_future()));
     url
-}
+});
 
 /// The Plans of `USHER_COMPARE_PLANS`, as kubectl reads them.
 fn from_folder(edit: fn(String) -> String) -> Vec<Value> {

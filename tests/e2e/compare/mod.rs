@@ -122,7 +122,7 @@ fn the_controller_accepts_refuses_and_hashes_plans_as_suc_does() {
     let [suc, usher] = [Which::Suc, Which::Usher].map(|which| {
         let cluster = Cluster::start();
         start(&cluster, which);
-        verdicts(&cluster, &Cases::to_judge(&cluster))
+        verdicts(&cluster, &Cases::to_judge())
     });
     assert_same(&suc, &usher);
 }
@@ -132,7 +132,7 @@ fn the_controller_accepts_refuses_and_hashes_plans_as_suc_does() {
 fn check_accepts_refuses_and_hashes_plans_as_suc_does_with_no_cluster() {
     let cluster = Cluster::start();
     start(&cluster, Which::Suc);
-    let mut cases = Cases::to_judge(&cluster);
+    let mut cases = Cases::to_judge();
     cases.plans.retain(|plan| plan["spec"]["version"].is_string());
     let suc = verdicts(&cluster, &cases);
     let refused = suc.as_object().unwrap().values().filter(|verdict| *verdict == "refused").count();
@@ -157,7 +157,7 @@ fn check_accepts_refuses_and_hashes_plans_as_suc_does_with_no_cluster() {
 fn roll(first: Which, second: Which) -> Value {
     let cluster = Cluster::start();
     let controller = start(&cluster, first);
-    let cases = Cases::to_run(&cluster);
+    let cases = Cases::to_run();
     cluster.add_nodes(cases.nodes.clone());
     cluster.apply(Objects([&cases.others[..], &cases.plans[..]].concat()));
     let all_are = |holds: &dyn Fn(&PlanStatus) -> bool| {
