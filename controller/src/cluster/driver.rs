@@ -26,6 +26,8 @@ use crate::rollout::{self, Census, Input, Needs, Outcome};
 
 /// A policy that waits without naming a time is asked again this often, though nothing has changed.
 const SAFETY_TICK: Duration = Duration::from_secs(30);
+/// After a longer pass the thread is left to watches and requests for half as long, however much news there is.
+const LONG_PASS: Duration = Duration::from_millis(20);
 const BETWEEN_REGISTRATIONS: Duration = Duration::from_secs(30);
 
 pub(super) struct Driver<'a> {
@@ -46,6 +48,7 @@ pub(super) struct Driver<'a> {
     roster: watch::Sender<Option<Roster>>,
     census: Census,
     wake: Option<Timestamp>,
+    rests_until: Option<Instant>,
     standstill: Option<String>,
     registered: Option<Instant>,
     _chores: Vec<Task>,
@@ -77,6 +80,7 @@ impl<'a> Driver<'a> {
             roster,
             census: Census::default(),
             wake: None,
+            rests_until: None,
             standstill: None,
             registered: None,
             _chores: chores,
@@ -112,17 +116,7 @@ impl<'a> Driver<'a> {
 
     /// Does all that is due, and gives when to look again.
     async fn step(&mut self) -> Instant {
-        self.mind_ledger().await;
-        if self.clock.take_lapse() {
-            tracing::warn!("the controller was frozen or the clock was set; reading everything afresh");
-            self.list_afresh();
-        }
-        if self.barred.is_none() && self.policies.tend() {
-            self.shared.announce();
-        }
-        if self.may_decide() && self.pass_is_due() {
-            self.pass().await;
-        }
+        self.rests_until.take_if(|until| *until <= Instant::now());
         if self.may_decide()
             && self.statuses.is_pruned()
             && self.registered.is_none_or(|at| at.elapsed() > BETWEEN_REGISTRATIONS)
@@ -130,12 +124,24 @@ impl<'a> Driver<'a> {
             self.registered = Some(Instant::now());
             self.register_crd().await;
         }
+        self.mind_ledger().await;
+        if self.clock.take_lapse() {
+            tracing::warn!("the controller was frozen or the clock was set; reading everything afresh");
+            self.list_afresh();
+        }
+        // Nothing is awaited from here to the pass, so it meets every policy that the watch has shown.
+        if self.barred.is_none() && self.policies.tend() {
+            self.shared.announce();
+        }
+        if self.may_decide() && self.pass_is_due() {
+            self.pass().await;
+        }
         self.tell_standstill();
         let now = Instant::now();
         let from_now = |at| Duration::try_from(Timestamp::now().duration_until(at)).unwrap_or_default();
         let wake = self.wake.map(|at| now + from_now(at).min(TICK));
         let passes = [wake, self.writer.due()].map(|at| at.filter(|_| self.may_decide()));
-        let chores = [self.statuses.flush(false), self.events.flush(false), self.store.rests_until()];
+        let chores = [self.statuses.flush(false), self.events.flush(false), self.store.rests_until(), self.rests_until];
         passes.into_iter().chain(chores).flatten().fold(now + TICK, Instant::min)
     }
 
@@ -189,7 +195,7 @@ impl<'a> Driver<'a> {
             && world.rival.presence == Presence::Absent
             && self.policies.registry.is_some()
             && matches!(self.store.ledger(), Some(Ok(_)))
-            && self.store.rests_until().is_none()
+            && self.store.rests_until().or(self.rests_until).is_none()
     }
 
     fn pass_is_due(&self) -> bool {
@@ -240,6 +246,7 @@ impl<'a> Driver<'a> {
         let judgements = outcome.reports.iter().filter_map(judge).collect();
         metrics.count_pass(began.elapsed(), listed, registry.take_usage());
         tracing::debug!(took = ?began.elapsed(), actions = outcome.actions.len(), writes = outcome.ledger.is_some(), "pass");
+        self.rests_until = Some(began.elapsed()).filter(|took| *took > LONG_PASS).map(|took| Instant::now() + took / 2);
         Some((outcome, judgements))
     }
 

@@ -18,7 +18,7 @@ use crate::rollout::{Change, ChangeKind};
 
 const BETWEEN_BATCHES: Duration = Duration::from_secs(5);
 /// Further ones are dropped: the log has them all.
-const MOST_QUEUED: usize = 200;
+const MOST_QUEUED: usize = 1000;
 
 #[derive(Clone)]
 pub(super) struct Events(Rc<Inner>);

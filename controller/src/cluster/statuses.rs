@@ -25,7 +25,7 @@ const BETWEEN_WRITES: Duration = Duration::from_secs(1);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 /// How long a status stands while its Plan waits only for a policy to compile or for a channel's first answer.
 const PROVISIONAL: Duration = Duration::from_secs(10);
-const MOST_IN_FLIGHT: usize = 4;
+const MOST_IN_FLIGHT: usize = 12;
 
 /// What a pass made of one Plan.
 pub(super) struct Judgement {
@@ -146,21 +146,24 @@ impl Statuses {
             if !world.sees(Feed::Plans) {
                 return None;
             }
-            let mut room = MOST_IN_FLIGHT.saturating_sub(self.entries.values().filter(|it| it.write.is_some()).count());
+            let in_flight = self.entries.values().filter(|entry| entry.write.is_some()).count();
             let World { plans, facts, .. } = world;
-            let mut next = None;
+            let (mut next, mut ready) = (None, Vec::new());
             for ((name, stored), plan) in plans.iter_mut().zip(facts.plans.values()) {
                 let entry = self.entries.entry(name.clone()).or_default();
-                let Some((wanted, due)) = entry.wanted(stored, plan, self.standstill.as_deref(), context.pruned.get())
-                else {
-                    continue;
-                };
-                if due > Instant::now() && !(hurry && entry.provisional_since.is_none()) {
-                    next = next.into_iter().chain([due]).min();
-                } else if room > 0 || hurry {
-                    room = room.saturating_sub(1);
-                    entry.start_write(&context, name, stored, wanted);
+                match entry.wanted(stored, plan, self.standstill.as_deref(), context.pruned.get()) {
+                    Some((_, due)) if due > Instant::now() && (!hurry || entry.provisional_since.is_some()) => {
+                        next = next.into_iter().chain([due]).min();
+                    }
+                    Some((wanted, _)) => ready.push((entry.differs_since, name, stored, wanted)),
+                    None => {}
                 }
+            }
+            // The longest overdue first, or busy Plans would keep the others' status from ever being written.
+            ready.sort_by_key(|(differs_since, ..)| *differs_since);
+            ready.truncate(if hurry { usize::MAX } else { MOST_IN_FLIGHT.saturating_sub(in_flight) });
+            for (_, name, stored, wanted) in ready {
+                self.entries.entry(name.clone()).or_default().start_write(&context, name, stored, wanted);
             }
             next
         })
