@@ -151,7 +151,7 @@ fn a_policy_is_in_force_when_install_returns_and_lets_go_when_it_is_removed() {
     assert_eq!(listed(&cluster, "pace")["state"], "pending");
 
     cluster.usher();
-    cluster.annotate("configmap", "pace", "owner", "platform");
+    cluster.patch("configmap", "pace", json!({"metadata": {"annotations": {"owner": "platform"}}}));
     assert_exits(usher("install pace.wasm --set slots=1 --plans 'o*'"), 0, "selects no Plan yet");
     assert_eq!(cluster.get("configmap", "pace")["metadata"]["annotations"]["owner"], "platform");
     cluster.script(Script::any().held());
@@ -166,8 +166,10 @@ fn a_policy_is_in_force_when_install_returns_and_lets_go_when_it_is_removed() {
     eventually("junk is broken", || listed(&cluster, "junk")["state"] == "broken");
     assert_exits(usher("list"), 1, "junk: its module is not WebAssembly");
 
-    assert_exits(usher("install pace.wasm --name default-controller-env"), 2, "is not a policy");
-    assert_exits(usher("remove default-controller-env"), 2, "there is no policy");
+    cluster.kubectl(&["-n", NAMESPACE, "create", "configmap", "settings", "--from-literal=a=b"]).succeeded();
+    assert_exits(usher("install pace.wasm --name settings"), 2, "is not a policy");
+    assert_exits(usher("remove settings"), 2, "there is no policy");
+    assert_eq!(cluster.get("configmap", "settings")["data"], json!({"a": "b"}));
     assert_exits(usher("remove standard"), 2, "built in");
     usher("remove junk && usher policy remove pace").succeeded();
     cluster.wait_upgrades("os", 3);

@@ -69,6 +69,10 @@ impl Registry {
     /// changed one keeps its old version in force.
     pub fn expect(&mut self, source: &Source) {
         let digest = source.digest();
+        // A version that never loaded has nothing to keep in force, and may select other Plans than this one.
+        if self.position(&source.name).is_some_and(|at| self.state(at, None) == PolicyState::Loading) {
+            self.remove(&source.name);
+        }
         let at = self.position(&source.name).unwrap_or_else(|| {
             let (name, manifest) = (source.name.clone(), Manifest::of(source).0);
             self.insert(Loaded(Arc::new(Parts { name, source_digest: digest.clone(), manifest, ..Parts::default() })))

@@ -21,13 +21,23 @@ fn a_trap_a_panic_and_a_loop_are_each_named() {
 #[test]
 fn a_loop_over_work_that_takes_few_instructions_still_runs_out_of_fuel() {
     let filling = forever(&format!("(memory.fill (i32.const {BLANK}) (i32.const 0) (i32.const 0x200000))"));
-    let matching = forever(&format!(r#"(call $matching "!a,!b,!c" (i32.const {RESULT}))"#));
     let finding = forever(&format!("(call $find (i32.const {BLANK}) (i32.const 900000) (i32.const {RESULT}))"));
-    let guest =
-        Guest::new().import("nodes", "matching", "(param i32 i32 i32)").import("nodes", "find", "(param i32 i32 i32)");
-    for code in [filling, matching, finding] {
+    let guest = Guest::new().import("nodes", "find", "(param i32 i32 i32)");
+    for code in [filling, finding] {
         assert_fails_closed(&guest.clone().doing(&code).bad(), "ran out of fuel");
     }
+}
+
+#[test]
+fn a_scan_of_the_fleet_costs_fuel_for_each_node_though_it_finds_none() {
+    let scan = format!(r#"(call $matching "absent" (i32.const {RESULT})) (unreachable)"#);
+    let guest = Guest::new().import("nodes", "matching", "(param i32 i32 i32)").doing(&scan);
+    let [few, many] = [1, 101].map(|nodes| {
+        let mut fleet = Fleet::new(nodes);
+        fleet.install(&guest.bad());
+        fleet.pass().registry.take_usage()[0].fuel
+    });
+    assert!(many >= few + 100 * 50, "{few}, then {many}");
 }
 
 #[test]

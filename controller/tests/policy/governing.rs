@@ -111,6 +111,7 @@ fn a_new_policy_holds_while_it_loads_and_a_changed_one_stays_in_force() {
     let mut fleet = Fleet::new(3);
     let [first, second, third] =
         [Guest::holding("first"), Guest::holding("second"), Guest::new()].map(|guest| guest.bad());
+    fleet.registry.expect(&Guest::new().source("bad", "plans: [k3s]"));
     fleet.registry.expect(&first);
     assert_eq!(slots(&mut fleet), [0, 1]);
     assert_says(fleet.cause("os", "bad"), "being loaded");

@@ -9,3 +9,4 @@ mod guest;
 mod imports;
 mod manifests;
 mod manual;
+mod releases;

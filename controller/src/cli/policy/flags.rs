@@ -58,7 +58,13 @@ impl Flags {
             set(keys.entry("config").or_insert(Value::Null), schema, setting)
                 .with_context(|| format!("--set {setting:?}"))?;
         }
-        if written.as_object() == Some(&keys) { Ok(text) } else { Ok(serde_saphyr::to_string(&keys)?) }
+        if written.as_object() == Some(&keys) {
+            return Ok(text);
+        }
+        // In the order of the manual, and not of the alphabet.
+        let mut keys = Vec::from_iter(keys);
+        keys.sort_by_key(|(key, _)| Manifest::KEYS.iter().position(|known| known == key));
+        keys.into_iter().map(|entry| Ok(serde_saphyr::to_string(&Map::from_iter([entry]))?)).collect()
     }
 }
 

@@ -21,9 +21,6 @@ use fields::{Fields, kind, suggest};
 pub const STANDARD_PARTS: [&str; 7] =
     ["concurrency", "window", "exclusive", "delay", "order", "prerequisite", "failure"];
 
-const KEYS: [&str; 9] =
-    ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "reads", "config"];
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     pub stock: Option<String>,
@@ -56,6 +53,9 @@ impl Mode {
 }
 
 impl Manifest {
+    pub const KEYS: [&str; 9] =
+        ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "reads", "config"];
+
     /// As much as can be read, and the first fault. What cannot be read takes the default, which holds the most.
     pub fn of(source: &Source) -> (Self, Option<String>) {
         let (manifest, fault) = match source.manifest() {
@@ -78,7 +78,7 @@ impl Manifest {
     }
 
     fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
-        or_default(fields.only(&KEYS), faults);
+        or_default(fields.only(&Self::KEYS), faults);
         let (reads, workloads) = or_default(Read::list(fields.list("reads").unwrap_or_default()), faults);
         Self {
             stock: or_default(stock_name(fields), faults),
