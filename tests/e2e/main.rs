@@ -1,6 +1,11 @@
 //! End-to-end tests: the `usher` binary on a real control plane, one module per topic.
 
 mod admission;
+mod approval;
+mod budget;
+mod calendar;
+mod canary;
+mod cel;
 mod channels;
 mod chart;
 mod check;
@@ -11,6 +16,7 @@ mod drain;
 mod failures;
 mod field_cases;
 mod finish_first;
+mod gate;
 mod install;
 mod lanes;
 mod leaders;
@@ -19,12 +25,15 @@ mod one_at_a_time;
 mod outages;
 mod policies;
 mod policy_commands;
+mod racks;
+mod recipes;
 mod rerun;
 mod rollout;
 mod scenarios;
 mod settle;
 mod standstill;
 mod stock;
+mod skew;
 mod takeover;
 mod test_cluster;
 mod thrift;

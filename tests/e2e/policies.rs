@@ -7,11 +7,16 @@ use usher_tests::*;
 
 /// tests/policy, compiled as its author would.
 pub fn site_module() -> Vec<u8> {
+    built_module("site-policy")
+}
+
+/// Builds a crate of the workspace for the sandbox.
+pub fn built_module(package: &str) -> Vec<u8> {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--locked", "--profile=policy", "--target=wasm32-unknown-unknown", "--package=site-policy"]);
+    cargo.args(["build", "--locked", "--profile=policy", "--target=wasm32-unknown-unknown", "--package", package]);
     Output::of(cargo.arg("--target-dir").arg(target).current_dir(repository()), "").succeeded();
-    std::fs::read(target.join("wasm32-unknown-unknown/policy/site_policy.wasm")).unwrap()
+    std::fs::read(target.join(format!("wasm32-unknown-unknown/policy/{}.wasm", package.replace('-', "_")))).unwrap()
 }
 
 fn not_yet_started(cluster: &Cluster, count: usize) -> Vec<String> {

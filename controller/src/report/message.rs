@@ -94,6 +94,9 @@ fn progress(report: &PlanReport) -> String {
 /// Names each party, the Plan that it awaits, and the policies that say so.
 fn deadlock(report: &PlanReport, all: &[PlanReport]) -> Option<String> {
     let parties = &report.deadlock;
+    if parties.len() == 1 && !report.waits.iter().any(|wait| wait.reason.plans.contains(&report.name)) {
+        return Some("deadlock: its nodes await each other".to_owned());
+    }
     let links = parties.iter().zip(parties.iter().cycle().skip(1)).map(|(plan, awaited)| {
         let waits = all.iter().filter(|other| other.name == *plan).flat_map(|other| &other.waits);
         let waits = waits.filter(|wait| !wait.word.is_shadow() && wait.reason.plans.contains(awaited));

@@ -6,12 +6,7 @@ use std::collections::BinaryHeap;
 use usher_sdk::prelude::*;
 
 use crate::Canary;
-
-const READY: &str = "Ready";
-
-pub fn only_ready() -> Vec<String> {
-    vec![READY.into()]
-}
+use crate::condition::Sign;
 
 #[derive(Default)]
 pub struct Health {
@@ -39,21 +34,14 @@ impl Health {
 
     /// Since when enough of the upgraded nodes have been seen healthy; none if there are none to see.
     pub fn since(&self, canary: &Canary, plan: Plan) -> Option<Time> {
-        let since = |node: Node| {
-            let healthy = |kind: &String| match node.condition(kind) {
-                Some(condition) if (condition.status == Status::True) == (kind == READY) => Some(condition.since),
-                None if kind != READY => None,
-                _ => Some(Time::now()),
-            };
-            canary.conditions.iter().filter_map(healthy).max()
-        };
+        let since = |node: Node| canary.conditions.iter().filter_map(|sign| sign.since(node)).max();
         let mut latest: BinaryHeap<_> = plan.nodes(&[Standing::Done]).into_iter().filter_map(since).collect();
         std::iter::from_fn(|| latest.pop()).nth(tolerated(canary, plan))
     }
 
     fn too_many(&self, canary: &Canary, plan: Plan, counts: impl Fn(Node) -> bool) -> Option<Vec<Node>> {
         let unhealthy = self.unhealthy.get_or_init(|| {
-            let suspects = if canary.conditions == [READY] { &[State::NotReady][..] } else { &[] };
+            let suspects = if canary.conditions == Sign::only_ready() { &[State::NotReady][..] } else { &[] };
             let mut nodes = fleet::count().state(suspects).nodes();
             nodes.retain(|node| symptom(canary, *node).is_some());
             nodes
@@ -68,17 +56,13 @@ fn tolerated(canary: &Canary, plan: Plan) -> usize {
 }
 
 /// The first condition that is not as it should be.
-fn symptom(canary: &Canary, node: Node) -> Option<&str> {
-    canary.conditions.iter().map(String::as_str).find(|kind| match *kind {
-        READY => !node.is_ready(),
-        _ => node.condition(kind).is_some_and(|condition| condition.status == Status::True),
-    })
+fn symptom(canary: &Canary, node: Node) -> Option<&Sign> {
+    canary.conditions.iter().find(|sign| !sign.shows_on(node))
 }
 
 fn wait(canary: &Canary, ill: Vec<Node>, when: &str) -> Wait {
     let reason = match (&ill[..], symptom(canary, ill[0])) {
-        ([node], Some(READY)) => format!("{node} is not Ready {when}"),
-        ([node], Some(kind)) => format!("{node} has {kind} {when}"),
+        ([node], Some(sign)) => format!("{node} {} {when}", sign.complaint()),
         _ => format!("{} are unhealthy {when}", words::list(&ill)),
     };
     Wait::new(reason).awaits_nodes(ill)

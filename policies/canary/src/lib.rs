@@ -2,9 +2,11 @@
 
 use usher_sdk::prelude::*;
 
+use crate::condition::Sign;
 use crate::health::Health;
 use crate::position::Position;
 
+mod condition;
 mod health;
 mod position;
 #[cfg(test)]
@@ -25,9 +27,10 @@ struct Canary {
     soak: Duration,
     /// A label selector. No other node starts until these have.
     first: Option<Selector>,
-    /// The node conditions that count as health: `Ready` must be True, and any other must not be.
-    #[serde(default = "health::only_ready")]
-    conditions: Vec<String>,
+    /// The node conditions that count as health: `Ready` must be True, and any other must not be; `Name=True` asks
+    /// for another to be True. The default is `Ready` alone.
+    #[serde(default = "Sign::only_ready")]
+    conditions: Vec<Sign>,
     /// How many upgraded nodes may be unhealthy: a number, or a percentage of the upgraded nodes, rounded down.
     #[serde(default)]
     max_unhealthy: Amount,

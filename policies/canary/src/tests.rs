@@ -155,6 +155,16 @@ fn other_conditions_can_count_and_some_unhealthy_nodes_can_be_tolerated() {
 }
 
 #[test]
+fn a_condition_can_be_one_that_must_be_true_and_a_misspelt_one_is_refused() {
+    let mut world = world(json!({"steps": [1], "conditions": ["EtcdIsVoter=True"]}), 2);
+    run_step(&mut world);
+    assert_eq!(world.review("os"), "stop: n0 is not EtcdIsVoter after the upgrade");
+    world.node("n0").condition("EtcdIsVoter", Status::True);
+    assert_eq!(world.review("os"), "pass");
+    assert!(World::<Canary>::check(json!({"steps": [1], "conditions": ["ready"]})).is_err());
+}
+
+#[test]
 fn no_other_node_starts_until_the_chosen_ones_have() {
     let mut world = world(json!({"steps": [3], "first": "canary"}), 5);
     world.node("n3").label("canary", "");

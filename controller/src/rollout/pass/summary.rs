@@ -12,7 +12,8 @@ impl Pass<'_> {
         self.view.plan_ids().for_each(|plan| self.note_standing_waits(plan));
         let awaits: Vec<Vec<PlanId>> = self.view.plan_ids().map(|plan| self.awaited_plans(plan)).collect();
         for plan in self.view.plan_ids() {
-            let report = self.report(plan, &deadlock::cycle(&awaits, plan));
+            let parties = if self.nodes_await_each_other(plan) { vec![plan] } else { deadlock::cycle(&awaits, plan) };
+            let report = self.report(plan, &parties);
             self.outcome.reports.extend(report);
         }
     }
@@ -48,6 +49,26 @@ impl Pass<'_> {
         let holding =
             waits.iter().filter(|wait| !busy || !matches!(wait.word, Word::Policy { hook: Hook::Supersede, .. }));
         holding.flat_map(|wait| &wait.reason.plans).filter_map(|name| self.view.find_plan(name)).collect()
+    }
+
+    /// Whether every node is held for the sake of one that is only waiting to start, as when two policies each want
+    /// other nodes first.
+    fn nodes_await_each_other(&self, plan: PlanId) -> bool {
+        let only_waits = |name: &Text| {
+            self.facts.nodes.id(name).is_some_and(|id| {
+                let (node, idle) = (&self.facts.nodes[id], self.view.all_slots_on(id).next().is_none());
+                idle && node.is_ready() && !node.unschedulable && self.view.standing(plan, id) == Standing::Pending
+            })
+        };
+        let for_its_turn = |wait: &Wait| {
+            let Reason { until, plans, nodes, person, facts, .. } = &*wait.reason;
+            let nothing_else = until.is_none() && person.is_none() && plans.is_empty() && facts.is_empty();
+            let held = matches!(wait.word, Word::Policy { hook: Hook::Admit, .. }) && !wait.nodes.is_empty();
+            held && nothing_else && !nodes.is_empty() && nodes.iter().all(only_waits)
+        };
+        let mut waits = self.findings[plan.index()].waits.enforced().peekable();
+        let idle = self.view.plan(plan).slots.iter().all(|&slot| self.view.is_closed(slot));
+        idle && waits.peek().is_some() && waits.all(for_its_turn)
     }
 
     fn report(&mut self, plan: PlanId, deadlock: &[PlanId]) -> Option<PlanReport> {
