@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use usher::facts::{ReadKey, Reading, Sight, Timestamp};
+use usher::policy::Source;
 
 use crate::fleet::{Fleet, LOADER, assert_fails_closed, assert_says};
 use crate::guest::{Guest, RESULT, hold};
@@ -52,6 +53,23 @@ fn a_granted_read_holds_until_it_is_known_and_then_gives_its_items() {
 
     fleet.registry.remove("site");
     assert_eq!(fleet.registry.reads().count(), 0);
+}
+
+#[test]
+fn a_healthy_answer_that_has_gone_stale_holds_and_says_so() {
+    let check = "{name: errors, query: errors, require: {value: 0}}";
+    let manifest =
+        format!("{{stock: gate, config: {{prometheus: {{url: 'http://unasked.invalid'}}, checks: [{check}]}}}}");
+    for (stale_at, reason) in
+        [(Timestamp::MAX, None), (Timestamp::UNIX_EPOCH, Some("the last answer for errors is stale"))]
+    {
+        let mut fleet = Fleet::new(1);
+        fleet.install(&Source::stock("gate", manifest.clone()));
+        let reading = Reading { items: vec![json!({"value": 0})], stale_at: Some(stale_at), ..Reading::default() };
+        let key = ReadKey { policy: "gate".into(), name: "errors".into() };
+        Arc::make_mut(&mut fleet.facts).reads.insert(key, Sight::Known(reading));
+        assert_eq!(fleet.pass().wait("os", "gate").map(|wait| &*wait.reason.text), reason);
+    }
 }
 
 #[test]

@@ -8,7 +8,10 @@ use usher_sdk::serde_json::{Map, Value};
 
 use crate::path::{Path, text};
 
-const COMPARISONS: [(&str, &str, fn(Ordering) -> bool); 4] = [
+type Comparison = fn(Ordering) -> bool;
+
+/// Each as it is written, and as a reason words it.
+const COMPARISONS: [(&str, &str, Comparison); 4] = [
     ("below", "below", Ordering::is_lt),
     ("above", "above", Ordering::is_gt),
     ("atMost", "at most", Ordering::is_le),
@@ -30,7 +33,7 @@ pub struct Test {
 enum Wanted {
     OneOf(Vec<Value>),
     NoneOf(Vec<Value>),
-    Compared { words: &'static str, holds: fn(Ordering) -> bool, bound: Value },
+    Compared { words: &'static str, holds: Comparison, bound: Value },
     Exists(bool),
     SameAs(Path),
 }
