@@ -14,8 +14,7 @@ help: ## List the targets
 tools: ## Install Rust, etcd, Kubernetes and the rest (needs micromamba, mamba or conda)
 	@tests/install-tools.sh environment.yml "$(PREFIX)"
 
-# Always the whole workspace with its tests: any other selection resolves other features,
-# and builds the dependencies a second time.
+# Always --workspace: any other selection resolves other features, and builds the dependencies a second time.
 build: tools ## Build target/debug/usher and the tests
 	$(CARGO) build --locked --workspace --bins --tests
 
@@ -55,7 +54,8 @@ bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
 	"$(PREFIX)/bin/wit-bindgen" rust sdk/wit --format --pub-export-macro --export-macro-name __export_policy --out-dir sdk/src/host
 	mv sdk/src/host/policy.rs sdk/src/host/bindings.rs
 
-demo: build ## Roll Plans over a dozen pretend nodes on a real control plane
+demo: tools ## Roll Plans over a dozen pretend nodes on a real control plane
+	$(CARGO) build --locked --workspace --bin usher --bin usher-demo
 	@"$${CARGO_TARGET_DIR:-target}/debug/usher-demo"
 
 manifests: tools ## Regenerate the manifests in deploy/ from the Helm chart and the Plan's schema

@@ -28,5 +28,5 @@ spec:
   concurrency: 4
   nodeSelector: {}
   serviceAccountName: system-upgrade
-  secrets: [{name: ssh-keys}]
+  secrets: [{name: ssh-keys, path: /keys}]
   upgrade: {image: example/keys}

@@ -54,10 +54,8 @@ fn kubectl_apply_of_a_new_version_fails_with_one_sentence_until_the_rollout_has_
     cluster.wait_locked("os");
 
     let refusal = cluster.kubectl_apply(&os("v1.0.2")).failed();
-    eprintln!("{refusal}");
     let (_, sentence) = refusal.split_once("denied request: ").expect("the admission policy refuses");
-    assert!(["v1.0.1", "1 of 3", "override"].iter().all(|part| sentence.contains(part)), "{sentence}");
-    assert!(!sentence.contains(". ") && sentence.lines().count() == 1, "{sentence}");
+    assert_eq!(sentence.trim_end(), manual(PAGE, "Refuse the edit").quote());
 
     cluster.kubectl_apply(&os("v1.0.1").replace("concurrency: 1", "concurrency: 2")).succeeded();
     assert_eq!(cluster.wait_upgrades("os", 3).running().len(), 2);

@@ -73,12 +73,11 @@ fn an_edit_to_the_job_rolls_with_roll_on_spec_and_without_it_the_status_says_how
     let hash = cluster.status("ssh-keys").hash().to_owned();
     let edit = |upgrade| cluster.patch("Plan", "ssh-keys", json!({"spec": {"upgrade": upgrade}}));
 
-    edit(json!({"args": ["unrolled"]}));
+    edit(json!({"args": ["rolled"]}));
     cluster.wait_message("ssh-keys", &["not roll", "roll-on"]);
-    manual(PAGE, "Roll edits to the Job").follow(&cluster);
     cluster.assert_stays_at("ssh-keys", 6);
 
-    edit(json!({"args": ["rolled"]}));
+    manual(PAGE, "Roll edits to the Job").follow(&cluster);
     cluster.wait_upgrades("ssh-keys", 12);
     cluster.wait_complete("ssh-keys", "1.37");
     edit(json!({"envs": [{"name": "MODE", "value": "strict"}]}));

@@ -35,7 +35,7 @@ fn three_plans_applied_together_run_strictly_in_turn_and_a_late_node_gets_the_sa
 
     cluster.wait_upgrades("firmware", 2);
     for waiting in ["kernel", "packages"] {
-        cluster.wait_message(waiting, &["take-turns", "firmware"]);
+        cluster.wait_message(waiting, &[&manual(PAGE, "One Plan at a time").quote()]);
     }
     cluster.release_all();
     cluster.wait_complete("packages", "v1");
@@ -141,9 +141,8 @@ fn policies_that_block_each_other_are_reported_as_a_deadlock_that_names_the_part
         cluster.apply(plan(name).concurrency(4));
     }
 
-    for name in ["firmware", "kernel"] {
-        cluster.wait_message(name, &["deadlock", "firmware", "kernel", "ours", "theirs"]);
-    }
+    cluster.wait_message("firmware", &[&manual(PAGE, "Deadlocks").quote()]);
+    cluster.wait_message("kernel", &["deadlock", "firmware", "ours", "theirs"]);
     for name in ["k3s-agent", "k3s-server"] {
         cluster.wait_message(name, &["deadlock", "k3s-agent", "k3s-server", "backwards", "standard"]);
     }

@@ -107,8 +107,8 @@ fn a_policy_holds_only_the_plans_that_it_selects_and_a_plan_waits_for_one_that_i
     cluster.apply(plan("firmware").label("risk", "high"));
     cluster.apply(plan("os").annotate("requires", "calm"));
 
-    cluster.wait_message("k3s-server", &["by-name"]);
-    cluster.wait_message("firmware", &["by-label"]);
+    cluster.wait_message("k3s-server", &["by-name", "absent"]);
+    cluster.wait_message("firmware", &["by-label", "absent"]);
     cluster.wait_message("os", &["requires", "calm"]);
     cluster.wait_complete("k3s-agent", "v1");
     assert_eq!(cluster.upgrades().plans(), ["k3s-agent"]);
@@ -153,9 +153,9 @@ fn a_wrong_setting_is_refused_with_its_key_and_the_remedy_and_holds_its_plans_un
     let cluster = Cluster::with_nodes(1);
     let cases = [
         ("key", "stock: settle, config: {fro: 1s}", "stock: settle, config: {for: 1s}", ["fro", "`for`"]),
-        ("unit", "stock: settle, config: {for: 5}", "stock: settle, config: {for: 1s}", ["for", "5m"]),
-        ("value", "stock: finish-first, config: {edits: deny}", "stock: finish-first", ["edits", "refuse"]),
-        ("name", "stock: one-at-a-tim", "stock: one-at-a-time", ["one-at-a-tim", "one-at-a-time"]),
+        ("unit", "stock: settle, config: {for: 5}", "stock: settle, config: {for: 1s}", ["`for`", "90s"]),
+        ("value", "stock: finish-first, config: {edits: refused}", "stock: finish-first", ["edits", "`refuse`"]),
+        ("name", "stock: one-at-a-tim", "stock: one-at-a-time", ["one-at-a-tim", "mean one-at-a-time"]),
         ("outer", "stock: finish-first, prioritty: 1", "stock: finish-first", ["prioritty", "priority"]),
     ];
     let install =

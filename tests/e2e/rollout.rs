@@ -111,7 +111,7 @@ fn an_invalid_plan_says_what_is_wrong_while_its_neighbours_run_and_runs_when_men
     let cluster = Cluster::with_nodes(2);
     cluster.usher();
     cluster.apply(plan("zone").spec(json!({"window": {"timeZone": "Mars/Olympus"}})));
-    cluster.apply(plan("secret").spec(json!({"secrets": [{"name": "absent"}]})));
+    cluster.apply(plan("secret").spec(json!({"secrets": [{"name": "absent", "path": "/keys"}]})));
     let unknown_operator = json!({"matchExpressions": [{"key": "pool", "operator": "Near"}]});
     cluster.apply(plan("selector").spec(json!({"nodeSelector": unknown_operator})));
     cluster.apply(plan("sound").concurrency(2));

@@ -24,7 +24,7 @@ fn next_node_waits_for_the_database(cluster: &Cluster, plan: PlanBuilder) {
     cluster.set_health("db", Health::Recovering);
     cluster.apply(plan);
 
-    cluster.wait_message("os", &["calm", "default/db"]);
+    cluster.wait_message("os", &[&calm(4).quote()]);
     never("a second node is disrupted", secs(6), || cluster.stops().len() > 1 || !cluster.cordoned().is_empty());
     let recovered = Timestamp::now();
     cluster.set_health("db", Health::Healthy);

@@ -45,6 +45,13 @@ impl Section {
         self.0.iter().filter(|block| block.language == language).map(|block| block.text.as_str()).collect()
     }
 
+    /// The output that the section quotes, fenced as `text`, as one line.
+    #[track_caller]
+    pub fn quote(&self) -> String {
+        let [quote] = self.blocks("text")[..] else { panic!("the section does not have exactly one quote") };
+        quote.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
     /// Does what a reader would, in order: applies each `yaml` example, and runs each `sh` one.
     #[track_caller]
     pub fn follow(&self, cluster: &Cluster) {
