@@ -18,11 +18,13 @@ mod variables;
 #[derive(Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 struct Cel {
-    /// A node starts only if all of these are true.
+    /// A node starts only if all of these are true: one rule or a list, each an expression or `{expression, message}`.
     #[serde(default)]
+    #[schemars(extend("type" = ["string", "object", "array"]))]
     admit: Rules,
     /// A node is done only when all of these are true.
     #[serde(default)]
+    #[schemars(extend("type" = ["string", "object", "array"]))]
     release: Rules,
     /// Gives a number, text, a boolean or a list of these. Nodes with lower ones go first.
     rank: Option<Expression>,

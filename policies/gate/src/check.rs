@@ -16,9 +16,8 @@ use crate::source::{Alerts, Objects, Prometheus};
 pub struct Check {
     /// What the status calls it.
     pub name: String,
-    /// When it must pass. The default is both `start` and `release`.
+    /// When it must pass.
     #[serde(default = "always")]
-    #[schemars(!default)]
     pub when: Vec<When>,
     /// A PromQL query. Each sample is an item with the fields `value` and `labels`.
     query: Option<String>,
@@ -42,7 +41,7 @@ pub struct Check {
     findings: OnceCell<Result<Findings, Wait>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 pub enum When {
     /// Before a node starts.

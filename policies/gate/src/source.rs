@@ -17,8 +17,10 @@ pub struct Prometheus {
     /// How long an answer may take. The default is 10s.
     timeout: Option<Duration>,
     /// The Secret, in the controller's namespace, with a bearer token: its name, or its `name` and `key`.
+    #[schemars(extend("type" = ["string", "object"]))]
     token_secret: Option<Value>,
     /// The Secret with the certificate of the server's authority, in the same way.
+    #[schemars(extend("type" = ["string", "object"]))]
     ca_secret: Option<Value>,
 }
 
