@@ -31,7 +31,7 @@ impl Pass<'_> {
         for plan in self.rank_plans(plans) {
             for &slot in &retries {
                 if self.view.plan_of(slot) == plan {
-                    self.admit_again(slot);
+                    self.admit_again(slot, &retries);
                 }
             }
             self.admit_nodes(plan);
@@ -190,16 +190,23 @@ impl Pass<'_> {
     }
 
     /// A retry, or a slot that has withdrawn for an edit, is asked about as though it had no slot.
-    fn admit_again(&mut self, id: SlotId) {
+    fn admit_again(&mut self, id: SlotId, retries: &[SlotId]) {
         let (plan, Some(node)) = (self.view.plan_of(id), self.view.node_of(id)) else { return };
         let known = self.view.slot(id).clone();
         if known.phase == Phase::Withdrawing && self.findings[plan.index()].stopped {
             return;
         }
         let outdated = self.is_outdated(id);
+        // Failed nodes can be more than a limit that has been lowered since, and must not each wait for the others.
+        let is_queued = |&other: &SlotId| {
+            let is_rival = self.view.plan_of(other) == plan || self.view.node_of(other) == Some(node);
+            known.failure.is_some() && is_rival && self.view.slot(other).phase == Phase::Failed
+        };
+        self.view_mut().queued = retries.iter().copied().filter(is_queued).collect();
         self.view_mut().hidden = Some(id);
         let admitted = self.plan_is_admitted(plan) && self.first_admitted(plan, &[node]).is_some();
         self.view_mut().hidden = None;
+        self.view_mut().queued.clear();
         if !admitted {
             return;
         }

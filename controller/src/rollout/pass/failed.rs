@@ -1,15 +1,20 @@
 //! A failed slot: it stays until a person, an edit or a policy says otherwise.
 
+use jiff::SignedDuration;
+
 use super::ask::Opinion;
 use super::{Pass, after};
-use crate::facts::FailureStage;
+use crate::facts::{FailureStage, Text};
 use crate::plan::names;
 use crate::rollout::{Cause, ChangeKind, Ending, Phase, Question, Reason, SlotId, Verdict};
+
+/// Twice a pod's grace period. One that takes longer is on a dead node, and never will.
+const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
 
 impl Pass<'_> {
     pub(super) fn failed(&mut self, id: SlotId) {
         if let Some((ending, why)) = self.called_off(id) {
-            return self.end(id, ending, Some(why));
+            return self.give_up(id, ending, Some(why));
         }
         self.mind_failed_job(id);
         if self.is_asked(id, names::RETRY) {
@@ -28,6 +33,18 @@ impl Pass<'_> {
             self.retry(id);
         } else {
             self.recover(id);
+        }
+    }
+
+    /// A Job fails before its pod has stopped, and until then the node is not free for the next to start.
+    fn give_up(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
+        let slot = self.view.slot(id);
+        let stopped_by = after(slot.since, POD_STOPS);
+        match self.open_jobs.live_pod(&slot.plan, &slot.node, None).filter(|_| slot.since <= self.now) {
+            Some(pod) if !self.is_due(stopped_by) => {
+                self.slot_waits(id, Cause::Job, Reason::new(format!("pod {} has yet to stop", pod.name)));
+            }
+            _ => self.end(id, ending, why),
         }
     }
 
@@ -64,7 +81,7 @@ impl Pass<'_> {
             Verdict::Retry(reason) if reason.until.is_none_or(|at| at <= self.now) => self.retry(id),
             Verdict::Skip(reason) => {
                 let why = word.policy().map(|policy| format!("{policy}: {}", reason.text).into());
-                self.end(id, Ending::Skipped, why);
+                self.give_up(id, Ending::Skipped, why);
             }
             _ => {
                 self.note_wait(plan, Some(&node), first);

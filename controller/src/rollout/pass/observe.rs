@@ -35,6 +35,9 @@ impl Pass<'_> {
         if self.view.node_of(id).is_none() && phase != Phase::Released {
             return self.end(id, Ending::NodeGone, Some("the node was deleted".into()));
         }
+        if phase != Phase::Released && self.view.shows_end(id) {
+            return self.end(id, Ending::Returned, Some("it had already ended: the ledger is an old copy".into()));
+        }
         let Some(step) = slot.job.as_ref().map(|job| job.step) else { return };
         let Some(job) = self.job_of(id) else {
             return match phase {

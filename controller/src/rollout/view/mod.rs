@@ -39,6 +39,8 @@ pub struct View {
     pub(super) census: Census,
     /// The slot whose retry is being admitted.
     pub(super) hidden: Option<SlotId>,
+    /// Meanwhile, the failed slots that await their own retry behind it.
+    pub(super) queued: Vec<SlotId>,
     /// By slot. A slot whose node is gone has none.
     links: Vec<(PlanId, Option<NodeId>)>,
     by_node: HashMap<NodeId, Vec<SlotId>>,
@@ -81,6 +83,7 @@ impl View {
             ledger: Ledger::default(),
             census,
             hidden: None,
+            queued: Vec::new(),
             links: Vec::new(),
             by_node: HashMap::new(),
             nodeless: Vec::new(),

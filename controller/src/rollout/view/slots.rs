@@ -97,7 +97,8 @@ impl View {
     /// A released slot counts for as long as it keeps its node cordoned.
     pub(in crate::rollout) fn counts_toward_limits(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
-        let Some(node) = self.node_facts_of(id).filter(|_| self.hidden != Some(id)) else { return false };
+        let is_hidden = self.hidden == Some(id) || self.queued.contains(&id);
+        let Some(node) = self.node_facts_of(id).filter(|_| !is_hidden) else { return false };
         slot.phase != Phase::Released || (slot.marked && self.claims(id, node))
     }
 
@@ -115,8 +116,13 @@ impl View {
     /// Whether it is released, and its node shows that.
     pub(in crate::rollout) fn is_closed(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
-        let shown = || self.mark_of(id).is_some_and(|mark| mark.closed.as_ref() == Some(&slot.id));
-        slot.phase == Phase::Released && (!slot.closes_on_node() || self.node_of(id).is_none() || shown())
+        slot.phase == Phase::Released && (!slot.closes_on_node() || self.node_of(id).is_none() || self.shows_end(id))
+    }
+
+    /// Whether the node's mark says that this slot has ended.
+    pub(in crate::rollout) fn shows_end(&self, id: SlotId) -> bool {
+        let closed = self.mark_of(id).and_then(|mark| mark.closed.as_ref());
+        closed == Some(&self.slot(id).id) && self.open_mark(id).is_none()
     }
 
     pub(in crate::rollout) fn job_of(&self, slot: SlotId) -> Option<&JobFacts> {
