@@ -1,0 +1,84 @@
+//! The faults between a controller and the API server. Each history has its own mix, so that none drowns the others.
+
+use usher::policy::Registry;
+use usher::rollout::{self, Action, Census, Input, Outcome};
+use usher::simulate::{Breach, Dice, Fate, Leg, Millis, SECOND, Surroundings};
+
+use crate::history::Totals;
+use crate::planted::Bug;
+use crate::whim::Whim;
+use crate::witness::{Testimony, Witness};
+
+/// Of a message, a freeze or a crash.
+pub const LONGEST_DELAY: Millis = 90 * SECOND;
+
+pub struct Faults {
+    /// About the passes since this was last emptied.
+    pub testimony: Vec<Testimony>,
+    pub totals: Totals,
+    pub whim: Option<Whim>,
+    dice: Dice,
+    bug: Option<Bug>,
+    /// Each is a chance in a hundred.
+    stale: u64,
+    slow: u64,
+    failing: u64,
+    crashing: u64,
+}
+
+impl Faults {
+    pub fn new(mut dice: Dice, bug: Option<Bug>) -> Self {
+        let [stale, slow, failing, crashing] =
+            [[0, 0, 4, 25], [0, 0, 3, 15], [0, 0, 4, 20], [0, 0, 2, 8]].map(|chances| dice.pick(chances).unwrap());
+        let whim = dice.percent(50).then(|| Whim::new(Dice::new(dice.roll())));
+        Self { testimony: Vec::new(), totals: Totals::default(), whim, dice, bug, stale, slow, failing, crashing }
+    }
+
+    pub fn calm_down(&mut self) {
+        (self.stale, self.slow, self.failing, self.crashing) = (0, 0, 0, 0);
+        self.whim = None;
+    }
+}
+
+impl Surroundings for Faults {
+    fn delay(&mut self, leg: Leg) -> Millis {
+        let (chance, what) = match leg {
+            Leg::Watch => (self.stale, "fault: a watch lags"),
+            Leg::Request | Leg::Reply => (self.slow, "fault: a request or its reply is late"),
+        };
+        if !self.dice.percent(chance) {
+            return 0;
+        }
+        self.totals.add(what, 1);
+        let longest = self.dice.pick([50, 5 * SECOND, 20 * SECOND, LONGEST_DELAY]).unwrap();
+        self.dice.between(1, longest)
+    }
+
+    fn fate(&mut self, _: Option<&Action>) -> Fate {
+        let (downtime, takes_effect) = (self.dice.between(0, 20 * SECOND), self.dice.percent(50));
+        let (fate, what) = match (self.dice.percent(self.crashing), self.dice.percent(self.failing), takes_effect) {
+            (true, _, true) => (Fate::CrashAfter(downtime), "fault: a crash after a write"),
+            (true, _, false) => (Fate::CrashBefore(downtime), "fault: a crash before a write"),
+            (_, true, true) => (Fate::Unanswered, "fault: a write succeeds and reports failure"),
+            (_, true, false) => (Fate::Lost, "fault: a write fails"),
+            _ => return Fate::Answered,
+        };
+        self.totals.add(what, 1);
+        fate
+    }
+
+    fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, census: &mut Census) -> Outcome {
+        let mut witness = Witness::new(number, policies, self.whim.as_mut(), self.bug == Some(Bug::IgnoresAHold));
+        let mut outcome = rollout::pass(input, &mut witness, census);
+        self.testimony.push(witness.testify());
+        self.bug.inspect(|bug| bug.spoil(input.facts, &mut outcome));
+        outcome
+    }
+
+    fn breach(&self) -> Option<Breach> {
+        match self.bug? {
+            Bug::Driver(breach) => Some(breach),
+            _ => None,
+        }
+    }
+}

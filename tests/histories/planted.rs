@@ -1,0 +1,49 @@
+//! Bugs that the checker has to catch. Without them, a checker that saw nothing would pass too.
+
+use usher::facts::{Facts, JobState};
+use usher::plan::names;
+use usher::rollout::{Action, Outcome};
+use usher::simulate::Breach;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "only tests plant them"))]
+pub enum Bug {
+    Driver(Breach),
+    IgnoresAHold,
+    LabelsEarly,
+    KillsAnOutdatedUpgrade,
+    LiftsAnyCordon,
+    NeverUncordons,
+    WaitsInSilence,
+    NeverWakes,
+    /// A stock policy, by name, that is promised and not installed.
+    LeavesOut(&'static str),
+}
+
+impl Bug {
+    pub fn spoil(self, facts: &Facts, outcome: &mut Outcome) {
+        for action in &mut outcome.actions {
+            let Action::PatchNode(patch) = action else { continue };
+            match self {
+                Self::LiftsAnyCordon if !patch.labels.is_empty() => patch.unschedulable = Some(false),
+                Self::NeverUncordons => patch.unschedulable = patch.unschedulable.filter(|&cordons| cordons),
+                Self::LabelsEarly => {
+                    let jobs = facts.jobs.iter().filter(|job| job.node == patch.name);
+                    patch.labels.extend(jobs.map(|job| (names::done_label(&job.plan), job.hash.to_string())));
+                }
+                _ => {}
+            }
+        }
+        match self {
+            Self::KillsAnOutdatedUpgrade => {
+                let running = facts.jobs.iter().filter(|job| job.state == JobState::Running && !job.deleting);
+                let outdated =
+                    running.filter(|job| facts.plans.get(&job.plan).is_none_or(|it| *it.spec.version != *job.version));
+                outcome.actions.extend(outdated.map(|job| Action::DeleteJob(job.into())));
+            }
+            Self::WaitsInSilence => outcome.reports.iter_mut().for_each(|report| report.waits.clear()),
+            Self::NeverWakes => outcome.wake = None,
+            _ => {}
+        }
+    }
+}
