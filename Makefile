@@ -54,14 +54,12 @@ bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
 	"$(PREFIX)/bin/wit-bindgen" rust sdk/wit --format --pub-export-macro --export-macro-name __export_policy --out-dir sdk/src/host
 	mv sdk/src/host/policy.rs sdk/src/host/bindings.rs
 
-demo: tools ## Roll Plans over a dozen pretend nodes on a real control plane
-	$(CARGO) build --locked --workspace --bin usher --bin usher-demo
-
 histories: tools ## Play seeded fault histories in a release build: ARGS='--count 100000', '--seed 7' or '--policies'
 	$(CARGO) build --locked --release --workspace --bin usher-histories
 	"$${CARGO_TARGET_DIR:-target}/release/usher-histories" $(ARGS)
 
-demo: build ## Roll Plans over a dozen pretend nodes on a real control plane
+demo: tools ## Roll Plans over a dozen pretend nodes on a real control plane
+	$(CARGO) build --locked --workspace --bin usher --bin usher-demo
 	@"$${CARGO_TARGET_DIR:-target}/debug/usher-demo"
 
 manifests: tools ## Regenerate the manifests in deploy/ from the Helm chart and the Plan's schema

@@ -31,6 +31,7 @@ mod rerun;
 mod rollout;
 mod scenarios;
 mod settle;
+mod simulate;
 mod skew;
 mod standstill;
 mod stock;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Access, Answer, Output};
+use super::{Access, Answer, Output, block_on};
 use crate::facts::Timestamp;
 use crate::input::{self, Problem};
 use crate::policy::{Compiler, Loader, STACK_BYTES};
@@ -46,17 +46,21 @@ pub struct Args {
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let documents = input::read(&args.files)?;
-    let mut setup = if args.live { live(access)? } else { Setup::default() };
+    let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
+    let mut setup = Setup::default();
+    if args.live {
+        setup = block_on(async { Setup::live(&access.home().await?, &documents, &loader).await })?;
+    } else {
+        setup.read(&documents)?;
+    }
+    drop(documents);
     setup.now = Timestamp::from_second(Timestamp::now().as_second())?;
     setup.start = args.start;
     setup.invented_nodes = args.nodes.map(|count| count as usize);
     let does = Behaviour { takes: args.job_duration.map(|span| span.0), ..Behaviour::default() };
     setup.rules.push(Rule { does, ..Rule::default() });
-    setup.read(&documents)?;
-    drop(documents);
     setup.warnings.iter().for_each(|warning| anstream::eprintln!("{}", warning.render()));
 
-    let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || play(setup, &loader))?;
     let rehearsal = thread.join().map_err(|_| anyhow!("the simulation broke down"))??;
     if let Some(path) = &args.svg {
@@ -82,10 +86,6 @@ fn play(setup: Setup, loader: &Loader) -> Result<Rehearsal, Problem> {
     });
     bar.finish_and_clear();
     rehearsal
-}
-
-fn live(_: &Access) -> anyhow::Result<Setup> {
-    anyhow::bail!("--live cannot read a cluster yet; give the output of `kubectl get nodes -o yaml`")
 }
 
 fn time(text: &str) -> Result<Timestamp, &'static str> {

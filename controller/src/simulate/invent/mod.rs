@@ -19,7 +19,11 @@ type Labels = Vec<(String, Vec<String>)>;
 
 /// What selectors ask of one kind of node, by label.
 #[derive(Clone, Default, PartialEq)]
-struct Role(BTreeMap<String, Demand>);
+struct Role {
+    demands: BTreeMap<String, Demand>,
+    /// The `prepare` of another Plan waits for these nodes.
+    leads: bool,
+}
 
 #[derive(Clone, Default, PartialEq)]
 struct Demand {
@@ -45,7 +49,7 @@ pub fn nodes<'a>(count: usize, plans: impl Iterator<Item = &'a Plan>, configs: &
         labels.extend(
             groupings
                 .iter()
-                .filter(|(key, _)| role.0.get(key).is_none_or(|it| !it.absent && it.one_of.is_none()))
+                .filter(|(key, _)| role.demands.get(key).is_none_or(|it| !it.absent && it.one_of.is_none()))
                 .cloned(),
         );
         let stem = if role.is_server() {
@@ -105,11 +109,22 @@ fn parts(version: &str) -> Option<(u32, u32, &str)> {
     Some((minor.parse().ok().filter(|minor| *minor >= 16)?, patch.parse().ok()?, rest))
 }
 
-/// Plans that select by role or by hostname get nodes of their own. The others share every node that they can.
+/// Servers, their agents, and Plans that select by role or by hostname get nodes of their own. The others share every
+/// node that they can.
 fn roles<'a>(plans: impl Iterator<Item = &'a Plan>) -> Vec<Role> {
-    let asked = plans.filter_map(|plan| plan.spec.node_selector.as_ref()).map(Role::of).filter(Role::is_possible);
-    let apart = |role: &Role| role.hostnames().is_some() || role.0.keys().any(|key| key.starts_with(ROLE_PREFIX));
-    let (own, sharing): (Vec<_>, Vec<_>) = asked.partition(apart);
+    let plans = Vec::from_iter(plans);
+    let (mut own, mut sharing) = (Vec::new(), Vec::new());
+    for plan in &plans {
+        let Some(role) = plan.spec.node_selector.as_ref().map(Role::of).filter(Role::is_possible) else { continue };
+        let leads =
+            plans.iter().filter_map(|other| awaited_plan(other)).any(|name| Some(name) == plan.metadata.name.as_ref());
+        let by_role = role.demands.keys().any(|key| key.starts_with(ROLE_PREFIX));
+        let is_apart = leads || by_role || role.hostnames().is_some() || awaited_plan(plan).is_some();
+        if is_apart { &mut own } else { &mut sharing }.push(Role { leads, ..role });
+    }
+    if !sharing.is_empty() && own.iter().all(|role| role.is_server() || role.hostnames().is_some()) {
+        own.push(Role::default());
+    }
     let mut roles: Vec<Role> = Vec::new();
     for (role, shares) in own.into_iter().map(|role| (role, false)).chain(sharing.into_iter().map(|role| (role, true)))
     {
@@ -128,6 +143,13 @@ fn roles<'a>(plans: impl Iterator<Item = &'a Plan>) -> Vec<Role> {
     }
     roles.sort_by_key(|role| !role.is_server());
     roles
+}
+
+fn awaited_plan(plan: &Plan) -> Option<&String> {
+    match &plan.spec.prepare.as_ref()?.args[..] {
+        [word, name, ..] if word == "prepare" => Some(name),
+        _ => None,
+    }
 }
 
 /// How many nodes each role gets: one each in turn, with one server in a small cluster and three in any other.
@@ -193,14 +215,14 @@ impl Role {
                 "NotIn" => Demand { none_of: values, ..Demand::default() },
                 _ => Demand { present: operator == "Exists", absent: operator != "Exists", ..Demand::default() },
             };
-            role.and(&Self([(key.clone(), demand)].into()))
+            role.and(&Self { demands: [(key.clone(), demand)].into(), leads: false })
         })
     }
 
     fn and(&self, other: &Self) -> Self {
-        let mut both = self.clone();
-        for (key, added) in &other.0 {
-            let demand = both.0.entry(key.clone()).or_default();
+        let mut both = Self { leads: self.leads || other.leads, ..self.clone() };
+        for (key, added) in &other.demands {
+            let demand = both.demands.entry(key.clone()).or_default();
             (demand.present, demand.absent) = (demand.present | added.present, demand.absent | added.absent);
             demand.none_of.extend(added.none_of.iter().cloned());
             let allowed = |value: &String| {
@@ -216,17 +238,20 @@ impl Role {
     }
 
     fn is_possible(&self) -> bool {
-        self.0
+        self.demands
             .values()
             .all(|demand| !(demand.present && demand.absent) && demand.one_of.as_ref().is_none_or(|it| !it.is_empty()))
     }
 
     fn is_server(&self) -> bool {
-        SERVER_ROLES.iter().any(|role| self.0.get(&format!("{ROLE_PREFIX}{role}")).is_some_and(|demand| demand.present))
+        self.leads
+            || SERVER_ROLES
+                .iter()
+                .any(|role| self.demands.get(&format!("{ROLE_PREFIX}{role}")).is_some_and(|demand| demand.present))
     }
 
     fn hostnames(&self) -> Option<&Vec<String>> {
-        self.0.get(names::HOSTNAME_LABEL)?.one_of.as_ref()
+        self.demands.get(names::HOSTNAME_LABEL)?.one_of.as_ref()
     }
 
     fn kind(&self) -> (bool, Option<&Vec<String>>) {
@@ -245,7 +270,7 @@ impl Role {
                 (demand.present || usual.is_some()) && (key != names::HOSTNAME_LABEL || demand.one_of.is_some());
             is_needed.then(|| (key.clone(), demand.one_of.clone().unwrap_or(Vec::from_iter(any.map(str::to_owned)))))
         };
-        let mut labels = Labels::from_iter(self.0.iter().filter_map(values));
+        let mut labels = Labels::from_iter(self.demands.iter().filter_map(values));
         // A node's hostname must be its name, which goes by its position alone.
         labels.sort_by_key(|(key, _)| key != names::HOSTNAME_LABEL);
         labels

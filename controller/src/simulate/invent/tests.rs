@@ -38,6 +38,20 @@ fn servers_and_workers_stay_apart_though_one_node_could_be_both() {
 }
 
 #[test]
+fn the_plan_that_another_prepares_for_has_the_servers_whatever_their_label() {
+    let [mut servers, mut agents] = ["first", "second"].map(|key| expression(key, "Exists", &[]));
+    servers.metadata.name = Some("servers".into());
+    agents.spec.prepare.get_or_insert_default().args = vec!["prepare".into(), "servers".into()];
+    assert_eq!(selected(&[servers, agents], 10), [3, 7]);
+}
+
+#[test]
+fn a_plan_for_every_node_has_more_than_the_servers() {
+    let servers = expression("node-role.kubernetes.io/control-plane", "Exists", &[]);
+    assert_eq!(selected(&[servers, plan(json!({}))], 10), [3, 10]);
+}
+
+#[test]
 fn plans_that_exclude_each_other_split_the_fleet() {
     let plans = [plan(json!({"matchLabels": {"pool": "db"}})), expression("pool", "NotIn", &["db"]), plan(json!({}))];
     assert_eq!(selected(&plans, 6), [3, 3, 6]);

@@ -8,7 +8,7 @@ use crate::rollout::PlanReport;
 use crate::simulate::agenda::Millis;
 use crate::simulate::driver::{Calm, Simulation};
 use crate::simulate::object::Object;
-use crate::simulate::scenario::{Edit, Span};
+use crate::simulate::scenario::{Edit, Span, merge};
 use crate::simulate::world::{Actor, World};
 
 /// In a value of an annotation or a label: a Plan's newest hash, which an approval has to name.
@@ -106,19 +106,4 @@ fn patch_plan(world: &mut World, name: &Text, mut patch: Value, reports: &[PlanR
         world.apply_plan(*plan);
     }
     Ok(())
-}
-
-/// A JSON merge patch.
-fn merge(target: &mut Value, patch: Value) {
-    match (target, patch) {
-        (Value::Object(target), Value::Object(patch)) => {
-            for (key, value) in patch {
-                match value {
-                    Value::Null => drop(target.remove(&key)),
-                    value => merge(target.entry(key).or_insert_with(|| Value::Object(Default::default())), value),
-                }
-            }
-        }
-        (target, patch) => *target = patch,
-    }
 }

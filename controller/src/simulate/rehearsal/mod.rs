@@ -93,7 +93,10 @@ impl Rehearsal {
         let ends = self.runs.iter().filter_map(|run| Some((run.end?.0, -1)));
         let mut steps = Vec::from_iter(self.runs.iter().map(|run| (run.start, 1)).chain(ends));
         steps.sort_unstable();
-        let levels = steps.iter().scan(0_isize, |level, (_, step)| Some(*level += step).map(|()| *level));
+        let levels = steps.iter().scan(0_isize, |level, (_, step)| {
+            *level += step;
+            Some(*level)
+        });
         levels.max().unwrap_or_default().max(0) as usize
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::facts::Text;
-use crate::rollout::ChangeKind;
+use crate::rollout::{ChangeKind, Word};
 use crate::simulate::agenda::Millis;
 use crate::simulate::driver::Decision;
 use crate::simulate::scenario::{DAY, Span};
@@ -11,7 +11,9 @@ use crate::simulate::world::World;
 
 // Each counts from when a node was last done or skipped, or the scenario last did something.
 const ATTEMPTS: u32 = 100;
-const IDLE_PASSES: u32 = 5_000;
+const IDLE_PASSES: u32 = 2_500;
+/// A policy that traps is asked again every few minutes, and may burn all of its fuel each time.
+const PASSES_WITH_A_BROKEN_POLICY: u32 = 25;
 const PASSES_AT_ONE_MOMENT: u32 = 10_000;
 
 #[derive(Default)]
@@ -53,7 +55,10 @@ impl Patience {
         }
         // A wait with a fixed end is no circle, however much happens meanwhile.
         let is_fixed = std::mem::replace(&mut self.wake, decision.wake) == decision.wake && decision.wake.is_some();
-        self.idle_passes += u32::from(!is_fixed);
+        let mut waits = decision.reports.iter().flat_map(|report| &report.waits);
+        let is_broken = decision.at_rest && waits.any(|wait| matches!(wait.word, Word::Unusable { shadow: false, .. }));
+        let weight = if is_broken { IDLE_PASSES / PASSES_WITH_A_BROKEN_POLICY } else { 1 };
+        self.idle_passes = self.idle_passes.saturating_add(if is_fixed { 0 } else { weight });
         if more_to_come {
             return None;
         }

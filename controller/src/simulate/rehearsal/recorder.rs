@@ -25,8 +25,8 @@ pub struct Recorder {
     /// By Plan and node.
     open_stretches: BTreeMap<(Text, Text), (Phase, Millis)>,
     waits: Vec<Waited>,
-    /// By Plan, word and the reason's shape.
-    wait_kinds: HashMap<(Text, Word, String), usize>,
+    /// By Plan, policy and the reason's shape.
+    wait_kinds: HashMap<(Text, Option<Text>, String), usize>,
     open_waits: BTreeMap<usize, Millis>,
     /// The waits that have had their line, with the node if it holds a slot.
     told: HashSet<(usize, Option<Text>)>,
@@ -156,7 +156,8 @@ impl Recorder {
             !is_filler && !word.contains(|c: char| c.is_ascii_digit()) && !world.nodes.contains_key(*word)
         });
         let shape = shape.map(|word| word.trim_end_matches('s')).collect();
-        let kind = *self.wait_kinds.entry((plan.clone(), wait.word.clone(), shape)).or_insert(self.waits.len());
+        let kind =
+            *self.wait_kinds.entry((plan.clone(), wait.word.policy().cloned(), shape)).or_insert(self.waits.len());
         if kind == self.waits.len() {
             let (policy, shadow) = (wait.word.policy().cloned(), wait.word.is_shadow());
             self.waits.push(Waited { plan: plan.clone(), policy, shadow, reasons: Vec::new(), periods: Vec::new() });

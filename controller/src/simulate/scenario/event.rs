@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::Resource;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::fleet::checked_replicas;
 use super::{Moment, Span, answers};
 use crate::facts::Text;
-use crate::plan::Invalid;
+use crate::input::{self, Document};
+use crate::plan::{Invalid, Plan};
 use crate::simulate::agenda::{Millis, SECOND};
 use crate::simulate::object::Object;
 use crate::simulate::world::{Flapping, Outside};
@@ -98,6 +100,7 @@ impl Event {
         let (labels, annotations) = (self.labels.unwrap_or_default(), self.annotations.unwrap_or_default());
         let mut edits = Vec::new();
         if let Some(name) = self.plan {
+            check_spec(self.spec.as_ref())?;
             let metadata = json!({"labels": labels, "annotations": annotations});
             let patch = json!({"metadata": metadata, "spec": self.spec.unwrap_or_default()});
             edits.push(if deletes { Edit::DeletePlan(name) } else { Edit::PatchPlan(name, patch) });
@@ -144,6 +147,35 @@ pub fn describe(written: &Value) -> String {
     let mut parts = Vec::from_iter(keys.map(part));
     parts.sort_by_key(|part| !part.starts_with("workload") && !part.starts_with("policy"));
     parts.join(", ")
+}
+
+/// Judges the fields of an edit now, as the API server would in mid-rollout. One that it would drop is an error too.
+fn check_spec(spec: Option<&Map<String, Value>>) -> Result<(), Invalid> {
+    let mut plan = json!({
+        "apiVersion": Plan::API_VERSION,
+        "kind": Plan::KIND,
+        "metadata": {"name": "edited"},
+        "spec": {"upgrade": {"image": "unchanged"}, "prepare": {"image": "unchanged"}},
+    });
+    merge(&mut plan["spec"], spec.cloned().unwrap_or_default().into());
+    let documents = input::parse("", plan.to_string().as_bytes());
+    let problem = documents.map_or_else(Some, |documents| documents.iter().flat_map(Document::plan_problems).next());
+    problem.map_or(Ok(()), |problem| Err(Invalid::new("spec", problem.message)))
+}
+
+/// A JSON merge patch.
+pub fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                match value {
+                    Value::Null => drop(target.remove(&key)),
+                    value => merge(target.entry(key).or_insert_with(|| Value::Object(Default::default())), value),
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
 }
 
 fn check_keys(written: &Value) -> Result<(), Invalid> {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-pub use event::{Edit, Event, describe};
+pub use event::{Edit, Event, describe, merge};
 pub use expect::Expect;
 pub use fleet::{Nodes, WorkloadSpec};
 pub use span::{DAY, Moment, Span};
@@ -57,6 +57,7 @@ pub struct JobRule {
     reboots: Option<Span>,
     reboot_delay: Option<Span>,
     image_missing: bool,
+    stops_after: Option<Span>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -99,7 +100,7 @@ impl JobRule {
                 reboots: self.reboots.map(|span| span.0),
                 reboot_delay: self.reboot_delay.map(|span| span.0),
                 image_missing: self.image_missing,
-                lingers: None,
+                lingers: self.stops_after.map(|span| span.0),
             },
         })
     }

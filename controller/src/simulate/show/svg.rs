@@ -22,6 +22,7 @@ const MOST_TOOLTIPS: usize = 2_000;
 
 /// Told apart with the common kinds of colour blindness. Red is kept for failure.
 const COLOURS: [&str; 6] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6f4fa3"];
+const WAIT_OPACITY: f64 = 0.14;
 const FAILED: &str = "#d1242f";
 const INK: &str = "#1f2328";
 const FAINT: &str = "#59636e";
@@ -59,7 +60,9 @@ impl Rehearsal {
         let mut picture = Picture { rehearsal: self, plans, body: String::new(), y: MARGIN };
         picture.heading();
         picture.legend(&stretches);
-        let waits = Vec::from_iter(self.waits.iter().filter(|wait| wait.total() > 0 && !wait.shadow).take(WAITS_SHOWN));
+        let mut waits =
+            Vec::from_iter(self.waits.iter().filter(|wait| wait.total() > 0 && !wait.shadow).take(WAITS_SHOWN));
+        waits.sort_by_key(|wait| wait.periods.first().copied());
         let row = (CHART_HEIGHT / nodes.len().max(1) as f64).min(LINE);
         picture.grid(&axis, waits.len() as f64 * LINE + 8.0 + row * nodes.len() as f64);
         waits.iter().for_each(|wait| picture.wait(wait, &axis));
@@ -97,6 +100,8 @@ impl Picture<'_> {
                 let (name, opacity, share) = look(phase);
                 (name.to_owned(), if phase == Phase::Failed { FAILED } else { FAINT }, opacity, share)
             });
+        let waits = self.rehearsal.waits.iter().any(|wait| wait.total() > 0);
+        let phases = phases.chain(waits.then(|| ("wait".to_owned(), FAINT, WAIT_OPACITY, 1.0)));
         let mut x = MARGIN;
         for (name, colour, opacity, share) in Vec::from_iter(plans.chain(phases)) {
             let width = 36.0 + name.chars().count() as f64 * CHARACTER;
@@ -133,7 +138,7 @@ impl Picture<'_> {
             if axis.x(end) - drawn >= 1.0 {
                 let from = axis.x(start).max(drawn);
                 drawn = axis.x(end).max(from + 1.0);
-                self.bar([from, self.y + 2.0, drawn - from, LINE - 4.0], self.colour(&wait.plan), 0.14, "");
+                self.bar([from, self.y + 2.0, drawn - from, LINE - 4.0], self.colour(&wait.plan), WAIT_OPACITY, "");
             }
         }
         let words = fit(&words, WIDTH - MARGIN - axis.x(0));

@@ -138,10 +138,10 @@ impl World {
             Event::Sync | Event::Timer => self.sync_job(uid),
             Event::CreatePod => {
                 job.awaits_pod = false;
-                let JobFacts { name, plan, node, .. } = job.facts.clone();
+                let JobFacts { name, plan, node, pods_counted, .. } = job.facts.clone();
                 let pod_uid = self.next_uid();
                 self.add_pod(JobPod {
-                    name: format!("{name}-{}", self.serial).into(),
+                    name: format!("{name}-{pods_counted}").into(),
                     uid: pod_uid,
                     job_uid: uid.clone(),
                     plan,
@@ -204,7 +204,7 @@ impl World {
                 if pod.facts.ended && pod.succeeded {
                     job.succeeded += 1;
                 } else {
-                    job.next_pod_at = self.now + (10 * SECOND << job.failed.min(6)).min(10 * MINUTE);
+                    job.next_pod_at = self.now + ((10 * SECOND) << job.failed.min(6)).min(10 * MINUTE);
                     job.failed += 1;
                 }
                 self.collect_pod(&pod_uid);

@@ -16,6 +16,8 @@ pub struct Outside {
     pub reads: BTreeMap<Text, Sight<Reading>>,
     /// What a read of resources finds when `reads` has no answer for it.
     pub objects: Vec<Value>,
+    /// What a live cluster had, for the reads that nothing else answers.
+    pub seen: BTreeMap<ReadKey, Sight<Reading>>,
 }
 
 impl Outside {
@@ -41,10 +43,10 @@ impl Outside {
         if let Some(given) = given {
             return given.clone();
         }
-        self.find(read).map(|items| Sight::Known(Reading { items, ..Reading::default() })).unwrap_or_else(|| {
-            Sight::Unavailable(
-                format!("the simulation has no answer; give one in a Scenario, as reads.{}", key.name).into(),
-            )
+        let found = self.find(read).map(|items| Sight::Known(Reading { items, ..Reading::default() }));
+        found.or_else(|| self.seen.get(key).cloned()).unwrap_or_else(|| {
+            let why = format!("the simulation has no answer; give one in a Scenario, as reads.{}", key.name);
+            Sight::Unavailable(why.into())
         })
     }
 

@@ -1,7 +1,10 @@
 //! All that a rehearsal starts from, gathered from files and perhaps a live cluster. What comes later replaces.
 
+mod assume;
+mod live;
+mod names;
+
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -9,10 +12,10 @@ use super::agenda::Millis;
 use super::invent::{self, MAX_NODES};
 use super::object::Object;
 use super::rehearsal::{self, Cue, Rehearsal};
-use super::scenario::{self, Edit, Expect, Moment, Nodes, Scenario, Span};
-use super::world::{Actor, Outside, Rule, Workload, World};
-use crate::facts::{Jobs, NodeFacts, Text, Timestamp};
-use crate::input::{Document, Problem, nearest};
+use super::scenario::{self, Expect, Moment, Nodes, Scenario, Span};
+use super::world::{Outside, Rule, Workload, World};
+use crate::facts::{NodeFacts, Text, Timestamp};
+use crate::input::{Document, Problem};
 use crate::job::Settings;
 use crate::plan::{Invalid, Plan};
 use crate::policy::{Loader, Manifest, Source};
@@ -32,10 +35,10 @@ pub struct Setup {
     /// Their hashes, by name.
     pub secrets: BTreeMap<Text, Text>,
     pub outside: Outside,
-    /// The Jobs and the ledger of a live cluster, in which a Secret that is not there is missing.
-    pub live: Option<(Jobs, Option<Arc<str>>)>,
     /// About the files, for standard error.
     pub warnings: Vec<Problem>,
+    notes: Vec<String>,
+    live: Option<live::Live>,
     scenario: Option<(Scenario, Document)>,
 }
 
@@ -54,6 +57,7 @@ impl Default for Setup {
             policies: BTreeMap::new(),
             secrets: BTreeMap::new(),
             outside: Outside::default(),
+            notes: Vec::new(),
             live: None,
             warnings: Vec::new(),
             scenario: None,
@@ -91,11 +95,11 @@ impl Setup {
             return Err(locate(Invalid::new("start", "the start must be in a year from 1970 to 8999")));
         }
         let cues = cues(scenario, written, start).map_err(&locate)?;
-        let mut notes = Vec::new();
         let workloads =
             self.take_in(scenario).and_then(|workloads| self.check_names(scenario, &cues).map(|()| workloads));
         let workloads = workloads.map_err(&locate)?;
-        self.assume(&cues, &mut notes);
+        self.assume(&cues);
+        let notes = std::mem::take(&mut self.notes);
         let mut rehearsal = rehearsal::play(self.into_world(start, workloads, loader), cues, loader, progress);
         rehearsal.notes.splice(..0, notes);
         rehearsal.unmet = expect.map(|expect| expect.unmet(&rehearsal));
@@ -115,8 +119,8 @@ impl Setup {
         match Object::from_document(document)? {
             Object::Plan(mut plan) => {
                 self.warnings.extend(document.plan_warnings());
-                if let Some(known) = self.plans.remove(&name) {
-                    lay_over(&mut plan, known, self.live.is_some());
+                if let Some(known) = self.plans.remove(&name).filter(|_| self.live.is_some()) {
+                    live::lay_over(&mut plan, known);
                 }
                 self.plans.insert(name, *plan);
             }
@@ -126,6 +130,7 @@ impl Setup {
             Object::Other(_) if document.kind().is_empty() => {
                 self.warnings.push(document.warning("", "this has no kind, and is passed over"));
             }
+            Object::Other(value) if document.kind() != "ConfigMap" => self.outside.objects.push(value),
             Object::Other(value) => {
                 // The ConfigMap that gives the controller its environment.
                 let variable = |name: &str| value["data"][name].as_str().map(str::to_owned);
@@ -168,81 +173,6 @@ impl Setup {
         each("workloads", &scenario.workloads, |workload| workload.workload())
     }
 
-    /// A misspelt name would otherwise leave out what the scenario is about, in silence.
-    fn check_names(&self, scenario: &Scenario, cues: &[Cue]) -> Result<(), Invalid> {
-        let mut plans = Vec::from_iter(self.plans.keys().map(|name| &**name));
-        let mut nodes = Vec::from_iter(self.nodes.keys().map(|name| &**name));
-        let mut policies = Vec::from_iter(self.policies.keys().map(|name| &**name));
-        let workloads = Vec::from_iter(scenario.workloads.iter().map(|workload| &*workload.name));
-        for edit in cues.iter().flat_map(|cue| &cue.edits) {
-            match edit {
-                Edit::Apply(Object::Plan(plan)) => plans.extend(plan.metadata.name.as_deref()),
-                Edit::Apply(Object::Node(node)) => nodes.push(&node.name),
-                Edit::Apply(Object::Policy(source)) => policies.push(&source.name),
-                _ => {}
-            }
-        }
-        if plans.is_empty() {
-            return Err(Invalid::new("", "there is no Plan to simulate; give a file that has one"));
-        }
-        if nodes.is_empty() {
-            let remedy = "give --nodes N, the output of `kubectl get nodes -o yaml`, a Scenario with nodes, or --live";
-            return Err(Invalid::new("nodes", format!("there are no nodes; {remedy}")));
-        }
-        each("jobs", &scenario.jobs, |rule| known("plan", &rule.plan, &plans).and(known("node", &rule.node, &nodes)))?;
-        each("workloads", &scenario.workloads, |it| {
-            it.nodes.iter().try_for_each(|node| known("node", &Some(node.clone()), &nodes))
-        })?;
-        each("events", cues, |cue| {
-            known("plan", &cue.plan, &plans).and(known("node", &cue.node, &nodes))?;
-            cue.edits.iter().try_for_each(|edit| match edit {
-                Edit::Workload { name, .. } => known("workload", &Some(name.clone()), &workloads),
-                Edit::DeletePolicy(name) => known("policy", &Some(name.clone()), &policies),
-                _ => Ok(()),
-            })
-        })?;
-        let answers = cues.iter().flat_map(|cue| &cue.edits).filter_map(|edit| match edit {
-            Edit::Answer(answers) => Some(&answers.channels),
-            _ => None,
-        });
-        let mut named =
-            answers.flat_map(BTreeMap::keys).chain(scenario.channels.keys()).filter(|key| !key.contains('/'));
-        named.try_for_each(|name| {
-            known("plan", &Some(name.clone()), &plans).map_err(|bad| Invalid::new("channels", bad.message))
-        })
-    }
-
-    /// Fills in what files seldom hold, and says so.
-    fn assume(&mut self, cues: &[Cue], notes: &mut Vec<String>) {
-        let comes_later = |name: &str| {
-            let mut edits = cues.iter().flat_map(|cue| &cue.edits);
-            edits.any(|edit| matches!(edit, Edit::Apply(Object::Secret { name: applied, .. }) if **applied == *name))
-        };
-        for (name, plan) in &self.plans {
-            let bare_node = NodeFacts::default();
-            let has = |secrets: &BTreeMap<Text, Text>, name: &str| secrets.contains_key(name) || comes_later(name);
-            while self.live.is_none()
-                && let Some(crate::job::Obstacle::Secret { name: secret, .. }) =
-                    crate::job::obstacle(&plan.spec, &bare_node, |name| has(&self.secrets, name))
-            {
-                notes.push(format!("Secret {secret} is not in the files, and is taken to exist"));
-                self.secrets.insert(secret.into(), "assumed".into());
-            }
-            let channel = plan.spec.channel.as_str();
-            let is_answered = self.outside.channels.contains_key(name) || self.outside.channels.contains_key(channel);
-            if plan.spec.version.is_empty() && !channel.is_empty() && !is_answered {
-                let last = plan.status.as_ref().map(|status| &*status.latest_version).filter(|last| !last.is_empty());
-                let version = last.unwrap_or(Outside::ASSUMED_VERSION);
-                notes.push(format!(
-                    "the channel of {name} is not asked, and is taken to answer {version}: set channels in a Scenario"
-                ));
-                if last.is_some() {
-                    self.outside.channels.insert(channel.into(), Ok(version.into()));
-                }
-            }
-        }
-    }
-
     fn into_world(self, start: Timestamp, workloads: Vec<Workload>, loader: &Loader) -> World {
         let mut world = World::new(self.settings, start, 0);
         world.rules = self.rules;
@@ -252,25 +182,8 @@ impl Setup {
         self.plans.into_values().for_each(|plan| world.apply_plan(plan));
         self.nodes.into_values().for_each(|node| world.add_node(node));
         workloads.into_iter().for_each(|workload| world.add_workload(workload));
-        if let Some((jobs, ledger)) = self.live {
-            for job in jobs.iter() {
-                let spec = world.plans.get(&job.plan).map(|(_, plan)| plan.spec.clone());
-                let spec = spec.unwrap_or_else(|| Arc::new(crate::facts::Spec::new(Default::default())));
-                world.add_job(job.clone(), spec, jobs.pods_of(&job.uid));
-            }
-            world.store_ledger(Actor::Person, ledger);
-        }
+        self.live.inspect(|live| live.add_to(&mut world));
         world
-    }
-}
-
-/// As `kubectl apply` would: the Plan stays the same object, and keeps what others have put on it.
-fn lay_over(plan: &mut Plan, known: Plan, is_live: bool) {
-    if is_live {
-        let mut metadata = known.metadata;
-        metadata.labels.get_or_insert_default().extend(plan.metadata.labels.take().unwrap_or_default());
-        metadata.annotations.get_or_insert_default().extend(plan.metadata.annotations.take().unwrap_or_default());
-        (plan.metadata, plan.status) = (metadata, known.status.filter(|_| known.spec.channel == plan.spec.channel));
     }
 }
 
@@ -295,14 +208,4 @@ fn cues(scenario: &mut Scenario, written: &Value, start: Timestamp) -> Result<Ve
 fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {
     let read = |(at, item)| read(item).map_err(|invalid| invalid.within(&format!("{field}[{at}]")));
     items.iter().enumerate().map(read).collect()
-}
-
-fn known(what: &str, name: &Option<Text>, all: &[&str]) -> Result<(), Invalid> {
-    let Some(name) = name.as_deref().filter(|name| !all.contains(name)) else { return Ok(()) };
-    let hint = match (nearest(name, all.iter().copied()), all) {
-        (Some(meant), _) => format!("did you mean {meant}?"),
-        (None, []) => "add it".to_owned(),
-        (None, _) => format!("there are {}", crate::report::text::few_names(all, all.len())),
-    };
-    Err(Invalid::new(what, format!("there is no {what} {name}; {hint}")))
 }

@@ -1,0 +1,68 @@
+//! Fills in what files seldom hold, and says so.
+
+use super::Setup;
+use crate::facts::NodeFacts;
+use crate::job::{Obstacle, obstacle};
+use crate::plan::names;
+use crate::report::text::few_names;
+use crate::simulate::object::Object;
+use crate::simulate::rehearsal::Cue;
+use crate::simulate::scenario::Edit;
+use crate::simulate::world::Outside;
+
+impl Setup {
+    pub(super) fn assume(&mut self, cues: &[Cue]) {
+        self.assume_channels();
+        if self.live.is_none() {
+            self.assume_secrets(cues);
+            self.assume_idle_nodes();
+        }
+    }
+
+    fn assume_channels(&mut self) {
+        for (name, plan) in &self.plans {
+            let channel = plan.spec.channel.as_str();
+            let is_answered = self.outside.channels.contains_key(name) || self.outside.channels.contains_key(channel);
+            if !plan.spec.version.is_empty() || channel.is_empty() || is_answered {
+                continue;
+            }
+            let last = plan.status.as_ref().map(|status| &*status.latest_version).filter(|last| !last.is_empty());
+            self.outside.channels.extend(last.map(|version| (channel.into(), Ok(version.into()))));
+            let version = last.unwrap_or(Outside::ASSUMED_VERSION);
+            self.notes.push(format!(
+                "the channel of {name} is taken to answer {version}; a Scenario's channels can say otherwise"
+            ));
+        }
+    }
+
+    fn assume_secrets(&mut self, cues: &[Cue]) {
+        let comes_later = |name: &str| {
+            let mut edits = cues.iter().flat_map(|cue| &cue.edits);
+            edits.any(|edit| matches!(edit, Edit::Apply(Object::Secret { name: applied, .. }) if **applied == *name))
+        };
+        let untainted = NodeFacts::default();
+        for plan in self.plans.values() {
+            while let Some(Obstacle::Secret { name, .. }) =
+                obstacle(&plan.spec, &untainted, |name| self.secrets.contains_key(name) || comes_later(name))
+            {
+                self.notes.push(format!("Secret {name} is not in the files, and is taken to exist"));
+                self.secrets.insert(name.into(), "assumed".into());
+            }
+        }
+    }
+
+    /// Nodes that were exported in mid-rollout come without their Jobs and the ledger.
+    fn assume_idle_nodes(&mut self) {
+        let mut busy = Vec::new();
+        for node in self.nodes.values_mut().filter(|node| node.marks.iter().any(|(_, mark)| mark.slot.is_some())) {
+            node.marks.iter_mut().for_each(|(_, mark)| mark.slot = None);
+            node.unschedulable &= node.annotations.get(names::CORDON).is_none();
+            node.annotations = node.annotations.with(names::CORDON, None);
+            busy.push(&node.name);
+        }
+        if !busy.is_empty() {
+            let busy = few_names(&busy, busy.len());
+            self.notes.push(format!("what was under way on {busy} starts over; --live would carry it on"));
+        }
+    }
+}

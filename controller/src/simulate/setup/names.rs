@@ -1,0 +1,67 @@
+//! Checks that what a scenario names exists.
+
+use std::collections::BTreeMap;
+
+use super::{Setup, each};
+use crate::facts::Text;
+use crate::input::nearest;
+use crate::plan::Invalid;
+use crate::simulate::object::Object;
+use crate::simulate::rehearsal::Cue;
+use crate::simulate::scenario::{Edit, Scenario};
+
+impl Setup {
+    /// A misspelt name would otherwise leave out what the scenario is about, in silence.
+    pub(super) fn check_names(&self, scenario: &Scenario, cues: &[Cue]) -> Result<(), Invalid> {
+        let mut plans = Vec::from_iter(self.plans.keys().map(|name| &**name));
+        let mut nodes = Vec::from_iter(self.nodes.keys().map(|name| &**name));
+        let mut policies = Vec::from_iter(self.policies.keys().map(|name| &**name));
+        let workloads = Vec::from_iter(scenario.workloads.iter().map(|workload| &*workload.name));
+        for edit in cues.iter().flat_map(|cue| &cue.edits) {
+            match edit {
+                Edit::Apply(Object::Plan(plan)) => plans.extend(plan.metadata.name.as_deref()),
+                Edit::Apply(Object::Node(node)) => nodes.push(&node.name),
+                Edit::Apply(Object::Policy(source)) => policies.push(&source.name),
+                _ => {}
+            }
+        }
+        if plans.is_empty() {
+            return Err(Invalid::new("", "there is no Plan to simulate; give a file that has one"));
+        }
+        if nodes.is_empty() {
+            let remedy = "give --nodes N, the output of `kubectl get nodes -o yaml`, a Scenario with nodes, or --live";
+            return Err(Invalid::new("nodes", format!("there are no nodes; {remedy}")));
+        }
+        each("jobs", &scenario.jobs, |rule| known("plan", &rule.plan, &plans).and(known("node", &rule.node, &nodes)))?;
+        each("workloads", &scenario.workloads, |it| {
+            it.nodes.iter().try_for_each(|node| known("node", &Some(node.clone()), &nodes))
+        })?;
+        each("events", cues, |cue| {
+            known("plan", &cue.plan, &plans).and(known("node", &cue.node, &nodes))?;
+            cue.edits.iter().try_for_each(|edit| match edit {
+                Edit::Workload { name, .. } => known("workload", &Some(name.clone()), &workloads),
+                Edit::DeletePolicy(name) => known("policy", &Some(name.clone()), &policies),
+                _ => Ok(()),
+            })
+        })?;
+        let answers = cues.iter().flat_map(|cue| &cue.edits).filter_map(|edit| match edit {
+            Edit::Answer(answers) => Some(&answers.channels),
+            _ => None,
+        });
+        let mut named =
+            answers.flat_map(BTreeMap::keys).chain(scenario.channels.keys()).filter(|key| !key.contains('/'));
+        named.try_for_each(|name| {
+            known("plan", &Some(name.clone()), &plans).map_err(|bad| Invalid::new("channels", bad.message))
+        })
+    }
+}
+
+fn known(what: &str, name: &Option<Text>, all: &[&str]) -> Result<(), Invalid> {
+    let Some(name) = name.as_deref().filter(|name| !all.contains(name)) else { return Ok(()) };
+    let hint = match (nearest(name, all.iter().copied()), all) {
+        (Some(meant), _) => format!("did you mean {meant}?"),
+        (None, []) => "add it".to_owned(),
+        (None, _) => format!("there are {}", crate::report::text::few_names(all, all.len())),
+    };
+    Err(Invalid::new(what, format!("there is no {what} {name}; {hint}")))
+}
