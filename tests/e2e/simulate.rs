@@ -144,10 +144,7 @@ fn the_simulator_gives_the_order_that_the_real_cluster_then_runs() {
     cluster.add_nodes(zoned_nodes(1));
     cluster.usher().terminate();
     cluster.apply(policy("turns", "stock: one-at-a-time"));
-    cluster.apply(policy(
-        "zones",
-        "stock: lanes\nplans: [os]\nconfig: {groupLabel: topology.kubernetes.io/zone, order: [c]}",
-    ));
+    cluster.apply(policy("zones", "stock: lanes\nconfig: {groupLabel: topology.kubernetes.io/zone, order: [c]}"));
     cluster.apply(plan("os").version("v1").concurrency(1).cordon());
     cluster.apply(plan("tune").version("v1").concurrency(1).select("pool", "db").prepare());
 

@@ -56,6 +56,10 @@ pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
             world.set_policy(name, Some(stock.policy(name, &config)));
             totals.add(name, 1);
         }
+        // Without this one there are only fewer retries, which breaks no limit.
+        if is_left_out && name == "failures" {
+            world.set_policy(name, Some(stock.policy(name, &json!({"retries": 9, "backoff": "1s"}))));
+        }
         promises.configs.extend((is_left_out || (is_chosen && history.bug.is_none())).then_some((name, config)));
     }
     set_errors(&mut world, dice.between(0, 1));

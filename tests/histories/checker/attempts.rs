@@ -77,10 +77,10 @@ impl Attempts {
     }
 
     fn note_requests(&mut self, before: &NodeFacts, after: &NodeFacts) {
-        for plan in Vec::from_iter(self.plans.keys().cloned()) {
-            let names = |node: &NodeFacts, key| node.annotations.list(key).any(|named| named == &*plan);
+        for plan in crate::start::PLANS {
+            let names = |node: &NodeFacts, key| node.annotations.list(key).any(|named| named == plan);
             let label = format!("{DONE_LABEL}{plan}");
-            let account = self.account(&plan, &after.name);
+            let account = self.account(plan, &after.name);
             account.retries += u32::from(names(after, "usher.upgrade.cattle.io/retry"));
             account.may_be_skipped |= names(after, "usher.upgrade.cattle.io/skip");
             account.reruns += u32::from(before.labels.get(&label) != after.labels.get(&label));
