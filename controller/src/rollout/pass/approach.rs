@@ -257,7 +257,9 @@ impl<'a> Pass<'a> {
     /// An earlier attempt's pod may outlive its Job's failure.
     fn node_is_free(&mut self, id: SlotId, job: &JobFacts) -> bool {
         let slot = self.view.slot(id);
-        let Some(pod) = self.open_jobs.live_pod(&slot.plan, &slot.node, Some(&job.uid)) else { return true };
+        let Some(pod) = self.open_jobs.live_pod(&slot.plan, &slot.node, Some(&job.uid)) else {
+            return !self.awaits_failed_pod(id);
+        };
         self.slot_waits(id, Cause::Job, Reason::new(format!("pod {} of an earlier Job has yet to end", pod.name)));
         false
     }

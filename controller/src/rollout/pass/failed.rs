@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::ask::Opinion;
 use super::{Pass, after};
-use crate::facts::{FailureStage, Text};
+use crate::facts::{FailureStage, JobPod, JobState, Text};
 use crate::plan::names;
 use crate::rollout::{Cause, ChangeKind, Ending, Phase, Question, Reason, SlotId, Verdict};
 
@@ -36,16 +36,32 @@ impl Pass<'_> {
         }
     }
 
-    /// A Job fails before its pod has stopped, and until then the node is not free for the next to start.
     fn give_up(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
-        let slot = self.view.slot(id);
-        let stopped_by = after(slot.since, POD_STOPS);
-        match self.open_jobs.live_pod(&slot.plan, &slot.node, None).filter(|_| slot.since <= self.now) {
-            Some(pod) if !self.is_due(stopped_by) => {
-                self.slot_waits(id, Cause::Job, Reason::new(format!("pod {} has yet to stop", pod.name)));
-            }
-            _ => self.end(id, ending, why),
+        if !self.awaits_failed_pod(id) {
+            self.end(id, ending, why);
         }
+    }
+
+    /// A Job fails before its pod has stopped, and its failure can be heard of before that pod is.
+    pub(super) fn awaits_failed_pod(&mut self, id: SlotId) -> bool {
+        let (slot, jobs) = (self.view.slot(id), &self.facts.jobs);
+        let Some(failed_at) = slot.failure.as_ref().map(|failure| failure.at) else { return false };
+        let stopped_by = after(failed_at, POD_STOPS);
+        if !(failed_at..stopped_by).contains(&self.now) {
+            return false;
+        }
+        let may_run = jobs.iter().filter(|job| job.node == slot.node && job.plan == slot.plan).any(|job| {
+            let pods = jobs.pods_of(&job.uid);
+            let is_its_own = job.stamp.as_ref().is_some_and(|stamp| stamp.slot == slot.id);
+            is_its_own
+                && matches!(job.state, JobState::Failed { .. })
+                && (job.pods_counted as usize > pods.len() || pods.iter().any(JobPod::is_live))
+        });
+        if may_run {
+            self.wake_at(Some(stopped_by));
+            self.slot_waits(id, Cause::Job, Reason::new("the pod of its failed Job has yet to stop"));
+        }
+        may_run
     }
 
     /// The Job gets its TTL only when that is up, so its absence before then is a person's doing.
