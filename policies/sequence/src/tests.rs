@@ -98,5 +98,8 @@ fn an_order_that_cannot_work_is_refused() {
     assert!(error(json!({"order": []})).starts_with("`order` is empty"));
     assert!(error(json!({"order": ["a", "b", "a"]})).starts_with("`order` has a twice"));
     assert!(error(json!({"order": ["k3s-*"]})).contains("full name"));
-    assert_eq!(error(json!({"order": ["a"], "scope": "nodes"})), "`scope` cannot be \"nodes\"; did you mean `node`?");
+    assert_eq!(
+        error(json!({"order": ["a"], "scope": "nodes"})),
+        "`scope` cannot be \"nodes\"; use one of: cluster, node"
+    );
 }

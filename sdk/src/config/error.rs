@@ -80,11 +80,12 @@ impl serde::de::Error for ConfigError {
     }
 
     fn unknown_variant(found: &str, known: &'static [&'static str]) -> Self {
-        Self::new("", format!("cannot be \"{found}\"; {}", remedy(found, known, "use one of")))
+        // The nearest spelling may mean the opposite, as `defer` does for `deny`.
+        Self::new("", format!("cannot be \"{found}\"; use one of: {}", known.join(", ")))
     }
 
     fn unknown_field(found: &str, known: &'static [&'static str]) -> Self {
-        Self::new(found, format!("is not a setting; {}", remedy(found, known, "the settings are")))
+        Self::new(found, format!("is not a setting; {}", remedy(found, known)))
     }
 
     fn missing_field(key: &'static str) -> Self {
@@ -92,13 +93,13 @@ impl serde::de::Error for ConfigError {
     }
 }
 
-fn remedy(found: &str, known: &[&str], otherwise: &str) -> String {
+fn remedy(found: &str, known: &[&str]) -> String {
     let found = found.to_ascii_lowercase();
     let nearest =
         known.iter().map(|name| (distance(&found, &name.to_ascii_lowercase()), name)).min_by_key(|near| near.0);
     match nearest {
         Some((edits, name)) if edits <= found.len().max(name.len()).div_ceil(2) => format!("did you mean `{name}`?"),
-        Some(_) => format!("{otherwise}: {}", known.join(", ")),
+        Some(_) => format!("the settings are: {}", known.join(", ")),
         None => "there are none, so remove it".into(),
     }
 }

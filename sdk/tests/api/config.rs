@@ -85,7 +85,7 @@ fn every_error_names_the_key_and_the_remedy() {
         (json!({"names": "a"}), "`names` must be a list in square brackets, not \"a\""),
         (json!({"strict": "yes"}), "`strict` must be true or false, not \"yes\""),
         (json!({"names": [1.10]}), "`names[0]` must be text in quotes, not 1.1"),
-        (json!({"mode": "gentel"}), "`mode` cannot be \"gentel\"; did you mean `gentle`?"),
+        (json!({"mode": "gentel"}), "`mode` cannot be \"gentel\"; use one of: gentle, burst"),
         (json!({"mode": {"burst": {"siz": 1}}}), "`mode.burst.siz` is not a setting; did you mean `size`?"),
         (
             json!({"zones": {"x": "Mars"}}),
