@@ -1,10 +1,15 @@
 //! Registers the Plan CRD, unless it is already as usher needs it.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::home::Bare;
 use super::{Api, ApiError, Kind, Patch};
 use crate::plan;
+
+const LOOKS: usize = 50;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub(super) async fn register(api: &Api) -> Result<(), ApiError> {
     let (crds, wanted) = (Kind::CRDS.everywhere(), json!(plan::crd()));
@@ -21,5 +26,17 @@ pub(super) async fn register(api: &Api) -> Result<(), ApiError> {
         Err(error) if error.is_conflict() => {}
         Err(error) => return Err(error),
     }
+    // For a moment a new CRD is not served, and a watch begun then would back off for far longer.
+    let serves = |crd: Value| crd["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_established));
+    for _ in 0..LOOKS {
+        if api.get(&crds, name).await?.is_some_and(serves) {
+            break;
+        }
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+    }
     Ok(())
+}
+
+fn is_established(condition: &Value) -> bool {
+    condition["type"] == "Established" && condition["status"] == "True"
 }

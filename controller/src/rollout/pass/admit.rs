@@ -79,6 +79,14 @@ impl Pass<'_> {
         if missing.is_empty() {
             return true;
         }
+        let is_loading =
+            |name: &&str| policies.iter().any(|info| &*info.name == *name && info.state == PolicyState::Loading);
+        if missing.iter().all(is_loading) {
+            let loading = (0..policies.len()).filter(|&policy| missing.contains(&&*policies[policy].name));
+            let opinions: Vec<_> = loading.filter_map(|policy| self.unusable(policy)).collect();
+            opinions.iter().for_each(|opinion| self.note_wait(plan, None, opinion));
+            return false;
+        }
         let missing = missing.join(", ");
         let reason = Reason::new(format!("the Plan requires policies that are not loaded: {missing}"))
             .awaiting_person(format!("install {missing}, or take it out of the Plan's {} annotation", names::REQUIRES));

@@ -1,6 +1,7 @@
 //! The end of a slot, and the beginning and end of a rollout.
 
 use super::Pass;
+use super::open_jobs::is_retired;
 use crate::facts::{Failure, FailureStage, Text};
 use crate::plan::names;
 use crate::rollout::{Change, ChangeKind, Ending, Phase, PlanId, Question, SlotId, Verdict, room};
@@ -99,7 +100,10 @@ impl Pass<'_> {
         let answers = self.poll_plans(&plans, |plans| Question::Review(plans));
         let mut any_ended = false;
         for (plan, mut opinions) in plans.into_iter().zip(answers) {
-            let nodes_left = self.view.has_nodes_left(plan);
+            // Until its last Job has a TTL that node can take no other, and the next target would lose its turn.
+            let awaits_ttl =
+                |&slot: &SlotId| self.job_of(slot).is_some_and(|job| job.is_finished() && !is_retired(job));
+            let nodes_left = self.view.has_nodes_left(plan) || self.view.plan(plan).slots.iter().any(awaits_ttl);
             // That it is not complete yet is no news while it has nodes left.
             opinions.0.retain(|opinion| !nodes_left || matches!(opinion.verdict, Verdict::Stop(_)));
             self.note_waits(plan, None, &opinions);
