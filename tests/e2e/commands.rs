@@ -109,7 +109,7 @@ fn why_gives_every_policys_verdict_to_a_user_who_may_only_read() {
     cluster.add_nodes([selected("n1"), selected("n2").taint("gpu", "yes", "NoSchedule"), node("other")]);
     cluster.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}}));
     cluster.apply(policy("calm", "{stock: settle, config: {for: 1h}}"));
-    cluster.apply(policy("trial", "{stock: sequence, mode: shadow, config: {order: [first, os]}}"));
+    cluster.apply(policy("trial", "{stock: approval, mode: shadow}"));
     cluster.apply(policy("elsewhere", "{stock: finish-first, plans: [k3s]}"));
     cluster.usher();
     let secrets = json!({"secrets": [{"name": "keys", "path": "/keys"}]});
@@ -131,7 +131,7 @@ fn why_gives_every_policys_verdict_to_a_user_who_may_only_read() {
     assert_eq!(verdict(&plan, "standard", "admit", Value::Null)["verdict"], "hold");
     let shadow = verdict(&plan, "trial", "admit", Value::Null);
     assert_eq!((&shadow["shadow"], &shadow["verdict"]), (&json!(true), &json!("hold")));
-    assert!(!plan.to_string().contains("elsewhere") && !plan["unblock"].to_string().contains("first"), "{plan:#}");
+    assert!(!plan.to_string().contains("elsewhere") && !plan["unblock"].to_string().contains("approve"), "{plan:#}");
     assert!(plan["unblock"].to_string().contains(settling["reason"]["until"].as_str().unwrap()), "{plan:#}");
 
     let tainted = why("os n2");

@@ -171,10 +171,10 @@ fn a_node_that_the_job_cannot_run_on_is_not_cordoned_and_the_status_names_the_ca
     is_held_by("concurrency");
     assert_eq!(cluster.status("os").applying(), NONE);
     edit(json!({"concurrency": 1}));
-    is_held_by("CriticalAddonsOnly");
-    edit(json!({"tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}]}));
     is_held_by("token");
     cluster.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token", "namespace": NAMESPACE}}));
+    is_held_by("CriticalAddonsOnly");
+    edit(json!({"tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}]}));
     is_held_by("nobody");
     edit(json!({"serviceAccountName": "system-upgrade"}));
     cluster.wait_complete("os", "v1");

@@ -19,6 +19,7 @@ mod finish_first;
 mod gate;
 mod install;
 mod lanes;
+mod manual;
 mod leaders;
 mod monitoring;
 mod one_at_a_time;

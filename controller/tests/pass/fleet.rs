@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use usher::facts::{Condition, Facts, JobFacts, JobState, NodeFacts, PlanFacts, Sight, Text, Timestamp};
+use usher::facts::{Condition, Facts, JobFacts, JobState, NodeFacts, PlanFacts, Sight, Stamp, Text, Timestamp};
 use usher::policy::{Compiler, Loader, Registry, Source};
 use usher::rollout::{self, Action, Census, Input, Ledger, NodePatch, Outcome};
 use usher::{job, plan::names};
@@ -98,6 +98,28 @@ impl Fleet {
         self.facts_mut().put_plan(PlanFacts::new(&serde_json::from_value(plan).unwrap()));
     }
 
+    pub fn put_job(&mut self, uid: Text, stamp: Stamp, state: JobState) {
+        let created = self.now;
+        self.facts_mut().jobs.put(JobFacts {
+            uid,
+            name: job::name(&stamp).into(),
+            resource_version: Text::default(),
+            plan: stamp.plan.clone(),
+            node: stamp.node.clone(),
+            version: stamp.target.version.clone(),
+            hash: stamp.target.hash.clone(),
+            stamp: Some(stamp),
+            pods_counted: u32::from(state != JobState::Suspended),
+            state,
+            created,
+            cordons: false,
+            has_ttl: false,
+            has_owner: false,
+            deleting: false,
+            active: 0,
+        });
+    }
+
     pub fn facts_mut(&mut self) -> &mut Facts {
         Arc::get_mut(&mut self.facts).expect("a pass keeps no copy of the facts")
     }
@@ -150,25 +172,8 @@ impl Fleet {
         match action {
             Action::PatchNode(patch) => self.patch_node(patch),
             Action::CreateJob(order) => {
-                let (stamp, name) = (order.stamp.clone(), Text::from(job::name(&order.stamp)));
-                self.facts_mut().jobs.put(JobFacts {
-                    uid: format!("{:036}", format!("{}-{}", stamp.slot, stamp.attempt)).into(),
-                    name,
-                    resource_version: Text::default(),
-                    plan: stamp.plan.clone(),
-                    node: stamp.node.clone(),
-                    version: stamp.target.version.clone(),
-                    hash: stamp.target.hash.clone(),
-                    stamp: Some(stamp),
-                    state: JobState::Suspended,
-                    created: now,
-                    cordons: false,
-                    has_ttl: false,
-                    has_owner: false,
-                    deleting: false,
-                    active: 0,
-                    pods_counted: 0,
-                });
+                let uid = format!("{}-{:023}", order.stamp.slot, order.stamp.attempt);
+                self.put_job(uid.into(), order.stamp, JobState::Suspended);
             }
             Action::TryPod(order) => drop(self.facts_mut().trials.insert(job::name(&order.stamp).into(), now)),
             Action::ResumeJob(job) => {

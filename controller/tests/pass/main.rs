@@ -5,6 +5,7 @@ mod fleet;
 mod full_ledger;
 mod layers;
 mod neighbours;
+mod stored;
 
 use usher::policy::Compiler;
 
