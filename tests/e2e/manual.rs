@@ -15,7 +15,8 @@ fn links(page: &Path) -> Vec<(PathBuf, Option<String>)> {
     let text = fs::read_to_string(page).unwrap();
     let targets = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
     let link = |target: &str| {
-        let (file, heading) = target.split_once('#').map_or((target, None), |(file, heading)| (file, Some(heading.into())));
+        let (file, heading) =
+            target.split_once('#').map_or((target, None), |(file, heading)| (file, Some(heading.into())));
         (if file.is_empty() { page.to_owned() } else { page.with_file_name(file) }, heading)
     };
     targets.filter(|target| !target.contains("://")).map(link).collect()
@@ -25,7 +26,10 @@ fn has_heading(page: &Path, anchor: &str) -> bool {
     let as_anchor = |heading: &str| {
         heading.trim().to_lowercase().replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "").replace(' ', "-")
     };
-    fs::read_to_string(page).unwrap().lines().any(|line| line.starts_with('#') && as_anchor(line.trim_start_matches('#')) == anchor)
+    fs::read_to_string(page)
+        .unwrap()
+        .lines()
+        .any(|line| line.starts_with('#') && as_anchor(line.trim_start_matches('#')) == anchor)
 }
 
 #[test]

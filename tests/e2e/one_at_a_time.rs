@@ -152,3 +152,17 @@ fn policies_that_block_each_other_are_reported_as_a_deadlock_that_names_the_part
     cluster.wait_complete("kernel", "v1");
     assert!(cluster.upgrades().plan("firmware").all_before(&cluster.upgrades().plan("kernel")));
 }
+
+#[test]
+fn a_plan_does_not_lose_its_turn_while_the_controller_loads_its_policies() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.apply_file("deploy/crd.yaml");
+    cluster.apply(policy("a-turns", "stock: one-at-a-time"));
+    cluster.apply(policy("b-finish", "{stock: finish-first, plans: [first]}"));
+    cluster.apply(policy("c-calm", "{stock: settle, plans: [first], config: {for: 1s}}"));
+    eventually("Plans can be applied", || cluster.try_apply(plan("first")).is_ok());
+    cluster.apply(plan("second"));
+    cluster.usher();
+    cluster.wait_complete("second", "v1");
+    assert_eq!(cluster.upgrades().plans(), ["first", "second"]);
+}

@@ -193,7 +193,7 @@ impl<'a> Driver<'a> {
         let world = self.shared.read();
         world.sees_all()
             && world.rival.presence == Presence::Absent
-            && self.policies.registry.is_some()
+            && self.policies.has_started
             && matches!(self.store.ledger(), Some(Ok(_)))
             && self.store.rests_until().or(self.rests_until).is_none()
     }

@@ -29,6 +29,9 @@ pub(super) struct Policies {
     pub registry: Option<Registry>,
     /// Why `standard` could not be compiled, while it is being tried again.
     pub complaint: Option<Text>,
+    /// The stock policies that were there at the start have loaded. Before that, a Plan that one of them selects would
+    /// lose its turn to a Plan that it does not.
+    pub has_started: bool,
     /// By name, with none for `standard`.
     queue: BTreeMap<Option<Text>, Order>,
     loads: Vec<Load>,
@@ -71,6 +74,7 @@ impl Policies {
             shared,
             registry: None,
             complaint: None,
+            has_started: false,
             queue: [(None, Order::new(None))].into(),
             loads: Vec::new(),
         }
@@ -85,6 +89,9 @@ impl Policies {
         if let Some(order) = self.next_order() {
             self.start(order);
         }
+        let mut orders = self.queue.values().chain(self.loads.iter().map(|load| &load.order));
+        let stock_is_loading = orders.any(|order| order.module_bytes() == 0 && order.interruptions == 0);
+        self.has_started |= self.registry.is_some() && !stock_is_loading && self.shared.read().sees_all();
         loaded || changed
     }
 

@@ -1,7 +1,7 @@
 //! What a pass costs, counted in fuel and calls.
 
 use usher::facts::{JobState, NodeFacts};
-use usher::rollout::{Census, ChangeKind};
+use usher::rollout::ChangeKind;
 
 use crate::fleet::{Fleet, POLICIES};
 
@@ -62,7 +62,7 @@ fn what_is_kept_between_passes_changes_no_outcome() {
     for round in 0..24 {
         disturb(&mut fleet, round);
         let kept = fleet.pass();
-        let census = std::mem::replace(&mut fleet.census, Census::default());
+        let census = std::mem::take(&mut fleet.census);
         let afresh = fleet.pass();
         fleet.census = census;
         assert_eq!((&kept.ledger, &kept.reports), (&afresh.ledger, &afresh.reports), "in round {round}");

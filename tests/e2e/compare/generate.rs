@@ -23,10 +23,13 @@ impl Generator {
 
     /// An object with about half of the keys, each with one of its choices.
     fn some_of(&mut self, choices: Value) -> Value {
-        let fields = choices.as_object().unwrap().iter();
+        let mut fields = json!({});
+        for (key, choices) in choices.as_object().unwrap() {
+            if self.0.random_bool(0.5) {
+                fields[key] = self.pick(choices.clone());
+            }
+        }
         fields
-            .filter_map(|(key, choices)| self.0.random_bool(0.5).then(|| (key.clone(), self.pick(choices.clone()))))
-            .collect()
     }
 
     fn subset(&mut self, choices: Value) -> Value {

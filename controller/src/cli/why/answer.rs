@@ -137,7 +137,7 @@ fn said(
         {
             let about_it =
                 |wait: &&&WaitProgress| node.as_ref().map_or(wait.nodes.is_empty(), |node| wait.nodes.contains(node));
-            let same = reported.iter().position(|wait| &*wait.kind == hook.name() && about_it(&wait));
+            let same = reported.iter().position(|wait| &*wait.kind == hook.name() && about_it(wait));
             let rests_on_a_query = queries && verdict.reason().is_some_and(|reason| !reason.facts.is_empty());
             let (verdict, reason) = match same.map(|at| reported[at]) {
                 Some(wait) if *verdict == Verdict::Pass => (holding(*hook, wait), Some(wait.reason.clone())),
