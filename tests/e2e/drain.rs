@@ -75,14 +75,8 @@ fn a_drain_fails_at_its_timeout_and_disable_eviction_goes_past_the_budget() {
 #[test]
 fn each_kind_of_pod_is_left_or_evicted_or_holds_the_drain_as_with_kubectl() {
     let cluster = Cluster::with_nodes(2);
-    let template = json!({
-        "metadata": {"labels": {"app": "logs"}}, "spec": {"containers": [{"name": "app", "image": "example/app"}]},
-    });
-    cluster.apply(json!({
-        "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "logs", "namespace": "default"},
-        "spec": {"selector": {"matchLabels": {"app": "logs"}}, "template": template},
-    }));
-    let daemon = until("the daemon runs", || cluster.pods_on("n1").pop());
+    cluster.app("DaemonSet", "logs", json!({"nodeSelector": {"kubernetes.io/hostname": "n1"}}));
+    let daemon = cluster.pods_on("n1").remove(0);
     cluster.pod("mirror", "n1", json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "1"}}}));
     cluster.pod("own", "n1", json!({"metadata": {"labels": {"upgrade.cattle.io/controller": CONTROLLER_NAME}}}));
     cluster.pod("spared", "n1", json!({"metadata": {"labels": {"spare": "yes"}}}));
@@ -127,4 +121,18 @@ fn a_pod_gets_the_plans_grace_period_and_is_awaited_unless_the_plan_says_to_skip
     cluster.apply(draining(json!({"gracePeriod": 2, "skipWaitForDeleteTimeout": 1})));
     eventually("the upgrade is let go", job_has_a_pod);
     assert_eq!(cluster.pods_on("n1"), ["web-n1"]);
+}
+
+#[test]
+fn a_pod_whose_replacement_comes_back_to_the_cordoned_node_does_not_keep_the_drain_going() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.app("Deployment", "tolerant", json!({"tolerations": [{"operator": "Exists"}]}));
+    cluster.app("Deployment", "pinned", json!({"nodeName": "n1"}));
+    let before = cluster.pods_on("n1");
+    cluster.usher();
+    cluster.apply(draining(json!({})));
+
+    cluster.wait_complete("os", "v1");
+    let stopped = stopped(&cluster);
+    assert!(before.len() == 2 && before.iter().all(|pod| stopped.contains(pod)), "{before:?} and {stopped:?}");
 }

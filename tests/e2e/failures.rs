@@ -66,12 +66,42 @@ fn going_back_to_the_last_version_repairs_the_node_that_failed_and_no_other() {
     cluster.script(Script::any().version("v2").fails(1, "broken"));
     cluster.set_version("os", "v2");
     cluster.wait_message("os", &["broken"]);
+    // A failure that does no harm does not erase the one that did.
+    cluster.script(Script::any().version("v3").container("prepare").fails(1, "no mirror"));
+    cluster.apply(plan("os").cordon().prepare().spec(json!({"version": "v3"})));
+    cluster.wait_message("os", &["no mirror"]);
 
     cluster.set_version("os", "v1");
     cluster.wait_complete("os", "v1");
     let runs = cluster.upgrades();
     assert_eq!(runs.versions(), ["v1", "v1", "v2", "v1"]);
     assert_eq!((&runs[3].node, cluster.cordoned().len()), (&runs[2].node, 0));
+}
+
+#[test]
+fn a_node_that_its_upgrade_deselects_stays_failed_and_one_that_a_person_deselects_afterwards_does_not() {
+    let cluster = Cluster::start();
+    cluster.add_nodes(["n1", "n2"].map(|name| node(name).label("os", "old")));
+    start(&cluster, "900");
+    cluster.script(Script::any().held().fails(1, "broken").times(1));
+    cluster.apply(plan("os").select("os", "old").cordon());
+    let first = cluster.wait_upgrades("os", 1)[0].node.clone();
+    cluster.label_node(&first, "os", "new");
+    cluster.assert_stays_at("os", 1);
+    cluster.release_all();
+    cluster.wait_message("os", &[&first, "broken"]);
+    cluster.assert_stays_at("os", 1);
+    assert_eq!(cluster.cordoned(), [&*first]);
+
+    cluster.script(Script::any().fails(1, "also broken"));
+    cluster.script(Script::any().node(&first));
+    cluster.annotate("Node", &first, "retry", "os");
+    cluster.wait_message("os", &["also broken"]);
+    let runs = cluster.upgrades();
+    assert_eq!((runs.len(), &runs[1].node), (3, &first));
+    cluster.label_node(&runs[2].node, "os", "other");
+    cluster.wait_complete("os", "v1");
+    assert_eq!(cluster.cordoned(), [""; 0]);
 }
 
 #[test]

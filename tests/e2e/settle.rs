@@ -48,6 +48,22 @@ fn the_next_node_waits_for_a_recovering_database_that_has_a_disruption_budget() 
 }
 
 #[test]
+fn deployments_stateful_sets_and_daemon_sets_are_each_awaited() {
+    let cluster = Cluster::with_nodes(1);
+    let apps = [("Deployment", "web"), ("StatefulSet", "db"), ("DaemonSet", "logs")];
+    apps.iter().for_each(|(kind, app)| cluster.app(kind, app, json!({})));
+    calm(1800).follow(&cluster);
+    cluster.usher();
+    cluster.apply(plan("os"));
+    for (kind, app) in apps {
+        cluster.wait_message("os", &["calm", "healthy, and must stay so"]);
+        cluster.set_health(app, Health::Broken);
+        cluster.wait_message("os", &[&format!("{kind} default/{app} has 0 of 1 ready")]);
+        cluster.set_health(app, Health::Healthy);
+    }
+}
+
+#[test]
 fn a_lapse_of_the_workload_or_the_node_restarts_the_wait_even_if_the_controller_was_away() {
     let (cluster, plan) = database_cluster();
     // Long enough that the wait cannot end by itself, so the message shows when it would.
@@ -99,6 +115,13 @@ fn one_annotation_during_the_wait_stops_the_rollout() {
     cluster.wait_message("os", &["1/2 done", "paused", "checking the database"]);
     cluster.assert_stays_at("os", 1);
     assert_eq!((cluster.stops().len(), cluster.cordoned().len()), (1, 0));
+    // Rancher and the k3s agent image read an empty list as "finished", even of a Plan that has become invalid.
+    let next = json!([if cluster.upgrades()[0].node == "n1" { "n2" } else { "n1" }]);
+    assert_eq!(cluster.status("os").0["applying"], next);
+    cluster.patch("Plan", "os", json!({"spec": {"secrets": [{"name": "absent", "path": "/absent"}]}}));
+    cluster.wait_message("os", &["absent"]);
+    assert_eq!(cluster.status("os").0["applying"], next);
+    cluster.patch("Plan", "os", json!({"spec": {"secrets": null}}));
 
     manual(PAGE, "Go on again").follow(&cluster);
     cluster.wait_complete("os", "v1");

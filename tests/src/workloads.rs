@@ -27,6 +27,21 @@ impl Cluster {
         });
     }
 
+    /// A Deployment, StatefulSet or DaemonSet of one pod, with `fields` merged into its spec. Waits until it is ready.
+    #[track_caller]
+    pub fn app(&self, kind: &str, app: &str, fields: Value) {
+        let mut template = json!({"metadata": {"labels": {"app": app}}, "spec": pod_spec()});
+        merge(&mut template["spec"], fields);
+        self.apply(json!({
+            "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": app, "namespace": "default"},
+            "spec": {"selector": {"matchLabels": {"app": app}}, "template": template},
+        }));
+        eventually(&format!("{app} is ready"), || {
+            let status = self.get(kind, &format!("default/{app}"))["status"].take();
+            status["readyReplicas"] == 1 || status["numberReady"] == 1
+        });
+    }
+
     /// A pod on `node` that nothing manages, with `fields` merged into it.
     #[track_caller]
     pub fn pod(&self, name: &str, node: &str, fields: Value) {

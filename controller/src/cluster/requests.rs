@@ -1,6 +1,7 @@
 //! The request that carries out each action, with its precondition.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use super::home::Bare;
@@ -108,7 +109,12 @@ fn budget(action: &Action, error: &ApiError) -> Option<String> {
 async fn try_pod(home: &Home, settings: &Settings, order: &Order) -> Landing {
     let template = job::build(settings, order).spec.unwrap_or_default().template;
     let mut pod = Pod { metadata: template.metadata.unwrap_or_default(), spec: template.spec, status: None };
-    pod.metadata.generate_name = Some(format!("{}-", job::name(&order.stamp)));
+    let name = job::name(&order.stamp);
+    pod.metadata.generate_name = Some(format!("{name}-"));
+    // Some clusters admit no pod that lacks an owner.
+    let (api_version, kind, uid) = ("batch/v1".into(), "Job".into(), "00000000-0000-0000-0000-000000000000".into());
+    let owner = OwnerReference { api_version, kind, name, uid, controller: Some(true), block_owner_deletion: None };
+    pod.metadata.owner_references = Some(vec![owner]);
     match home.api.try_create(&home.own(Kind::PODS), &pod).await {
         Ok(()) | Err(ApiError::MissingRight(_)) => {}
         Err(error) if error.to_string().contains("does not support dry run") => {}

@@ -44,11 +44,14 @@ pub enum Cause {
     Unmanaged,
 }
 
-pub fn assess<'a>(spec: &DrainSpec, pods: &'a [PodFacts], now: Timestamp) -> Assessment<'a> {
+/// `cordoned` is when the drain cordoned the node.
+pub fn assess<'a>(spec: &DrainSpec, pods: &'a [PodFacts], cordoned: Timestamp, now: Timestamp) -> Assessment<'a> {
     // Validation refuses a bad selector. Should one get here, all pods leave, as in SUC.
     let selector = spec.pod_selector.as_ref().and_then(|selector| Selector::new(selector).ok()).unwrap_or_default();
     let mut found = Assessment::default();
-    for pod in pods.iter().filter(|pod| selector.matches(|key| pod.labels.get(key)) && !stays(spec, pod)) {
+    // kubectl lists the pods once. A replacement that gets past the cordon would otherwise be evicted without end.
+    let were_there = pods.iter().filter(|pod| !pod.passes_cordon || pod.created <= cordoned);
+    for pod in were_there.filter(|pod| selector.matches(|key| pod.labels.get(key)) && !stays(spec, pod)) {
         if let Some(deleted_at) = pod.deleted_at {
             let until = awaited_until(spec, deleted_at);
             if until.is_none_or(|until| now < until) {

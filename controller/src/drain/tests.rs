@@ -17,7 +17,7 @@ fn managed(name: &str) -> PodFacts {
 }
 
 fn run(options: Value, pods: &[PodFacts], second: i64) -> Assessment<'_> {
-    assess(&serde_json::from_value(options).unwrap(), pods, at(second))
+    assess(&serde_json::from_value(options).unwrap(), pods, at(50), at(second))
 }
 
 fn named<'a>(pods: &[&'a PodFacts]) -> Vec<&'a str> {
@@ -82,4 +82,11 @@ fn a_terminating_pod_is_awaited_until_the_skip_timeout_has_passed() {
     assert_eq!((named(&waiting.leaving), waiting.recheck), (vec!["slow"], Some(at(161))));
     assert!(run(options, &pods, 161).is_drained());
     assert_eq!(run(json!({"skipWaitForDeleteTimeout": i64::MAX}), &pods, 161).leaving.len(), 1);
+}
+
+#[test]
+fn only_a_pod_that_has_come_past_the_cordon_stays() {
+    let pod = |name, passes_cordon, second| PodFacts { passes_cordon, created: at(second), ..managed(name) };
+    let pods = [pod("original", true, 50), pod("replacement", true, 51), pod("raced-the-cordon", false, 51)];
+    assert_eq!(named(&run(json!({}), &pods, 60).evict), ["original", "raced-the-cordon"]);
 }

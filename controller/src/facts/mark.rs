@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +76,7 @@ pub struct Baseline {
     pub ready: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
     pub stage: FailureStage,
@@ -83,7 +84,13 @@ pub struct Failure {
     pub message: Text,
     /// Whether `upgrade` started, or may have.
     pub started: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    /// The same of an earlier attempt in this slot.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub started_earlier: bool,
+    /// The Plan no longer selected the node when it failed, which the upgrade itself may have caused.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub deselected: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub rebooted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
@@ -92,11 +99,19 @@ pub struct Failure {
     pub by: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl Failure {
+    /// Whether the node may be half upgraded.
+    pub fn has_touched_node(&self) -> bool {
+        self.started || self.started_earlier
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FailureStage {
     Prepare,
     Drain,
+    #[default]
     Upgrade,
     Release,
 }

@@ -14,6 +14,9 @@ pub struct PodFacts {
     /// Its phase is Succeeded or Failed.
     pub finished: bool,
     pub has_empty_dir: bool,
+    /// It tolerates a cordon, or was made for its node and never scheduled.
+    pub passes_cordon: bool,
+    pub created: Timestamp,
     /// Its `deletionTimestamp`.
     pub deleted_at: Option<Timestamp>,
 }
@@ -41,5 +44,25 @@ impl PodFacts {
             namespace: self.namespace.clone(),
             name: deployment.map_or(owner.name.clone(), Text::from),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn workload_of(api_version: &str, kind: &str, name: &str) -> Option<String> {
+        let owner = Owner { api_version: api_version.into(), kind: kind.into(), name: name.into() };
+        let labels = [("pod-template-hash", "5d8f")].into_iter().collect();
+        let pod = PodFacts { namespace: "shop".into(), labels, owner: Some(owner), ..PodFacts::default() };
+        pod.workload().map(|workload| workload.to_string())
+    }
+
+    #[test]
+    fn a_deployments_pod_belongs_to_the_deployment_and_a_jobs_pod_to_nothing() {
+        assert_eq!(workload_of("apps/v1", "ReplicaSet", "my-web-5d8f").unwrap(), "Deployment shop/my-web");
+        assert_eq!(workload_of("apps/v1", "ReplicaSet", "web").unwrap(), "ReplicaSet shop/web");
+        assert_eq!(workload_of("apps/v1", "StatefulSet", "db-5d8f").unwrap(), "StatefulSet shop/db-5d8f");
+        assert_eq!(workload_of("batch/v1", "Job", "backup"), None);
     }
 }

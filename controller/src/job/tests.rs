@@ -232,3 +232,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_job_that_argo_cd_would_take_for_its_own_is_kept_from_pruning() {
+    let sync_options = |labels: Value| {
+        let plan = json!({"metadata": {"labels": labels}, "spec": {"upgrade": {"image": "os"}}});
+        let annotations = build(&settings(), &order(plan, Step::Upgrade)).metadata.annotations;
+        annotations.unwrap().remove("argocd.argoproj.io/sync-options")
+    };
+    assert_eq!(sync_options(json!({"app.kubernetes.io/instance": "plans"})).as_deref(), Some("Prune=false"));
+    assert_eq!(sync_options(json!({"team": "ops"})), None);
+}

@@ -77,9 +77,8 @@ fn a_failure_is_told_with_its_exit_code_and_last_words() {
         at: at(30),
         message: "disk full".into(),
         started: true,
-        rebooted: false,
         exit_code: Some(7),
-        by: None,
+        ..Failure::default()
     });
     let status = status_of(&report, &PlanStatus::default(), 40);
     assert_eq!(printed_message(&status), "3/12 done; a failed: exit code 7: disk full");
@@ -164,7 +163,7 @@ fn the_progress_keeps_its_published_form() {
     report.waits = vec![wait(by("calm", Hook::Release), Some("a"), Reason::new("soon").until(Some(at(60))))];
     let progress = serde_json::to_value(Progress::new(&report, &Facts::default())).unwrap();
     let published = json!({
-        "observedGeneration": 0, "observedAnnotations": "", "state": "rolling",
+        "observedGeneration": 0, "observedAnnotations": "", "state": "rolling", "released": 0,
         "target": {"version": "v2", "hash": "f00"},
         "counts": {"total": 12, "pending": 8, "underWay": 1, "failed": 0, "done": 3, "skipped": 0, "disabled": 0, "unrolled": 0},
         "slots": [{"node": "a", "phase": "settling", "since": "1970-01-01T00:00:20Z",

@@ -118,6 +118,8 @@ mod tests {
                 at,
                 message: failure_message(&"\"\\\n".repeat(400)),
                 started: false,
+                started_earlier: true,
+                deselected: true,
                 rebooted: true,
                 exit_code: Some(i32::MIN),
                 by: Some(policy_name(&"p".repeat(253))),

@@ -33,6 +33,8 @@ struct Status {
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     name: Text,
+    #[serde(rename = "containerID")]
+    id: Option<IgnoredAny>,
     state: State,
     last_state: State,
 }
@@ -63,6 +65,13 @@ impl State {
 
     fn has_run(&self) -> bool {
         self.running.is_some() || self.real_end().is_some()
+    }
+}
+
+impl Container {
+    /// One that was running gets the invented end too, but it has an ID.
+    fn has_run(&self) -> bool {
+        self.state.has_run() || self.last_state.has_run() || (self.state.terminated.is_some() && self.id.is_some())
     }
 }
 
@@ -108,7 +117,7 @@ impl From<JobPod> for facts::JobPod {
             plan,
             node,
             created: metadata.creation_timestamp.unwrap_or_default(),
-            upgrade_started: upgrade.any(|container| container.state.has_run() || container.last_state.has_run()),
+            upgrade_started: upgrade.any(Container::has_run),
             ended: matches!(&*status.phase, "Succeeded" | "Failed"),
             deleting: metadata.deletion_timestamp.is_some(),
             departed: false,

@@ -1,6 +1,6 @@
 //! Kubernetes objects as they arrive, with only the fields that facts are made of.
 //!
-//! Whatever else they carry, such as a node's images or `managedFields`, is skipped while parsing and never stored.
+//! Whatever else they carry, such as a node's images, is skipped while parsing and never stored.
 
 mod job;
 mod job_pod;
@@ -12,6 +12,7 @@ mod workload;
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 pub use job::Job;
@@ -25,7 +26,7 @@ use crate::plan::names;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Meta {
+pub struct Meta<Managed = IgnoredAny> {
     pub name: Text,
     pub namespace: Text,
     pub uid: Text,
@@ -39,6 +40,7 @@ pub struct Meta {
     pub owner_references: Vec<OwnerReference>,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
+    managed_fields: Managed,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

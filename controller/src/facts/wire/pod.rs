@@ -9,7 +9,7 @@ use crate::facts::{Owner, PodFacts};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
-    pub metadata: Meta,
+    pub metadata: Meta<Vec<ManagedFields>>,
     spec: Spec,
     status: Status,
 }
@@ -19,6 +19,36 @@ pub struct Pod {
 struct Spec {
     #[serde(deserialize_with = "or_default")]
     volumes: Vec<Volume>,
+    #[serde(deserialize_with = "or_default")]
+    tolerations: Vec<Toleration>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    key: String,
+    effect: String,
+}
+
+/// Only here can a `nodeName` that the pod was created with be told from one that the scheduler gave it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ManagedFields {
+    fields_v1: Fields,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:spec")]
+    spec: SpecFields,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct SpecFields {
+    #[serde(rename = "f:nodeName")]
+    node_name: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,6 +74,10 @@ impl Pod {
 
 impl From<Pod> for PodFacts {
     fn from(Pod { metadata, spec, status }: Pod) -> Self {
+        let is_pinned = metadata.managed_fields.iter().any(|entry| entry.fields_v1.spec.node_name.is_some());
+        let tolerates_cordon = spec.tolerations.iter().any(|Toleration { key, effect }| {
+            matches!(&**key, "" | "node.kubernetes.io/unschedulable") && matches!(&**effect, "" | "NoSchedule")
+        });
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller == Some(true));
         Self {
             namespace: metadata.namespace,
@@ -54,6 +88,8 @@ impl From<Pod> for PodFacts {
             mirror: metadata.annotations.contains_key("kubernetes.io/config.mirror"),
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            passes_cordon: is_pinned || tolerates_cordon,
+            created: metadata.creation_timestamp.unwrap_or_default(),
             deleted_at: metadata.deletion_timestamp,
         }
     }

@@ -35,6 +35,8 @@ fn a_container_that_was_never_created_has_not_started() {
     let end = json!({"reason": "ContainerStatusUnknown", "exitCode": 137, "message": message});
     let pod = job_pod(json!({"name": "upgrade", "state": {"terminated": end}}));
     assert_eq!((pod.upgrade_started, pod.exit), (false, None));
+    let created = json!({"name": "upgrade", "containerID": "containerd://1", "state": {"terminated": end}});
+    assert!(job_pod(created).upgrade_started);
 }
 
 #[test]

@@ -103,13 +103,11 @@ impl<'a> Pass<'a> {
             recipe: open.recipe.clone(),
         };
         let failure = Failure {
-            stage: FailureStage::Upgrade,
-            at: self.now,
-            message: "its Job and its slot in the ledger are both gone, so what ran is unknown".into(),
             started: true,
-            rebooted: false,
-            exit_code: None,
-            by: None,
+            ..self.failure(
+                FailureStage::Upgrade,
+                "its Job and its slot in the ledger are both gone, so what ran is unknown",
+            )
         };
         let slot = Slot { phase: Phase::Failed, failure: Some(failure), ..self.slot_of(stamp, node) };
         self.add_adopted(plan, slot, Some(open));

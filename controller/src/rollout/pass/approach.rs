@@ -204,7 +204,7 @@ impl<'a> Pass<'a> {
                 return false;
             }
         };
-        let found = drain::assess(spec, pods, self.now);
+        let found = drain::assess(spec, pods, self.view.slot(id).since, self.now);
         self.wake_at(found.recheck);
         let mut holding = found.blocked.first().map(|blocked| Reason::new(blocked.to_string()));
         if !self.drain_has_expired(id, spec) {

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::Pass;
 use super::open_jobs::is_retired;
 use crate::facts::{Failure, FailureStage, JobFacts, JobState, Started, Step, clip_start};
-use crate::rollout::{ChangeKind, Ending, Phase, SlotId, room};
+use crate::rollout::{ChangeKind, Ending, Phase, SlotId, Standing, room};
 
 /// How long after a container was killed a new boot ID still explains it.
 const REBOOT_TAKES: SignedDuration = SignedDuration::from_mins(30);
@@ -77,7 +77,13 @@ impl Pass<'_> {
     }
 
     pub(super) fn fail(&mut self, id: SlotId, failure: Failure) {
-        let failure = Failure { message: room::failure_message(&failure.message), ..failure };
+        let standing = self.view.node_of(id).map(|node| self.view.standing_by_label(self.view.plan_of(id), node));
+        let failure = Failure {
+            message: room::failure_message(&failure.message),
+            started_earlier: self.view.slot(id).failure.as_ref().is_some_and(Failure::has_touched_node),
+            deselected: standing == Some(Standing::Unselected),
+            ..failure
+        };
         self.tell(id, ChangeKind::Failed, Some(failure.message.clone()));
         if failure.started {
             self.note_upgrade_started(id);
@@ -90,7 +96,7 @@ impl Pass<'_> {
     /// A failure of this moment that nothing more is known of.
     pub(super) fn failure(&self, stage: FailureStage, message: &str) -> Failure {
         let started = stage == FailureStage::Release;
-        Failure { stage, at: self.now, message: message.into(), started, rebooted: false, exit_code: None, by: None }
+        Failure { stage, at: self.now, message: message.into(), started, ..Failure::default() }
     }
 
     fn is_over(&mut self, id: SlotId) -> bool {

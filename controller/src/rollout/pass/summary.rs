@@ -133,7 +133,8 @@ impl Pass<'_> {
         let mut hostnames: Vec<Text> =
             holders.filter_map(|&slot| Some(self.node_of(slot)?.hostname().clone())).collect();
         let dormant = self.findings[plan.index()].waits.enforced().any(|wait| wait.reason.dormant);
-        if hostnames.is_empty() && !dormant && view.problem.is_none() && self.view.counts(plan)[Standing::Pending] > 0 {
+        let goes_on = !dormant && (view.problem.is_none() || self.view.rollout(plan).is_some());
+        if hostnames.is_empty() && goes_on && self.view.counts(plan)[Standing::Pending] > 0 {
             let standings = self.view.standings(plan);
             let next = self.facts.nodes.ids().find(|node| standings[node.index()] == Standing::Pending);
             hostnames.extend(next.map(|node| self.facts.nodes[node].hostname().clone()));

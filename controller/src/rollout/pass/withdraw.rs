@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::release::change_of;
 use super::{Pass, after};
-use crate::facts::{JobState, NodeId, Text};
+use crate::facts::{Failure, JobState, NodeId, Text};
 use crate::job;
 use crate::plan::names;
 use crate::rollout::{Cause, Ending, Phase, PlanId, Reason, SlotId, Standing};
@@ -61,7 +61,7 @@ impl Pass<'_> {
 
     /// Ends a withdrawn slot, unless an earlier attempt left the node half upgraded: then it is failed as before.
     pub(super) fn hand_back(&mut self, id: SlotId) {
-        let touched = self.view.slot(id).failure.as_ref().is_some_and(|failure| failure.started);
+        let touched = self.view.slot(id).failure.as_ref().is_some_and(Failure::has_touched_node);
         if !touched || self.called_off(id).is_some() {
             return self.end(id, Ending::Returned, None);
         }
@@ -107,13 +107,13 @@ impl Pass<'_> {
 
     fn is_wanted(&self, id: SlotId) -> bool {
         let (slot, Some(node)) = (self.view.slot(id), self.view.node_of(id)) else { return false };
+        let harm = slot.failure.as_ref().filter(|failure| failure.has_touched_node());
         match self.view.standing_by_label(self.view.plan_of(id), node) {
             Standing::Pending => true,
             // The label names the version before the one that failed here, and the Plan has gone back to it.
-            Standing::Done => {
-                slot.repairs
-                    || (!self.view.is_current(id) && slot.failure.as_ref().is_some_and(|failure| failure.started))
-            }
+            Standing::Done => slot.repairs || (!self.view.is_current(id) && harm.is_some()),
+            // A bad version that changes its nodes' labels must not cross the fleet unnoticed.
+            Standing::Unselected => harm.is_some_and(|failure| failure.deselected),
             _ => false,
         }
     }
