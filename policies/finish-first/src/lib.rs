@@ -55,10 +55,10 @@ policy!(
 impl FinishFirst {
     fn judge(&self, plan: Plan) -> Verdict<Supersede> {
         let next = if plan.has_candidate() { plan.latest().version() } else { None };
+        let overridden = unspent_override(plan);
         if next.is_none() && self.edits == Edits::Defer {
             return Ok(());
         }
-        let overridden = plan.annotation(OVERRIDE).map(|version| version.trim().replace('+', "-"));
         if (next.is_some() && next == overridden) || is_broken(plan) {
             return Ok(());
         }
@@ -85,6 +85,20 @@ impl FinishFirst {
             false => format!("{edit} waits for {rolling} to finish {version} ({progress})"),
         })))
     }
+}
+
+/// Nothing removes the annotation, so the one that let a version in must not let in every later edit of that version.
+fn unspent_override(plan: Plan) -> Option<String> {
+    if !plan.is_under_way() && !plan.has_candidate() {
+        return None;
+    }
+    let named = plan.annotation(OVERRIDE).map(|version| version.trim().replace('+', "-"));
+    let was_spent = plan.note().is_some();
+    let is_spent = named == Some(version(plan)) && (was_spent || !plan.upgrade_started());
+    if is_spent != was_spent {
+        plan.set_note(if is_spent { "the override is spent" } else { "" });
+    }
+    named.filter(|_| !was_spent || !is_spent)
 }
 
 /// The Plan whose unfinished version keeps this one from going to `next`: itself, or one that is linked to it.

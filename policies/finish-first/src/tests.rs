@@ -69,6 +69,21 @@ fn an_override_lets_through_only_the_version_that_it_names() {
 }
 
 #[test]
+fn an_override_that_was_there_before_its_version_began_lets_no_edit_through_until_it_is_set_again() {
+    let mut world = World::<FinishFirst>::new(json!({}));
+    world.nodes(&["n1", "n2"]).plan("os").annotation(OVERRIDE, "v1");
+    world.start("os", "n1");
+    world.supersede("os");
+    world.finish("os", "n1").plan("os").candidate("v1");
+    assert_eq!(world.supersede("os"), "defer: the edit waits for v1 to finish");
+
+    world.plan("os").annotation(OVERRIDE, "");
+    world.supersede("os");
+    world.plan("os").annotation(OVERRIDE, "v1");
+    assert_eq!(world.supersede("os"), "pass");
+}
+
+#[test]
 fn neither_servers_nor_agents_move_on_while_the_agents_are_still_to_get_the_last_version() {
     let mut world = k3s_pair("defer");
     world.plan("server").candidate("v2");

@@ -125,8 +125,14 @@ impl Check {
         };
         let names = field.column(&read)?;
         for fault in &faults {
-            if let Some(node) = names[fault.0].as_ref().and_then(|name| fleet::node(name.as_str()?)) {
+            let name = names[fault.0].as_ref().map(text).filter(|name| !name.is_empty());
+            if let Some(node) = name.as_deref().and_then(fleet::node) {
                 findings.by_node.entry(node).or_insert_with(|| self.hold(&read, fault, 0));
+            } else if name.is_some() || self.query.is_some() || self.alerts.is_some() {
+                // Only an object, such as a pod that has yet to be scheduled, can be known to be on no node.
+                let fault = (fault.0, format!("{}, and its {field} names no node", fault.1));
+                findings.overall = Err(self.hold(&read, &fault, 0));
+                break;
             }
         }
         Ok(findings)

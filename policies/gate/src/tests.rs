@@ -168,6 +168,17 @@ fn an_item_that_names_a_node_holds_only_that_node() {
 }
 
 #[test]
+fn a_bad_sample_that_names_no_node_holds_them_all() {
+    let mut check = errors();
+    check["nodeField"] = json!("labels.instance");
+    let mut world = world(config(check));
+    for labels in [json!({"instance": "10.0.0.1:9100"}), json!({})] {
+        world.read("it", [json!({"labels": {"instance": "a"}, "value": 0}), json!({"labels": labels, "value": 1})]);
+        assert!(world.admit_plan("os").reason.ends_with("and its labels.instance names no node"));
+    }
+}
+
+#[test]
 fn an_answer_from_before_the_end_of_the_job_releases_no_node() {
     let mut world = world(config(errors()));
     world.read("it", sample(0.0)).advance("5s").start("os", "a").phase(Phase::Settling);

@@ -25,6 +25,8 @@ pub struct Lane {
     open: Vec<usize>,
     /// It would be open, but for `maxLanes`.
     queued: bool,
+    /// It is that of the nodes without the label, and others have yet to finish.
+    goes_last: bool,
 }
 
 #[derive(Default)]
@@ -55,6 +57,11 @@ impl Board {
             lane.open = lane.due(config.groups_at_once.get() as usize);
             lane.open.retain(|group| !layout.is_held(index, *group));
         }
+        if let Some((unlabelled, named)) = lanes.split_last_mut()
+            && named.iter().any(|lane| lane.finished < lane.total)
+        {
+            (unlabelled.goes_last, unlabelled.open) = (true, Vec::new());
+        }
 
         // Lanes with nodes running keep their places, then come those that have begun, then the rest.
         let mut room =
@@ -81,6 +88,10 @@ impl Board {
         if let Some(held) = layout.first_held(index).filter(|held| *held <= group.position) {
             let wait = Wait::new(format!("{} is on hold", layout.name(index, held)));
             return Err(wait.awaits_person("take it out of the policy's hold list"));
+        }
+        if lane.goes_last {
+            let awaited = self.lanes[..index].iter().flat_map(Lane::awaited);
+            return Err(Wait::new("the lane of unlabelled nodes goes last").awaits_nodes(awaited));
         }
         if lane.queued {
             let open = || self.lanes.iter().enumerate().filter(|(_, lane)| lane.is_open() || !lane.busy.is_empty());

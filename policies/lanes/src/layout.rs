@@ -13,7 +13,7 @@ pub struct Layout {
     groups: Axis,
     /// For each lane, its first group on hold.
     holds: Vec<Option<usize>>,
-    /// A remark for each entry of `hold` that names no lane and group, and so holds nothing.
+    /// A remark for each label that no node has, and each entry of `hold` that names no lane and group.
     pub strays: Vec<String>,
 }
 
@@ -30,6 +30,10 @@ impl Layout {
         let lanes = Axis::new(config.lane_label.as_deref(), &[]);
         let groups = Axis::new(config.group_label.as_deref(), &config.order);
         let (mut holds, mut strays) = (vec![None; lanes.names.len()], Vec::new());
+        for (label, axis) in [(&config.lane_label, &lanes), (&config.group_label, &groups)] {
+            let unused = label.as_ref().filter(|_| axis.positions.len() == 1);
+            strays.extend(unused.map(|label| format!("no node has the label {label}")));
+        }
         for entry in &config.hold {
             let alone = if config.group_label.is_some() { ("*", entry.as_str()) } else { (entry.as_str(), "*") };
             let (lane, group) = entry.split_once('/').unwrap_or(alone);

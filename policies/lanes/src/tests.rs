@@ -110,6 +110,21 @@ fn nodes_that_lack_a_label_form_a_last_named_group() {
 }
 
 #[test]
+fn nodes_that_are_in_no_lane_go_after_all_lanes() {
+    let mut world = world(json!({}));
+    world.node("stray").label("zone", "a");
+    assert_eq!(world.admit_node("os", "stray"), "hold: the lane of unlabelled nodes goes last");
+    assert_eq!(waves(&mut world).last().unwrap(), "stray");
+}
+
+#[test]
+fn a_label_that_no_node_has_is_remarked_on() {
+    let mut world = world(json!({"groupLabel": "znoe"}));
+    world.admit_plan("os");
+    assert_eq!(world.remarks("os"), ["no node has the label znoe"]);
+}
+
+#[test]
 fn a_node_that_joins_a_finished_group_waits_for_the_running_one() {
     let mut world = world(json!({}));
     world.finish("os", "db-a1").finish("os", "db-a2").start("os", "db-b1");

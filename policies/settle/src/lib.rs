@@ -37,6 +37,10 @@ impl Default for Settle {
 
 const USUAL_CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
 
+/// Another policy may hold a slot long after it has settled. A lapse then replaces this note with its time, from which
+/// the timeout runs anew.
+const SETTLED: &str = "settled";
+
 /// A kubelet renews its Lease several times in this long.
 const LEASE_TAKES: Duration = Duration::from_minutes(1);
 
@@ -70,11 +74,18 @@ policy!(
             if !start.has_come() {
                 return Err(Wait::new("waiting for the node to reboot").until(start).keep_cordon().into());
             }
-            let deadline = reboot_by + self.timeout();
+            let note = slot.note().unwrap_or_default();
+            let lapsed = if note == SETTLED { Time::now() } else { note.parse().unwrap_or(reboot_by) };
+            let deadline = lapsed + self.timeout();
             let end = match self.healthy_since(slot, start) {
                 Ok(since) => since + self.r#for,
                 Err(Doubt::Unknown(wait)) => return Err(wait.into()),
-                Err(Doubt::Unhealthy(what)) => return Err(self.unhealthy(&what, deadline)),
+                Err(Doubt::Unhealthy(what)) => {
+                    if note == SETTLED {
+                        slot.set_note(lapsed.to_string());
+                    }
+                    return Err(self.unhealthy(&what, deadline));
+                }
             };
             if !end.has_come() {
                 return Err(Wait::new(format!("healthy, and must stay so for {}", self.r#for)).until(end).into());
@@ -84,7 +95,10 @@ policy!(
                 Some(lease) if lease.renewed < Some(end) => {
                     Err(self.unhealthy("its kubelet has yet to renew its Lease", deadline.max(end + LEASE_TAKES)))
                 }
-                _ => Ok(()),
+                _ => {
+                    slot.set_note(SETTLED);
+                    Ok(())
+                }
             }
         }
 

@@ -127,3 +127,13 @@ fn wrong_settings_are_refused_with_their_key() {
         assert!(error(json!({"conditions": [condition]})).starts_with("`conditions`"));
     }
 }
+
+#[test]
+fn a_node_that_has_settled_and_is_held_by_another_policy_gets_the_whole_timeout_after_a_lapse() {
+    let mut world = settling(json!({"timeout": "1h"}));
+    assert_eq!(release(world.advance("5m")), "pass");
+    world.advance("48h").node("n1").condition("Ready", Status::False);
+    assert_eq!(release(&mut world).verdict, "wait");
+    assert_eq!(release(world.advance("59m")).verdict, "wait");
+    assert_eq!(release(world.advance("1m")).verdict, "fail");
+}
