@@ -47,12 +47,6 @@ impl Channel {
     }
 }
 
-/// The controller asks each channel as it starts, and otherwise no more often than once a minute.
-fn ask_again(cluster: &Cluster, usher: &Controller) -> Controller {
-    usher.kill();
-    cluster.usher()
-}
-
 #[test]
 fn an_error_page_gives_no_version_and_the_last_good_one_stands() {
     let cluster = Cluster::with_nodes(1);
@@ -68,7 +62,8 @@ fn an_error_page_gives_no_version_and_the_last_good_one_stands() {
     assert_eq!(channel.answers.lock().unwrap().asked[0]["x-suc-cluster-id"], cluster_id.as_str().unwrap());
 
     channel.answer(None);
-    ask_again(&cluster, &usher);
+    usher.kill();
+    cluster.usher();
     cluster.add_nodes([node("late")]);
     assert_eq!(cluster.wait_upgrades("os", 2).versions(), ["v1.2.3-k3s1"; 2]);
     assert_eq!(channel.answers.lock().unwrap().asked.last().unwrap()["x-suc-latest-version"], "v1.2.3-k3s1");
@@ -80,18 +75,16 @@ fn a_channel_that_flaps_splits_no_rollout_under_finish_first() {
     let channel = Channel::serve(&cluster);
     channel.answer("v2");
     cluster.apply(policy("finish", "stock: finish-first"));
-    let usher = cluster.usher();
+    cluster.controller().env("SYSTEM_UPGRADE_PLAN_POLLING_INTERVAL", "1s").start();
     cluster.script(Script::any().held());
     cluster.apply(channel.plan());
     let first = cluster.wait_upgrades("os", 1)[0].node.clone();
 
     channel.answer("v1");
-    let usher = ask_again(&cluster, &usher);
     eventually("the channel's step back is seen", || cluster.status("os").version() == "v1");
     cluster.finish(&first);
     cluster.wait_upgrades("os", 2);
     channel.answer("v2");
-    ask_again(&cluster, &usher);
     eventually("its return is seen", || cluster.status("os").version() == "v2");
     cluster.release_all();
     cluster.wait_complete("os", "v2");

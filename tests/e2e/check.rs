@@ -155,6 +155,12 @@ fn a_policy_is_loaded_in_the_sandbox_and_its_fault_is_shown_at_its_line() {
 }
 
 #[test]
+fn a_plan_with_neither_version_nor_channel_is_not_called_valid() {
+    let output = check(&["-o", "json"], &PLAN.replace("version: v1.2.3", "version: ''"));
+    assert_eq!((output.code, &report(&output)["plans"][0]["valid"]), (Some(1), &json!(false)));
+}
+
+#[test]
 fn input_that_cannot_be_read_or_holds_nothing_exits_with_2() {
     let output = check(&["no-such-file.yaml"], PLAN);
     assert!(
@@ -205,6 +211,10 @@ fn live_says_whether_a_switch_would_upgrade_a_node_again_and_names_plans_elsewhe
     let output = cluster.cli(&["check", "--live"]);
     assert!(output.code == Some(1) && output.stdout.contains("would upgrade n1 again: the annotation"), "{output:?}");
     cluster.annotate("Plan", "os", "run", None);
+    let rerunning = PLAN.replace("name: os", "{name: os, annotations: {usher.upgrade.cattle.io/run: again}}");
+    std::fs::write(cluster.scratch("plan.yaml"), rerunning).unwrap();
+    let output = cluster.cli(&["check", "--live", "plan.yaml"]);
+    assert!(output.code == Some(1) && output.stdout.contains("would upgrade n1 again"), "{output:?}");
 
     suc_has_done("0123");
     let output = cluster.cli(&["check", "--live", "-o", "json"]);

@@ -112,7 +112,9 @@ fn why_gives_every_policys_verdict_to_a_user_who_may_only_read() {
     cluster.apply(policy("trial", "{stock: approval, mode: shadow}"));
     cluster.apply(policy("elsewhere", "{stock: finish-first, plans: [k3s]}"));
     cluster.usher();
-    let secrets = json!({"secrets": [{"name": "keys", "path": "/keys"}]});
+    cluster.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "variables"}}));
+    let upgrade = json!({"envFrom": [{"secretRef": {"name": "variables"}}]});
+    let secrets = json!({"secrets": [{"name": "keys", "path": "/keys"}], "upgrade": upgrade});
     cluster.apply(plan("os").select("os", "linux").spec(secrets).annotate("requires", "calm,trial"));
     cluster.wait_message("os", &["n1", "calm", "until"]);
 
@@ -185,6 +187,7 @@ fn a_wrong_name_is_bad_input_that_says_what_there_is_and_kubectl_finds_the_plugi
         (&["wait", "os", "--timeout", "soon"], "--timeout"),
         (&["rerun", "os", "-l", "a in b"], "a in b"),
         (&["approve", "os", "a,b"], "argument of its own"),
+        (&["approve", "os", "bd"], "no node has the name"),
         (&["status", "--context", "nowhere"], "nowhere"),
     ] {
         let Output { code, stderr, .. } = cluster.cli(args);
@@ -192,6 +195,7 @@ fn a_wrong_name_is_bad_input_that_says_what_there_is_and_kubectl_finds_the_plugi
     }
 
     let hash = cluster.status("os").hash().to_owned();
+    cluster.label_node("n1", "pool", "db");
     cluster.annotate("Plan", "os", "approve", "0ld,0ld/n1");
     assert_eq!(ask(&cluster, "approve os --if-version v2").0, 1);
     assert_eq!(ask(&cluster, "approve os db --if-version v1").0, 0);
@@ -202,4 +206,8 @@ fn a_wrong_name_is_bad_input_that_says_what_there_is_and_kubectl_finds_the_plugi
     let plugin =
         r#"ln -s "$(command -v usher)" kubectl-usher; PATH="$PWD:$PATH" kubectl usher status -n system-upgrade"#;
     assert!(cluster.shell(plugin).succeeded().contains("1/1 done"));
+    let proxied = "HTTPS_PROXY=http://127.0.0.1:9 NO_PROXY= no_proxy= usher status";
+    assert!(cluster.shell(proxied).succeeded().contains("1/1 done"), "this machine is reached without a proxy");
+    let complete = r#"source <(usher completions bash); COMP_WORDS=(usher sim) COMP_CWORD=1; _usher usher sim usher; echo $COMPREPLY"#;
+    assert_eq!(cluster.shell(&format!("bash -c '{complete}'")).succeeded().trim(), "simulate");
 }

@@ -154,7 +154,7 @@ fn a_wrong_setting_is_refused_with_its_key_and_the_remedy_and_holds_its_plans_un
     let cases = [
         ("key", "stock: settle, config: {fro: 1s}", "stock: settle, config: {for: 1s}", ["fro", "`for`"]),
         ("unit", "stock: settle, config: {for: 5}", "stock: settle, config: {for: 1s}", ["`for`", "90s"]),
-        ("value", "stock: finish-first, config: {edits: refused}", "stock: finish-first", ["edits", "`refuse`"]),
+        ("value", "stock: finish-first, config: {edits: refused}", "stock: finish-first", ["`edits`", "defer, refuse"]),
         ("name", "stock: one-at-a-tim", "stock: one-at-a-time", ["one-at-a-tim", "mean one-at-a-time"]),
         ("outer", "stock: finish-first, prioritty: 1", "stock: finish-first", ["prioritty", "priority"]),
     ];

@@ -100,6 +100,7 @@ fn a_faulty_scenario_exits_2_with_its_line_and_the_remedy() {
         ("nodes: 2\nevents: [{at: 1m, plan: os, spec: {verison: v2}}]", "did you mean version?"),
         ("nodes: 2\nevents: [{at: 1m, plan: os, spec: {version: 1.30}}]", "must be text"),
         ("nodes: 2\nevents: [{at: 1m}]", "about nothing"),
+        ("nodes: 2\nevents: [{at: 1m, reads: {erors: 1}}]", "there is no read erors"),
         ("nodes: 99999999999", "at most 20000 nodes"),
         ("", "give --nodes N"),
     ] {

@@ -1,5 +1,6 @@
 //! The flags that say which cluster is meant, and where in it usher runs.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -53,6 +54,11 @@ impl Access {
         if let Some(master) = given(&self.master) {
             config.cluster_url = url(master)?;
         }
+        // kubectl sends nothing that is meant for this machine to the proxy of the environment.
+        let from_environment = ["HTTPS_PROXY", "https_proxy"].iter().any(|name| std::env::var_os(name).is_some());
+        if from_environment && config.cluster_url.host().is_some_and(is_loopback) {
+            config.proxy_url = None;
+        }
         Api::new(config).context("cannot set up a connection from the kubeconfig")
     }
 
@@ -78,6 +84,10 @@ impl Access {
 /// A variable that is set and empty counts as unset.
 pub(super) fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 fn url(master: &str) -> anyhow::Result<http::Uri> {

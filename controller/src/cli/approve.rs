@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde::Serialize;
 
-use super::live_plan::LivePlan;
+use super::live_plan::{self, LivePlan};
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{ApiError, Home};
 use crate::facts::{Text, clip};
@@ -37,7 +37,7 @@ struct Approved<'a> {
     version: Text,
     hash: Text,
     /// None stands for the whole target.
-    parts: &'a [String],
+    parts: Vec<Text>,
     approved: bool,
 }
 
@@ -72,15 +72,35 @@ async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>
         plan.progress().context("usher has not judged the Plan as last edited: is the controller running?")?;
     let target =
         progress.target.with_context(|| format!("the Plan has no target yet: see `usher why {}`", args.plan))?;
+    let parts = known_parts(home, &args.parts).await?;
     let approved = args.if_version.as_ref().is_none_or(|version| munge_version(version) == *target.version);
     if approved {
         let still_counts =
             |entry: &&str| [&*target.hash, &plan.status.latest_hash].iter().any(|hash| entry.starts_with(hash));
         let mut entries: BTreeSet<String> =
             plan.facts.annotations.list(names::APPROVE).filter(still_counts).map(str::to_owned).collect();
-        entries.extend(args.parts.iter().map(|part| format!("{}/{part}", target.hash)));
+        entries.extend(parts.iter().map(|part| format!("{}/{part}", target.hash)));
         entries.extend(args.parts.is_empty().then(|| target.hash.to_string()));
         plan.reannotate(home, names::APPROVE, &Vec::from_iter(entries).join(",")).await?;
     }
-    Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts: &args.parts, approved })
+    Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts, approved })
+}
+
+/// The policy knows a node by its name and a group by a label's value, and would pass over anything else in silence.
+async fn known_parts(home: &Home, parts: &[String]) -> anyhow::Result<Vec<Text>> {
+    let listed = if parts.is_empty() { Ok(Vec::new()) } else { live_plan::nodes(home, &[], None).await };
+    let nodes = match listed {
+        Err(error) if matches!(error.downcast_ref(), Some(ApiError::MissingRight(_))) => {
+            return Ok(parts.iter().map(|part| part.as_str().into()).collect());
+        }
+        listed => listed?,
+    };
+    let known = |part: &String| {
+        let node = nodes.iter().find(|node| *node.name == **part);
+        let node = node.or_else(|| nodes.iter().find(|node| **node.hostname() == **part));
+        let is_group = || nodes.iter().any(|node| node.labels.iter().any(|(_, value)| value == part));
+        let name = node.map(|node| node.name.clone()).or_else(|| is_group().then(|| part.as_str().into()));
+        name.with_context(|| format!("no node has the name {part:?}, or a label with that value: see `usher why`"))
+    };
+    parts.iter().map(known).collect()
 }

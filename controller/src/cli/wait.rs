@@ -12,7 +12,7 @@ use crate::facts::{Pairs, Timestamp, clip};
 use crate::job;
 use crate::plan::{self, names};
 use crate::report::{NodeCounts, Progress, STANDSTILL, State, printed_message};
-use crate::rollout::{self, Census, Fault, Input, Policies, PolicyInfo, Question, View};
+use crate::rollout::{self, Census, Fault, Hook, Input, Policies, PolicyInfo, Question, View};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -55,8 +55,9 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
                 None => tokio::time::sleep(POLL).await,
             }
             match LivePlan::get(&home, &args.plan).await {
-                // The upgrade may well be restarting the API server.
-                Err(error) if matches!(error.downcast_ref(), Some(ApiError::Unknown(_))) => {}
+                // The upgrade may well be restarting the API server, which forbids everything until it has read RBAC.
+                Err(error)
+                    if matches!(error.downcast_ref().map(ApiError::code), Some(None | Some(401 | 403 | 429))) => {}
                 read => plan = read?,
             }
         }
@@ -115,7 +116,9 @@ async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> any
     };
     let mut slots = ledger.iter().flat_map(|ledger| &ledger.slots).filter(|slot| slot.plan == *name);
     let job_deleted = |slot: &rollout::Slot| slot.job.as_ref().is_some_and(|job| facts.jobs.get(&job.uid).is_none());
-    let retry_is_coming = slots.any(|slot| slot.retry || (slot.keeps_job && job_deleted(slot)));
+    let admits_none =
+        progress.waits.iter().any(|wait| wait.stops && !wait.shadow && &*wait.kind == Hook::Review.name());
+    let retry_is_coming = !admits_none && slots.any(|slot| slot.retry || (slot.keeps_job && job_deleted(slot)));
     Ok(report.latest.as_ref().is_some_and(|latest| *latest.hash == plan.status.latest_hash)
         && NodeCounts::of(report) == progress.counts
         && !retry_is_coming

@@ -14,6 +14,7 @@ use super::watch::Stay;
 use super::world::{Feed, FeedState, Shared};
 use super::{ApiError, Home, feeds};
 use crate::facts::{ChannelFacts, Facts, Text};
+use crate::job::needed_secrets;
 use crate::plan::PlanStatus;
 use crate::policy::{Registry, Source};
 use crate::report::Progress;
@@ -100,6 +101,10 @@ fn fill_from_statuses(facts: &mut Facts, statuses: &BTreeMap<Text, PlanStatus>, 
         }
         if secrets_hidden {
             facts.secrets.extend(Progress::read(status).unwrap_or_default().secrets);
+            // Of those that enter no hash nothing is known, and none must be called missing.
+            for (name, _) in needed_secrets(&plan.spec).filter(|(_, (holder, _))| *holder != "spec") {
+                facts.secrets.entry(name.into()).or_insert_with(|| "hidden".into());
+            }
         }
     }
 }

@@ -97,7 +97,8 @@ pub(super) fn read(url: &Url, status: StatusCode, location: Option<&str>, latest
         return Ok(Answer::Moved(to));
     }
     let is_page = [".html", ".htm", ".php", ".asp", ".aspx", ".jsp"].iter().any(|suffix| version.ends_with(suffix));
-    if !is_tag(&version) || is_page || (has_digit(latest) && !has_digit(&version)) {
+    let is_status = matches!(version.parse(), Ok(400..=410 | 429 | 500..=504)) && latest.parse::<u32>().is_err();
+    if !is_tag(&version) || is_page || is_status || (has_digit(latest) && !has_digit(&version)) {
         let shown: String = version.chars().take(60).collect();
         return Err(Error::new(format!(
             "{server} redirected to {shown:?}, which is not a version; check spec.channel, or set spec.version"

@@ -65,6 +65,9 @@ enum Reply {
         data: Data,
         #[serde(default)]
         warnings: Vec<String>,
+        /// VictoriaMetrics' word for it.
+        #[serde(default, rename = "isPartial")]
+        partial: bool,
     },
     Error {
         error: String,
@@ -98,7 +101,10 @@ pub(super) fn samples(server: &str, status: StatusCode, body: &[u8]) -> Result<V
         _ if matches!(status.as_u16(), 401 | 403) => {
             return Err(Error::new(format!("{server} answered {status}; give a token that may run queries")));
         }
-        Ok(Reply::Success { data, warnings }) if status.is_success() => {
+        Ok(Reply::Success { partial: true, .. }) => {
+            return Err(Error::new(format!("{server} answered only in part; check its storage nodes")));
+        }
+        Ok(Reply::Success { data, warnings, .. }) if status.is_success() => {
             // Thanos and remote reads answer in part when a store is down, and say so only here.
             if let Some(warning) = warnings.iter().find(|warning| !warning.starts_with("PromQL")) {
                 return Err(Error::new(format!("{server} may have answered only in part: {warning}")));

@@ -46,6 +46,7 @@ async fn an_error_page_is_never_a_version() {
         (redirect(302, "/"), "not a version"),
         (redirect(302, "/login?next=v2"), "not a version"),
         (redirect(302, "/404.html"), "not a version"),
+        (redirect(302, "/error/503"), "not a version"),
         (redirect(302, "/v2%0A%1B%5B31m"), "not a version"),
         ("nonsense\r\n\r\n".to_owned(), "cannot reach"),
     ] {
@@ -171,6 +172,7 @@ fn only_a_whole_answer_of_numbers_gives_samples() {
         (200, success("scalar", json!([1, "NaN"])), "not a number"),
         (200, success("matrix", json!([])), "one number per series"),
         (200, partial.to_string(), "only in part: store down"),
+        (200, success("vector", json!([])).replacen('{', r#"{"isPartial":true,"#, 1), "only in part"),
         (200, "<html>".to_owned(), "not as Prometheus does"),
         (400, json!({"status": "error", "error": "parse error"}).to_string(), "refused the query: parse error"),
         (403, String::new(), "give a token"),

@@ -16,13 +16,19 @@ use crate::plan::{Plan, names};
 
 pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut Vec<Problem>) -> anyhow::Result<()> {
     let home = access.home().await?;
-    let from_files: BTreeSet<String> = subject.plans.iter().map(|plan| plan.name().to_owned()).collect();
     for plan in plans(&home, problems).await? {
         let plan = Document::from_cluster::<Plan>(plan);
         if plan.namespace() != Some(&home.namespace) {
             problems.push(plan.warning("", elsewhere(&home.namespace)));
-        } else if !from_files.contains(plan.name()) {
+            continue;
+        }
+        let Some(from_file) = subject.plans.iter_mut().rfind(|given| given.name() == plan.name()) else {
             subject.plans.push(plan);
+            continue;
+        };
+        // With another version the nodes are meant to run again.
+        if ["version", "channel"].iter().all(|key| from_file.value["spec"][key] == plan.value["spec"][key]) {
+            from_file.value["status"] = plan.value["status"].clone();
         }
     }
 

@@ -47,10 +47,10 @@ struct Check<'a> {
 impl<'a> Check<'a> {
     fn run(mut self, checked: &mut CheckedPlan) {
         let faults = plan::faults(&self.plan.spec);
-        checked.valid = faults.is_empty();
         self.problems.extend(faults.iter().map(|fault| self.document.error(&fault.path, fault.to_string())));
         self.problems.extend(advice::on(self.plan).iter().map(|(path, message)| self.document.warning(path, message)));
         checked.version = self.version();
+        checked.valid = !self.problems.iter().any(Problem::is_error);
         let secrets = self.secret_hashes();
         checked.hash = checked.version.as_ref().zip(secrets).map(|(version, secrets)| {
             plan::hash(version, &plan::hash_input(self.plan), secrets.iter().map(String::as_str))

@@ -14,7 +14,11 @@ pub fn time_left(progress: &Progress, concurrency: i64, now: Timestamp) -> Optio
     }
     let (began, last_release) = (progress.began?, progress.last_release?);
     let counts = &progress.counts;
-    let at_once = u32::try_from(concurrency).unwrap_or(1).max(1);
+    let mut at_once = u32::try_from(concurrency).unwrap_or(1).max(1);
+    // A policy may allow fewer.
+    if counts.pending > 0 && counts.under_way > 0 {
+        at_once = at_once.min(counts.under_way);
+    }
     let waves = |nodes: u32| f64::from(nodes.div_ceil(at_once));
     if progress.released == 0 || last_release < began {
         return None;
@@ -61,6 +65,7 @@ mod tests {
     #[test]
     fn the_waves_to_come_take_as_long_as_those_done() {
         assert_eq!(time_left(&rolling(), 2, at(23)), Some(SignedDuration::from_mins(27)));
+        assert_eq!(time_left(&rolling(), 9, at(23)), Some(SignedDuration::from_mins(27)), "a policy allows two");
         assert_eq!(
             time_left(&rolling(), 2, at(90)),
             Some(SignedDuration::from_mins(20)),

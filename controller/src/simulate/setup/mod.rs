@@ -100,7 +100,9 @@ impl Setup {
         let workloads = workloads.map_err(&locate)?;
         self.assume(&cues);
         let notes = std::mem::take(&mut self.notes);
-        let mut rehearsal = rehearsal::play(self.into_world(start, workloads, loader), cues, loader, progress);
+        let world = self.into_world(start, workloads, loader);
+        names::check_reads(&world, scenario, &cues, loader).map_err(&locate)?;
+        let mut rehearsal = rehearsal::play(world, cues, loader, progress);
         rehearsal.notes.splice(..0, notes);
         rehearsal.unmet = expect.map(|expect| expect.unmet(&rehearsal));
         Ok(rehearsal)

@@ -6,9 +6,11 @@ use super::{Setup, each};
 use crate::facts::Text;
 use crate::input::nearest;
 use crate::plan::Invalid;
+use crate::policy::Loader;
 use crate::simulate::object::Object;
 use crate::simulate::rehearsal::Cue;
 use crate::simulate::scenario::{Edit, Scenario};
+use crate::simulate::world::World;
 
 impl Setup {
     /// A misspelt name would otherwise leave out what the scenario is about, in silence.
@@ -54,6 +56,28 @@ impl Setup {
             known("plan", &Some(name.clone()), &plans).map_err(|bad| Invalid::new("channels", bad.message))
         })
     }
+}
+
+/// Only a policy that has loaded can tell what it reads.
+pub(super) fn check_reads(world: &World, scenario: &Scenario, cues: &[Cue], loader: &Loader) -> Result<(), Invalid> {
+    let mut policies = Vec::from_iter(world.policies.values().cloned());
+    let mut answered = Vec::from_iter(scenario.reads.keys());
+    for edit in cues.iter().flat_map(|cue| &cue.edits) {
+        match edit {
+            Edit::Apply(Object::Policy(source)) => policies.push(loader.load(source)),
+            Edit::Answer(answers) => answered.extend(answers.reads.keys()),
+            _ => {}
+        }
+    }
+    if policies.iter().any(|policy| policy.fault().is_some()) {
+        return Ok(());
+    }
+    let reads = policies.iter().flat_map(|policy| policy.reads().iter().map(move |read| (policy.name(), read.name())));
+    let names = Vec::from_iter(reads.flat_map(|(policy, read)| [read.to_string(), format!("{policy}/{read}")]));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    answered.into_iter().try_for_each(|name| {
+        known("read", &Some(name.clone()), &names).map_err(|bad| Invalid::new("reads", bad.message))
+    })
 }
 
 fn known(what: &str, name: &Option<Text>, all: &[&str]) -> Result<(), Invalid> {
