@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use usher::facts::{NodeFacts, Reading, Sight};
 use usher::job::Settings;
 use usher::plan::names;
+use usher::rollout::PlanReport;
 use usher::simulate::world::{Actor, World};
 use usher::simulate::{Dice, MINUTE, SECOND, Setup, Simulation};
 
@@ -98,9 +99,10 @@ pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
         return Ok(());
     };
     let causes = planted_causes(&play);
-    let mut waits = play.checker.reports.iter().flat_map(|report| &report.waits);
-    let is_true = waits.any(|wait| wait.word.policy().is_some_and(|policy| causes.contains(&&**policy)));
-    ensure!(is_true, "it ends, or is stuck for a true reason", "{unfinished}; of {causes:?} none is named");
+    let reports = &play.checker.reports;
+    let mut stuck = reports.iter().filter(|report| !report.complete).peekable();
+    let is_true = stuck.peek().is_some() && stuck.all(|report| names_a_cause(report, reports, &causes, reports.len()));
+    ensure!(is_true, "it ends, or is stuck for a true reason", "{unfinished}; a Plan names none of {causes:?}");
     play.totals.add("mixes stuck for a true reason", 1);
     Ok(())
 }
@@ -156,9 +158,16 @@ fn config(stock: &str, plans: &[&str], dice: &mut Dice) -> Value {
         "settle" => json!({"for": "1m"}),
         "lanes" => json!({"laneLabel": "pool", "groupLabel": "zone", "hold": Vec::from_iter(rarely.then_some("x/b"))}),
         "failures" => json!({"retries": dice.between(0, 2), "skip": dice.between(0, 1)}),
-        "budget" => json!({"maxUnavailable": dice.between(1, 3)}),
+        "budget" => json!({
+            "maxUnavailable": dice.pick([json!(1), json!(2), json!(3), json!("50%")]),
+            "per": dice.percent(30).then_some("zone"),
+            "keepQuorum": dice.percent(50),
+        }),
         "canary" => json!({"steps": [1, "100%"], "soak": "1m"}),
-        "calendar" => json!({"windows": Vec::from_iter((1..24).step_by(4).map(window))}),
+        "calendar" => json!({
+            "windows": Vec::from_iter((1..24).step_by(4).map(window)),
+            "freezes": Vec::from_iter(rarely.then(|| json!({"from": "2030-01-07 08:00", "to": "2030-01-07 09:30"}))),
+        }),
         "gate" => json!({
             "prometheus": {"url": "http://prometheus.invalid"},
             "checks": [{"name": "errors", "query": "errors", "require": {"value": 0}}],
@@ -221,6 +230,15 @@ fn answer_failures(play: &mut Play<'_>, idle_rounds: u32) {
             .world
             .edit_node(Actor::Person, &slot.node, |node| crate::mischief::ask(node, request, &slot.plan));
     }
+}
+
+/// Itself, or through at most `steps` Plans that it says it waits for.
+fn names_a_cause(report: &PlanReport, all: &[PlanReport], causes: &[&str], steps: usize) -> bool {
+    report.waits.iter().any(|wait| {
+        let mut awaited = all.iter().filter(|other| steps > 0 && wait.reason.plans.contains(&other.name));
+        wait.word.policy().is_some_and(|policy| causes.contains(&&**policy))
+            || awaited.any(|other| names_a_cause(other, all, causes, steps - 1))
+    })
 }
 
 /// The policies that this history has set up to hold something for good.

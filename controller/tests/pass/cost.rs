@@ -3,12 +3,12 @@
 use usher::facts::{JobState, NodeFacts};
 use usher::rollout::ChangeKind;
 
-use crate::fleet::{Fleet, POLICIES};
+use crate::fleet::{Fleet, POLICIES, Rolling};
 
 /// Of the pass that releases one node and admits the next, which is the dearest that one event causes.
-fn hand_off(nodes: usize) -> (u64, u64) {
+fn hand_off(nodes: usize, rolling: Rolling) -> (u64, u64) {
     let mut fleet = crate::fleet(nodes, &POLICIES);
-    fleet.busy();
+    fleet.busy(rolling);
     assert_eq!(fleet.ledger.as_ref().unwrap().slots.len(), nodes / 10);
     fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
     fleet.come_to_rest();
@@ -26,16 +26,18 @@ fn hand_off(nodes: usize) -> (u64, u64) {
 
 #[test]
 fn a_hand_off_takes_few_calls_and_fuel_that_grows_no_faster_than_the_fleet() {
-    let ((small, _), (large, calls)) = (hand_off(250), hand_off(1000));
-    assert!(large < 15_000_000, "{large} fuel at 1,000 nodes");
-    assert!(large <= 4 * small, "{small} fuel at 250 nodes and {large} at 1,000");
-    assert!(calls <= 80, "{calls} calls");
+    for (rolling, most_fuel, most_calls) in [(Rolling::SideBySide, 15_000_000, 80), (Rolling::InTurn, 15_000_000, 80)] {
+        let ((small, _), (large, calls)) = (hand_off(250, rolling), hand_off(1000, rolling));
+        let counted = format!("{rolling:?}: {small} fuel at 250 nodes, and {large} in {calls} calls at 1,000");
+        eprintln!("{counted}");
+        assert!(large <= most_fuel && large <= 4 * small && calls <= most_calls, "{counted}");
+    }
 }
 
 #[test]
 fn a_heartbeat_is_no_reason_for_a_pass_and_a_pass_at_rest_writes_nothing() {
     let mut fleet = crate::fleet(100, &[]);
-    fleet.busy();
+    fleet.busy(Rolling::InTurn);
     let nodes: Vec<NodeFacts> = fleet.facts.nodes.iter().cloned().collect();
     fleet.let_pass(10);
     assert!(nodes.into_iter().all(|node| !fleet.put_node(NodeFacts { resource_version: "next".into(), ..node })));
@@ -46,7 +48,7 @@ fn a_heartbeat_is_no_reason_for_a_pass_and_a_pass_at_rest_writes_nothing() {
 #[test]
 fn what_is_kept_between_passes_changes_no_outcome() {
     let mut fleet = crate::fleet(50, &POLICIES[3..]);
-    fleet.busy();
+    fleet.busy(Rolling::InTurn);
     let disturb = |fleet: &mut Fleet, round: usize| {
         let mut node = fleet.facts.nodes.iter().nth(round * 7 % 40).unwrap().clone();
         match round % 4 {

@@ -9,7 +9,7 @@ use usher::policy::{Compiler, Loader, Registry, Source};
 use usher::rollout::{self, Action, Census, Input, Ledger, NodePatch, Outcome};
 use usher::{job, plan::names};
 
-/// Five stock policies that each have a say in every rollout, and let the five rolling Plans fill their slots.
+/// Five stock policies that each have a say in every rollout.
 pub const POLICIES: [(&str, &str); 5] = [
     ("turns", "{stock: one-at-a-time, config: {scope: node}}"),
     ("finish", "{stock: finish-first}"),
@@ -17,6 +17,14 @@ pub const POLICIES: [(&str, &str); 5] = [
     ("lanes", "{stock: lanes, config: {laneLabel: pool, groupLabel: zone}}"),
     ("budget", "{stock: budget, config: {maxUnavailable: 50%, per: zone}}"),
 ];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rolling {
+    /// Each Plan has a pool of its own.
+    SideBySide,
+    /// All select every node. The first takes the slots, and the others are held node by node, in every pass.
+    InTurn,
+}
 
 pub struct Fleet {
     pub facts: Arc<Facts>,
@@ -45,11 +53,16 @@ impl Fleet {
         fleet
     }
 
-    /// Fifty Plans on every node: five roll, with a slot for every tenth node between them, and the rest await a window.
-    pub fn busy(&mut self) {
-        let concurrency = self.facts.nodes.len() / 50;
+    /// Fifty Plans: five roll, with a slot for every tenth node between them, and the rest await a window on every node.
+    pub fn busy(&mut self, rolling: Rolling) {
+        let slots = self.facts.nodes.len() / 10;
         for number in 0..5 {
-            self.put_plan(&format!("rolling-{number}"), json!({"concurrency": concurrency, "cordon": true}));
+            let (concurrency, labels) = match rolling {
+                Rolling::SideBySide => (slots / 5, json!({"pool": format!("pool-{number}")})),
+                Rolling::InTurn => (slots, json!({})),
+            };
+            let spec = json!({"concurrency": concurrency, "cordon": true, "nodeSelector": {"matchLabels": labels}});
+            self.put_plan(&format!("rolling-{number}"), spec);
         }
         for number in 0..45 {
             let window = json!({"days": ["sunday"], "startTime": "01:00", "endTime": "02:00"});

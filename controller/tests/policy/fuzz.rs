@@ -45,6 +45,38 @@ fn a_damaged_manifest_is_refused_or_read_whole() {
 }
 
 #[test]
+fn a_damaged_config_is_refused_by_its_policy_and_never_traps_it() {
+    let manifests = [
+        "{stock: calendar, config: {timeZone: Europe/Berlin, minRemaining: 1h30m, \
+         windows: [{days: [fri], weeks: [last], startTime: 10pm, endTime: '04:00'}], \
+         freezes: [{from: '2030-12-20 16:00', to: '2031-01-05T00:00:00+01:00'}]}}",
+        "{stock: gate, config: {checks: [{name: a, objects: {apiVersion: v1, kind: Pod}, nodeField: spec.nodeName, \
+         require: {'status.conditions[type=Ready].status': 'True', 'metadata.labels[a.b/c]': {sameAs: 'spec.x[0]'}}}]}}",
+        "{stock: canary, config: {steps: [1, 12.5%, 100%], soak: 1.5h, first: 'zone in (a, b),!gpu', conditions: [A=True]}}",
+    ];
+    let pieces = ["[", "]", "=", ".", "é", "-", ":", "99999999999999999999", "0"].map(str::as_bytes);
+    let (mut fleet, mut judged) = (Fleet::new(2), 0);
+    for manifest in manifests {
+        // This one keeps the module compiled.
+        let sound = fleet.install(&Source::stock("site", manifest));
+        assert_eq!(sound.fault(), None);
+        for seed in 0..150 {
+            let bytes = mutate(manifest.as_bytes(), &pieces, &mut StdRng::seed_from_u64(seed));
+            let source = Source::stock("site", String::from_utf8_lossy(&bytes));
+            if Manifest::of(&source).1.is_some() {
+                continue;
+            }
+            judged += 1;
+            match fleet.install(&source).fault() {
+                Some(fault) => assert!(fault.starts_with("config") || fault.contains("no module"), "{seed}: {fault}"),
+                None => assert_eq!(fleet.pass().registry.list()[0].state, PolicyState::Ready, "seed {seed}"),
+            }
+        }
+    }
+    assert!(judged > 150, "{judged}");
+}
+
+#[test]
 fn a_damaged_module_never_costs_another_plan_its_slot() {
     let module = Guest::holding("not now").module();
     let (loader, mut fleet) = (new_loader().with_cache(None), Fleet::new(2));

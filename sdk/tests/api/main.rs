@@ -2,6 +2,7 @@
 
 mod config;
 mod facts;
+mod fuzz;
 mod hooks;
 mod time;
 mod values;

@@ -55,7 +55,12 @@ impl Promises {
                 let is_upgrade = world.jobs[uid].facts.stamp.as_ref().is_some_and(|stamp| stamp.step == Step::Upgrade);
                 // It starts at 09:00, and a window is open from :02 to :06 of every fourth hour.
                 let is_open = (2 * MINUTE..=6 * MINUTE).contains(&(world.now % (240 * MINUTE)));
-                ensure!(is_open || !is_upgrade, "calendar", "Job {uid} was resumed outside the windows");
+                let is_frozen = self.configs["calendar"]["freezes"][0].is_object() && world.now < 30 * MINUTE;
+                ensure!(
+                    (is_open && !is_frozen) || !is_upgrade,
+                    "calendar",
+                    "Job {uid} was resumed outside the windows"
+                );
             }
             Happening::Node { by, before, after } => {
                 self.a_person_has_asked |= *by == Actor::Person;
@@ -153,14 +158,25 @@ impl Promises {
                 let is_down = |other: &NodeFacts| {
                     holders().any(|slot| slot.node == other.name) || (self.is_exact && !other.is_ready())
                 };
-                Some(world.nodes.values().filter(|other| is_down(&other.object)).count() as u64)
-                    <= config["maxUnavailable"].as_u64()
+                let all = || world.nodes.values().map(|other| &*other.object);
+                let shares =
+                    |other: &&NodeFacts| config["per"].is_null() || other.labels.get("zone") == node.labels.get("zone");
+                let half = (all().filter(shares).count() / 2).max(1);
+                let limit = config["maxUnavailable"].as_u64().map_or(half, |limit| limit as usize);
+                let votes = |other: &&NodeFacts| other.labels.get(crate::mix::CONTROL_PLANE).is_some();
+                let minds_quorum = config["keepQuorum"] == true && votes(&node);
+                all().filter(shares).filter(|other| is_down(other)).count() <= limit
+                    && (!minds_quorum || all().filter(votes).filter(|other| is_down(other)).count() <= 1)
             }
             "canary" if is_first_try && is_unedited => {
                 let done = selected(plan)
                     .into_iter()
                     .filter_map(|other| finished(plan, other, hash))
                     .filter(|(_, done)| *done);
+                let has_fallen_ill = |other: &NodeFacts| {
+                    self.is_exact && !other.is_ready() && finished(plan, other, hash).is_some_and(|(_, done)| *done)
+                };
+                ensure!(!selected(plan).into_iter().any(has_fallen_ill), policy, "{plan} goes on past a sick node");
                 let is_alone = holders().filter(|other| other.plan == *plan).count() <= 1;
                 // The controller takes its time when it decides, which may be long before the write arrives.
                 done.map(|(at, _)| at).min().map_or(is_alone, |first| !self.is_exact || world.now - first >= MINUTE)
