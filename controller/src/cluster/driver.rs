@@ -28,6 +28,8 @@ use crate::rollout::{self, Census, Input, Needs, Outcome};
 const SAFETY_TICK: Duration = Duration::from_secs(30);
 /// After a longer pass the thread is left to watches and requests for half as long, however much news there is.
 const LONG_PASS: Duration = Duration::from_millis(20);
+/// How long a routine step of a Job waits for a pass that other news brings about.
+const ROUTINE_WAITS: Duration = Duration::from_millis(500);
 const BETWEEN_REGISTRATIONS: Duration = Duration::from_secs(30);
 
 pub(super) struct Driver<'a> {
@@ -49,6 +51,8 @@ pub(super) struct Driver<'a> {
     census: Census,
     wake: Option<Timestamp>,
     rests_until: Option<Instant>,
+    /// A Job is being taken back, in a race with its start: no step of any Job can wait.
+    withdraws: bool,
     standstill: Option<String>,
     registered: Option<Instant>,
     _chores: Vec<Task>,
@@ -81,6 +85,7 @@ impl<'a> Driver<'a> {
             census: Census::default(),
             wake: None,
             rests_until: None,
+            withdraws: false,
             standstill: None,
             registered: None,
             _chores: chores,
@@ -140,7 +145,7 @@ impl<'a> Driver<'a> {
         let now = Instant::now();
         let from_now = |at| Duration::try_from(Timestamp::now().duration_until(at)).unwrap_or_default();
         let wake = self.wake.map(|at| now + from_now(at).min(TICK));
-        let passes = [wake, self.writer.due()].map(|at| at.filter(|_| self.may_decide()));
+        let passes = [wake, self.routine_due(), self.writer.due()].map(|at| at.filter(|_| self.may_decide()));
         let chores = [self.statuses.flush(false), self.events.flush(false), self.store.rests_until(), self.rests_until];
         passes.into_iter().chain(chores).flatten().fold(now + TICK, Instant::min)
     }
@@ -201,7 +206,11 @@ impl<'a> Driver<'a> {
     fn pass_is_due(&self) -> bool {
         self.shared.read().news
             || self.wake.is_some_and(|at| at <= Timestamp::now())
-            || self.writer.due().is_some_and(|at| at <= Instant::now())
+            || [self.routine_due(), self.writer.due()].into_iter().flatten().any(|at| at <= Instant::now())
+    }
+
+    fn routine_due(&self) -> Option<Instant> {
+        Some(self.shared.read().routine_since? + if self.withdraws { Duration::ZERO } else { ROUTINE_WAITS })
     }
 
     async fn pass(&mut self) {
@@ -228,13 +237,14 @@ impl<'a> Driver<'a> {
         self.channels.follow_plans();
         self.reads.grant(registry.reads());
         self.shared.write(|world| {
-            world.news = false;
+            (world.news, world.routine_since) = (false, None);
             world.facts_mut().forget_old(now);
         });
         let world = self.shared.read();
         let input = Input { facts: &world.facts, ledger, settings, now, standstill: None, focus: None };
         let outcome = rollout::pass(input, registry, &mut self.census);
         self.clock.after_pass();
+        self.withdraws = outcome.withdraws();
 
         let listed = registry.list();
         let roster = Some(Roster::new(listed.clone()));

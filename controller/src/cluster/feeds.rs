@@ -106,7 +106,9 @@ fn see_job(world: &mut World, seen: Seen<wire::Job>) -> bool {
             if job.stamp.is_none() && world.facts.jobs.get(&job.uid).is_none() {
                 world.rival.notice("it creates Jobs");
             }
-            world.facts_mut().jobs.put(job)
+            let routine = world.facts.jobs.is_routine(&job);
+            let changed = world.facts_mut().jobs.put(job);
+            world.weigh(changed, routine)
         }
         Seen::Deleted(job) => world.facts_mut().jobs.remove(job.uid()),
         Seen::Listed(uids) => {
@@ -122,7 +124,12 @@ fn see_job(world: &mut World, seen: Seen<wire::Job>) -> bool {
 fn see_job_pod(world: &mut World, seen: Seen<wire::JobPod>) -> bool {
     let jobs = &mut world.facts_mut().jobs;
     match seen {
-        Seen::Item(pod) | Seen::Put(pod) => jobs.put_pod(pod.into()),
+        Seen::Item(pod) | Seen::Put(pod) => {
+            let pod = pod.into();
+            let routine = jobs.is_routine_for_pod(&pod);
+            let changed = jobs.put_pod(pod);
+            world.weigh(changed, routine)
+        }
         Seen::Deleted(pod) => jobs.remove_pod(pod.into()),
         Seen::Listed(uids) => {
             jobs.retain_pods(|pod| uids.contains(&pod.uid));

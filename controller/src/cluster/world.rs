@@ -23,6 +23,8 @@ pub(super) struct World {
     pub facts: Arc<Facts>,
     /// Something has changed that a decision can rest on.
     pub news: bool,
+    /// Since when there are changes that can wait for a pass.
+    pub routine_since: Option<Instant>,
     pub feeds: BTreeMap<Feed, FeedState>,
     pub plans: BTreeMap<Text, StoredPlan>,
     /// The digest of each policy's source.
@@ -78,6 +80,14 @@ impl World {
         Arc::make_mut(&mut self.facts)
     }
 
+    /// Gives whether a change is news that cannot wait.
+    pub fn weigh(&mut self, changed: bool, routine: bool) -> bool {
+        if changed && routine {
+            self.routine_since.get_or_insert_with(Instant::now);
+        }
+        changed && !routine
+    }
+
     pub fn sees(&self, feed: Feed) -> bool {
         matches!(self.feeds.get(&feed), Some(FeedState::Current))
     }
@@ -117,8 +127,11 @@ impl Shared {
 
     /// Makes a change, and asks for a pass if that says it is news.
     pub fn update(&self, change: impl FnOnce(&mut World) -> bool) {
+        let routine_since = self.read().routine_since;
         if self.write(change) {
             self.announce();
+        } else if self.read().routine_since != routine_since {
+            self.nudge();
         }
     }
 

@@ -153,6 +153,16 @@ impl Jobs {
         changed
     }
 
+    /// Whether a Job's new state is only a step of one that goes well. There are about ten of them for each node.
+    pub fn is_routine(&self, job: &JobFacts) -> bool {
+        let gist = |job: &JobFacts| (job.is_finished(), job.deleting, job.has_owner, job.stamp.is_some());
+        self.get(&job.uid).is_some_and(|known| gist(known) == gist(job))
+    }
+
+    pub fn is_routine_for_pod(&self, pod: &JobPod) -> bool {
+        !pod.deleting && self.get(&pod.job_uid).is_some_and(|job| !job.is_finished() && !job.deleting)
+    }
+
     /// A pod was deleted, and this was its last state.
     pub fn remove_pod(&mut self, last: JobPod) -> bool {
         let job_uid = last.job_uid.clone();

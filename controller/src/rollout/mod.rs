@@ -82,6 +82,14 @@ pub struct Outcome {
     pub standing: Option<Standing>,
 }
 
+impl Outcome {
+    /// Whether a Job is being taken back.
+    pub fn withdraws(&self) -> bool {
+        self.actions.iter().any(|action| matches!(action, Action::DeleteJob(_) | Action::DeleteJobPod(_)))
+            || self.reports.iter().flat_map(|report| &report.slots).any(|slot| slot.phase == Phase::Withdrawing)
+    }
+}
+
 /// The facts to watch until the next pass, and no longer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Needs {

@@ -1,7 +1,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::facts::{JobFacts, JobPod, JobState, NodeFacts, Nodes, PodFacts, Timestamp};
+use crate::facts::{JobFacts, JobPod, JobState, Jobs, NodeFacts, Nodes, PodFacts, Timestamp};
 
 fn reduce<W: DeserializeOwned + Into<F>, F>(object: Value) -> F {
     serde_json::from_value::<W>(object).unwrap().into()
@@ -67,6 +67,21 @@ fn a_job_has_failed_as_soon_as_it_is_bound_to() {
     let job = reduce::<super::Job, JobFacts>(json!({"status": status}));
     assert!(matches!(job.state, JobState::Failed { cause, .. } if &*cause == "DeadlineExceeded: late"));
     assert_eq!(job.pods_counted, 2);
+}
+
+#[test]
+fn only_the_steps_between_a_jobs_creation_and_its_end_are_routine() {
+    let job = |status: Value| reduce::<super::Job, JobFacts>(json!({"metadata": {"uid": "j"}, "status": status}));
+    let complete = json!({"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]});
+    let pod = JobPod { job_uid: "j".into(), ..JobPod::default() };
+    let mut jobs = Jobs::default();
+    let steps = [json!({}), json!({"active": 1}), json!({"succeeded": 1}), complete].map(|status| {
+        let routine = jobs.is_routine(&job(status.clone()));
+        jobs.put(job(status));
+        assert!(!jobs.is_routine_for_pod(&JobPod { deleting: true, ..pod.clone() }));
+        (routine, jobs.is_routine_for_pod(&pod))
+    });
+    assert_eq!(steps, [(false, true), (true, true), (true, true), (false, false)]);
 }
 
 #[test]
