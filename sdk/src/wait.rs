@@ -94,6 +94,13 @@ impl Wait {
         Rc::make_mut(&mut self.0)
     }
 
+    /// Hundreds of waits may have one sentence, and differ in their node or their time.
+    pub(crate) fn fingerprint(&self) -> usize {
+        let node = self.0.nodes.first().map_or(0, |node| node.0 as usize);
+        let time = self.0.until.map_or(0, |time| time.unix_millis() as usize);
+        self.reason().bytes().fold(node ^ time, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
+    }
+
     /// Hands it to the host, and gives the id by which a verdict names it.
     pub(crate) fn tell(&self) -> u32 {
         let details = &*self.0;

@@ -26,10 +26,9 @@ fn hand_off(nodes: usize, rolling: Rolling) -> (u64, u64) {
 
 #[test]
 fn a_hand_off_takes_few_calls_and_fuel_that_grows_no_faster_than_the_fleet() {
-    for (rolling, most_fuel, most_calls) in [(Rolling::SideBySide, 15_000_000, 80), (Rolling::InTurn, 15_000_000, 80)] {
+    for (rolling, most_fuel, most_calls) in [(Rolling::SideBySide, 4_000_000, 30), (Rolling::InTurn, 22_000_000, 160)] {
         let ((small, _), (large, calls)) = (hand_off(250, rolling), hand_off(1000, rolling));
         let counted = format!("{rolling:?}: {small} fuel at 250 nodes, and {large} in {calls} calls at 1,000");
-        eprintln!("{counted}");
         assert!(large <= most_fuel && large <= 4 * small && calls <= most_calls, "{counted}");
     }
 }

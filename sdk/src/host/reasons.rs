@@ -19,8 +19,7 @@ impl Reasons {
             return *id;
         }
         self.buckets.resize_with(BUCKETS, Vec::new);
-        let hash = wait.reason().bytes().fold(0_usize, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-        let bucket = &mut self.buckets[hash % BUCKETS];
+        let bucket = &mut self.buckets[wait.fingerprint() % BUCKETS];
         let id = bucket.iter().find(|(told, _)| *told == wait).map(|(_, id)| *id).unwrap_or_else(|| {
             let id = wait.tell();
             bucket.push((wait.clone(), id));
