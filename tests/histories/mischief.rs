@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use usher::facts::{NodeFacts, Taint, Text};
+use usher::facts::{JobFacts, NodeFacts, Taint, Text};
 use usher::plan::{Plan, names};
 use usher::simulate::world::{Actor, World};
 use usher::simulate::{Dice, MINUTE, SECOND};
@@ -85,6 +85,21 @@ impl<'a> People<'a> {
         for slot in play.checker.slots().iter().filter(|slot| slot.phase == "failed") {
             play.simulation.world.edit_node(Actor::Person, &slot.node, |node| ask(node, names::RETRY, &slot.plan));
         }
+    }
+
+    /// Only those that a Plan's status asks a person to delete, and those that cannot run and have no Plan to say so.
+    pub fn delete_stuck_jobs(&self, play: &mut Play<'_>) {
+        let waits = play.checker.reports.iter().flat_map(|report| &report.waits);
+        let remedies = Vec::from_iter(waits.filter_map(|wait| wait.reason.person.as_deref()));
+        let world = &mut play.simulation.world;
+        let is_stuck = |job: &&JobFacts| {
+            let cannot_run = world.pods.values().any(|pod| pod.facts.job_uid == job.uid && pod.facts.trouble.is_some());
+            remedies.iter().any(|remedy| remedy.starts_with(&format!("delete Job {}:", job.name)))
+                || (cannot_run && !job.is_finished() && !world.plans.contains_key(&job.plan))
+        };
+        let stuck =
+            Vec::from_iter(world.jobs.values().map(|job| &job.facts).filter(is_stuck).map(|job| job.uid.clone()));
+        stuck.iter().for_each(|uid| world.delete_job(Actor::Person, uid));
     }
 
     fn with_plan(&mut self, world: &mut World, name: &str) -> &'static str {

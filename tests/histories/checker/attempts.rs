@@ -170,6 +170,14 @@ impl Checker {
                     ensure!(released, LABEL, "{node} is labelled for {plan}, and its slot was not released");
                 }
             }
+            // Until the node is labelled, only the ledger knows that it was released.
+            Happening::Ledger(Actor::Person) if self.ledgers.is_lost() => {
+                for ((plan, node), account) in &mut attempts.accounts {
+                    let label =
+                        world.nodes.get(node).and_then(|it| it.object.labels.get(&format!("{DONE_LABEL}{plan}")));
+                    account.is_done &= account.last.as_ref().is_some_and(|(_, last)| label == Some(&last.target.hash));
+                }
+            }
             Happening::Ledger(Actor::Usher(_)) => {
                 for slot in self.ledgers.slots() {
                     let account = attempts.account(&slot.plan, &slot.node);

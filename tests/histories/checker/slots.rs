@@ -134,6 +134,7 @@ impl Checker {
         );
         let running =
             world.runs.iter().filter(|run| run.end.is_none() && run.container == "upgrade" && run.plan == *plan);
+        let running = running.filter(|run| !self.attempts.outlived_its_node(world, &world.jobs[&run.job].facts));
         let count = running.filter(|run| self.slots().iter().any(|slot| holds(slot, plan, &run.node))).count();
         ensure!(count <= self.limits.of(plan).concurrency, LIMIT, "{plan} upgrades {count} nodes at once");
         Ok(())

@@ -110,17 +110,22 @@ impl<'a> Pass<'a> {
             return self.job_of(id).filter(|job| !job.deleting);
         }
         let stamp = slot.stamp(step);
-        let is_it = |job: &&JobFacts| job.stamp.as_ref() == Some(&stamp);
-        let Some(job) = self.open_jobs.of_slot(&slot.id).into_iter().find(is_it) else {
+        let Some(job) = self.open_jobs.namesake(&stamp) else {
             let order = self.order(id, step)?;
             self.act(id, Action::CreateJob(order));
             return None;
         };
         if job.deleting {
+            self.slot_waits(id, Cause::Job, Reason::new(format!("Job {} is being deleted", job.name)));
+            return None;
+        }
+        // Only an old copy of the ledger meets a Job for other work, or one that has already ended.
+        if job.stamp.as_ref() != Some(&stamp) {
+            self.slot_mut(id).attempt = stamp.attempt.saturating_add(1);
             return None;
         }
         self.slot_mut(id).job = Some(JobRef { uid: job.uid.clone(), step });
-        Some(job)
+        Some(job).filter(|job| !job.is_finished())
     }
 
     fn order(&self, id: SlotId, step: Step) -> Option<Box<Order>> {
@@ -199,6 +204,11 @@ impl<'a> Pass<'a> {
         }
         let pods = match Unknown::unless_known(facts.pods.get(&node), || "its pods".to_owned()) {
             Ok(pods) => pods,
+            // As after every new list. Two controllers would take turns starting and stopping the clock without end.
+            Err(unknown @ Unknown::Pending(_)) => {
+                self.slot_waits(id, Cause::Drain, unknown.reason());
+                return false;
+            }
             Err(unknown) => {
                 self.keep_draining(id, spec, unknown.reason());
                 return false;
@@ -260,7 +270,11 @@ impl<'a> Pass<'a> {
         let Some(pod) = self.open_jobs.live_pod(&slot.plan, &slot.node, Some(&job.uid)) else {
             return !self.awaits_failed_pod(id);
         };
-        self.slot_waits(id, Cause::Job, Reason::new(format!("pod {} of an earlier Job has yet to end", pod.name)));
+        let mut reason = Reason::new(format!("pod {} of an earlier Job has yet to end", pod.name));
+        if let Some(earlier) = self.facts.jobs.get(&pod.job_uid).filter(|job| pod.trouble.is_some() && !job.deleting) {
+            reason = reason.awaiting_person(way_out_of(earlier));
+        }
+        self.slot_waits(id, Cause::Job, reason);
         false
     }
 
@@ -268,11 +282,20 @@ impl<'a> Pass<'a> {
     fn watch(&mut self, id: SlotId, job: &JobFacts) {
         let pods = self.facts.jobs.pods_of(&job.uid);
         if let Some(trouble) = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.as_ref()) {
-            self.slot_waits(id, Cause::Job, Reason::new(trouble));
+            let mut reason = Reason::new(trouble);
+            if self.view.may_have_started(id) && (self.called_off(id).is_some() || self.is_outdated(id)) {
+                reason = reason.awaiting_person(way_out_of(job));
+            }
+            self.slot_waits(id, Cause::Job, reason);
         } else if pods.is_empty() && job.pods_counted == 0 && self.is_due(after(self.view.slot(id).since, POD_TAKES)) {
             let namespace = &self.view.settings.namespace;
             let text = format!("its Job has made no pod: see `kubectl -n {namespace} describe job {}`", job.name);
             self.slot_waits(id, Cause::Job, Reason::new(text));
         }
     }
+}
+
+/// For a Job that nothing wants any more, and whose pod cannot run.
+fn way_out_of(job: &JobFacts) -> String {
+    format!("delete Job {}: one of its pods may have started upgrade, so usher leaves that to you", job.name)
 }

@@ -1,14 +1,18 @@
 //! The Jobs that a pass has to look at: a long rollout leaves thousands that only await their TTL.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use crate::facts::{JobFacts, JobPod, Jobs};
+use crate::facts::{JobFacts, JobPod, Jobs, Stamp, Step};
 
 pub(super) struct OpenJobs<'a> {
     pub all: Vec<&'a JobFacts>,
     by_slot: HashMap<&'a str, Vec<&'a JobFacts>>,
     /// By node.
     live_pods: HashMap<&'a str, Vec<&'a JobPod>>,
+    jobs: &'a Jobs,
+    /// Retired ones too, by slot, attempt and step. Most passes make no Job, and do without it.
+    by_attempt: OnceCell<HashMap<(&'a str, u32, Step), &'a JobFacts>>,
 }
 
 impl<'a> OpenJobs<'a> {
@@ -22,12 +26,21 @@ impl<'a> OpenJobs<'a> {
         for pod in jobs.live_pods() {
             live_pods.entry(&*pod.node).or_default().push(pod);
         }
-        Self { all, by_slot, live_pods }
+        Self { all, by_slot, live_pods, jobs, by_attempt: OnceCell::new() }
     }
 
     /// Those stamped with a slot's id.
     pub fn of_slot(&self, id: &str) -> Vec<&'a JobFacts> {
         self.by_slot.get(id).cloned().unwrap_or_default()
+    }
+
+    /// The Job, open or not, whose name a new one with this stamp might get.
+    pub fn namesake(&self, stamp: &Stamp) -> Option<&'a JobFacts> {
+        fn key(stamp: &Stamp) -> (&str, u32, Step) {
+            (&stamp.slot, stamp.attempt, stamp.step)
+        }
+        let stamped = || self.jobs.iter().filter_map(|job| Some((key(job.stamp.as_ref()?), job))).collect();
+        self.by_attempt.get_or_init(stamped).get(&key(stamp)).copied()
     }
 
     /// A pod of the Plan that has yet to end on the node, other than those of one Job.
