@@ -52,7 +52,14 @@ impl Fleet {
         let standard = LOADER.standard();
         assert_eq!(standard.fault(), None);
         let (last, census) = Default::default();
-        Self { registry: Registry::new(standard), facts: Arc::new(facts), ledger: None, now, last, census }
+        Self {
+            registry: Registry::new(standard),
+            facts: Arc::new(facts),
+            ledger: Some(Ledger::default()),
+            now,
+            last,
+            census,
+        }
     }
 
     pub fn install(&mut self, source: &Source) -> Loaded {

@@ -172,6 +172,9 @@ impl Checker {
             }
             // Until the node is labelled, only the ledger knows that it was released.
             Happening::Ledger(Actor::Person) if self.ledgers.is_lost() => {
+                let stamps = Vec::from_iter(world.jobs.values().filter_map(|job| job.facts.stamp.as_ref()));
+                // Without the ledger's count, a slot of the same moment gets the same id.
+                attempts.resumed.retain(|(slot, _)| stamps.iter().any(|stamp| stamp.slot == *slot));
                 for ((plan, node), account) in &mut attempts.accounts {
                     let label =
                         world.nodes.get(node).and_then(|it| it.object.labels.get(&format!("{DONE_LABEL}{plan}")));

@@ -28,13 +28,17 @@ impl Cordons {
 }
 
 impl Checker {
-    pub(super) fn check_cordons(&mut self, happening: &Happening) -> Verdict {
+    pub(super) fn check_cordons(&mut self, world: &World, happening: &Happening) -> Verdict {
         let Happening::Node { by, before, after } = happening else { return Ok(()) };
         let (cordons, uid, name) = (&mut self.cordons, &after.uid, &after.name);
         match (by, before.unschedulable, after.unschedulable) {
             (Actor::Usher(_), _, true) if after.annotations.get(CLAIMS).is_some() => {
-                let may_claim =
-                    !before.unschedulable || cordons.ushers.contains(uid) || cordons.ambiguous.contains(uid);
+                // SUC's Job cordons whichever node has that name.
+                let inherits = world.jobs.values().any(|job| job.facts.cordons && job.facts.node == *name);
+                let may_claim = (inherits && cordons.inherited.as_ref() != Some(uid))
+                    || !before.unschedulable
+                    || cordons.ushers.contains(uid)
+                    || cordons.ambiguous.contains(uid);
                 ensure!(may_claim, "only its own cordons", "usher claimed a person's cordon of {name}");
                 cordons.ushers.insert(uid.clone());
             }

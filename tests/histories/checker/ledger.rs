@@ -47,6 +47,7 @@ struct Ledger {
 }
 
 struct Stored {
+    is_late: bool,
     by: Actor,
     /// None if it cannot be read.
     slots: Option<Vec<Slot>>,
@@ -73,13 +74,15 @@ impl Slot {
 
 impl Default for Ledgers {
     fn default() -> Self {
-        let none = Stored { by: Actor::Person, slots: Some(Vec::new()) };
+        let none = Stored { by: Actor::Person, slots: Some(Vec::new()), is_late: false };
         Self { all: vec![none], last_json: None, was_forged: false, last_loss: 0 }
     }
 }
 
 impl Ledgers {
-    pub fn store(&mut self, by: Actor, json: Option<&str>) -> Verdict {
+    /// A write `is_late` if a person has deleted the ledger since its pass: only one that creates a ledger can be.
+    pub fn store(&mut self, by: Actor, json: Option<&str>, is_late: bool) -> Verdict {
+        let is_late = is_late && self.last_json.is_none();
         let read = |json| serde_json::from_str::<Ledger>(json).ok().filter(|it| it.format == 1).map(|it| it.slots);
         let slots = json.map_or(Some(Vec::new()), read);
         if by == Actor::Person && json != self.last_json.as_deref() {
@@ -91,12 +94,16 @@ impl Ledgers {
             ensure!(slots.is_some(), "an unreadable ledger stays", "usher wrote one: {json:?}");
         }
         self.last_json = json.map(str::to_owned);
-        self.all.push(Stored { by, slots });
+        self.all.push(Stored { by, slots, is_late });
         Ok(())
     }
 
     pub fn count(&self) -> usize {
         self.all.len()
+    }
+
+    pub fn was_ever_written(&self) -> bool {
+        self.all.iter().any(|stored| stored.by != Actor::Person)
     }
 
     pub fn slots(&self) -> &[Slot] {
@@ -123,10 +130,10 @@ impl Ledgers {
         self.all.last().is_some_and(|last| last.slots.is_some())
     }
 
-    /// Whether a person has taken it away or changed it, and usher has written none since.
+    /// Whether a person has taken it away or changed it, and usher has written none in the knowledge of that.
     pub fn is_lost(&self) -> bool {
         let since = &self.all[self.last_loss..];
-        self.last_loss > 0 && since.iter().all(|stored| stored.by == Actor::Person)
+        self.last_loss > 0 && since.iter().all(|stored| stored.by == Actor::Person || stored.is_late)
     }
 
     pub fn was_lost_since(&self, count: usize) -> bool {

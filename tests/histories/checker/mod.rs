@@ -16,7 +16,7 @@ use std::fmt;
 
 use usher::rollout::PlanReport;
 use usher::simulate::Decision;
-use usher::simulate::world::{Happening, World};
+use usher::simulate::world::{Actor, Happening, World};
 
 use self::ledger::Ledgers;
 pub use self::ledger::Slot;
@@ -110,12 +110,13 @@ impl Checker {
         for happening in std::mem::take(&mut world.happenings) {
             self.trace_happening(world, &happening);
             if let Happening::Ledger(by) = happening {
-                self.ledgers.store(by, world.ledger.json.as_deref())?;
+                let began = if let Actor::Usher(pass) = by { self.passes[&pass].1 } else { usize::MAX };
+                self.ledgers.store(by, world.ledger.json.as_deref(), self.ledgers.was_lost_since(began))?;
             }
             self.check_slots(world, &happening)?;
             self.check_attempts(world, &happening)?;
             upgrades::check(world, &happening)?;
-            self.check_cordons(&happening)?;
+            self.check_cordons(world, &happening)?;
             self.promises.check(world, &self.ledgers, &happening)?;
         }
         if let Some(decision) = decisions.last() {

@@ -119,7 +119,7 @@ impl Checker {
 
     fn check_start(&self, world: &World, job: &JobFacts) -> Verdict {
         let JobFacts { uid, plan, node, .. } = job;
-        let is_inherited = &**uid == "suc-job" && self.ledgers.count() == 1;
+        let is_inherited = &**uid == "suc-job" && !self.ledgers.was_ever_written();
         // Kubernetes is already ending it, or runs it on a new node that has taken the name of its own.
         let is_up_to_kubernetes = job.deleting || job.is_finished() || self.attempts.outlived_its_node(world, job);
         if is_inherited || is_up_to_kubernetes || self.ledgers.is_lost() || self.ledgers.was_forged {

@@ -51,7 +51,13 @@ impl<'a> Pass<'a> {
         let idle = job.state == JobState::Suspended && self.facts.jobs.started(job) == Started::No;
         // A controller that has been frozen may yet resume an idle Job, so after a loss it counts until it is gone.
         let may_be_resumed = id.is_some() && (rebuilding || open.is_some());
-        let Some(node) = node.filter(|_| holder.is_none() && !closed && (!idle || may_be_resumed)) else {
+        // The outcome of a later attempt must never pass for this Job's, which may be of another target.
+        let overtaken = job.state != JobState::Running
+            && open
+                .zip(job.stamp.as_ref())
+                .is_some_and(|(open, stamp)| open.attempt > stamp.attempt && open.progress != Progress::Running);
+        let is_over = closed || overtaken;
+        let Some(node) = node.filter(|_| holder.is_none() && !is_over && (!idle || may_be_resumed)) else {
             if id.is_some() || idle || node.is_none() {
                 self.strays.push(job);
             }
@@ -171,7 +177,7 @@ impl<'a> Pass<'a> {
 /// A mark may know more than the Job: a failed drain or release, or what an expired Job did.
 fn follow_mark(slot: &mut Slot, open: &OpenSlot) {
     slot.marked = true;
-    let same_attempt = open.attempt >= slot.attempt;
+    let same_attempt = open.attempt == slot.attempt;
     if same_attempt {
         slot.boot_id = open.boot_id.clone();
     }

@@ -112,7 +112,10 @@ impl<'a> Pass<'a> {
             // A target that waited for that end must be in line before the next slots are given out.
             self.supersede();
         }
-        self.admit();
+        // Creating a ledger succeeds however late, should another have been made and deleted meanwhile.
+        if !rebuilding || self.focus.is_some() {
+            self.admit();
+        }
         self.write_nodes();
         self.write_jobs();
         self.forget_deleted_plans();

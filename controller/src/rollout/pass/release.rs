@@ -101,8 +101,9 @@ impl Pass<'_> {
         let mut any_ended = false;
         for (plan, mut opinions) in plans.into_iter().zip(answers) {
             // Until its last Job has a TTL that node can take no other, and the next target would lose its turn.
-            let awaits_ttl =
-                |&slot: &SlotId| self.job_of(slot).is_some_and(|job| job.is_finished() && !is_retired(job));
+            let awaits_ttl = |&slot: &SlotId| {
+                self.job_of(slot).is_some_and(|job| job.is_finished() && !is_retired(job) && !job.deleting)
+            };
             let nodes_left = self.view.has_nodes_left(plan) || self.view.plan(plan).slots.iter().any(awaits_ttl);
             // That it is not complete yet is no news while it has nodes left.
             opinions.0.retain(|opinion| !nodes_left || matches!(opinion.verdict, Verdict::Stop(_)));

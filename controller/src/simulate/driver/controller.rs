@@ -10,6 +10,9 @@ use crate::rollout::{Action, Census, Input, Ledger, Needs, Outcome};
 use crate::simulate::agenda::{Millis, SECOND};
 use crate::simulate::world::{Notice, Rejection, World};
 
+/// Were it nothing, two controllers that have seen different things could keep time from passing.
+const LISTING_TAKES: Millis = 10;
+
 pub struct Controller {
     pub sender: Sender,
     pub state: State,
@@ -162,7 +165,7 @@ impl Controller {
 
     fn start_over(&mut self, world: &World, network: &mut Network<impl Surroundings>) {
         self.state = State::Listing;
-        network.send(world.now, Leg::Request, self.sender, Message::Local(Event::List));
+        network.send(world.now + LISTING_TAKES, Leg::Request, self.sender, Message::Local(Event::List));
     }
 
     fn list(&mut self, world: &World, network: &mut Network<impl Surroundings>) {

@@ -1,0 +1,115 @@
+//! Rare meetings of faults, each of which takes the histories thousands of seeds to come upon.
+
+use serde_json::{Value, json};
+use usher::facts::{JobFacts, JobState, Stamp, Target};
+use usher::plan::names;
+use usher::rollout::{Action, Phase};
+
+use crate::fleet::Fleet;
+
+fn with_plan(mut fields: Value) -> Fleet {
+    let mut fleet = crate::fleet(1, &[]);
+    fields["concurrency"] = json!(1);
+    fleet.put_plan("os", fields);
+    fleet
+}
+
+fn step(fleet: &mut Fleet) {
+    let outcome = fleet.pass();
+    fleet.carry_out(outcome);
+}
+
+fn only_job(fleet: &Fleet) -> JobFacts {
+    let jobs = Vec::from_iter(fleet.facts.jobs.iter());
+    assert_eq!(jobs.len(), 1);
+    jobs[0].clone()
+}
+
+fn phases(fleet: &mut Fleet) -> Vec<Phase> {
+    fleet.pass().reports[0].slots.iter().map(|slot| slot.phase).collect()
+}
+
+fn fail_job(fleet: &mut Fleet) {
+    assert_eq!(fleet.end_jobs(1, &JobState::Failed { at: fleet.now, cause: "BackoffLimitExceeded".into() }), 1);
+    fleet.come_to_rest();
+}
+
+#[test]
+fn the_pass_that_creates_the_ledger_grants_no_slot() {
+    let outcome = with_plan(json!({})).pass();
+    assert!(outcome.ledger.unwrap().slots.is_empty() && outcome.actions.is_empty() && outcome.again);
+}
+
+#[test]
+fn a_late_job_of_an_earlier_attempt_is_not_credited_with_the_success_of_the_next() {
+    let mut fleet = with_plan(json!({"postCompleteDelay": "1m"}));
+    fleet.come_to_rest();
+    fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
+    fleet.come_to_rest();
+    let ran = only_job(&fleet).stamp.unwrap();
+    let target = Target { version: "v0".into(), hash: "never-ran".into(), ..ran.target.clone() };
+    fleet.put_job("late".into(), Stamp { attempt: ran.attempt - 1, target, ..ran.clone() }, JobState::Suspended);
+
+    fleet.ledger = None;
+    fleet.come_to_rest();
+    fleet.let_pass(61);
+    fleet.come_to_rest();
+    let node = fleet.facts.nodes.iter().next().unwrap();
+    assert_eq!(node.labels.text(&names::done_label("os")), Some(&ran.target.hash));
+    assert_eq!(only_job(&fleet).stamp, Some(ran));
+}
+
+#[test]
+fn an_old_copy_of_the_ledger_takes_the_outcome_of_the_job_that_it_was_about_to_make() {
+    let mut fleet = with_plan(json!({}));
+    (0..2).for_each(|_| step(&mut fleet));
+    let backup = fleet.ledger.clone();
+    assert_eq!(backup.as_ref().unwrap().slots[0].job, None);
+    fleet.come_to_rest();
+    fail_job(&mut fleet);
+    fleet.let_pass(3600);
+    fleet.come_to_rest();
+    assert!(only_job(&fleet).has_ttl);
+
+    fleet.ledger = backup;
+    assert!(!fleet.pass().actions.iter().any(|action| matches!(action, Action::CreateJob(_) | Action::ResumeJob(_))));
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Failed]);
+}
+
+#[test]
+fn a_retry_is_not_resumed_while_the_failed_jobs_pod_has_yet_to_be_seen() {
+    let mut fleet = with_plan(json!({}));
+    fleet.come_to_rest();
+    fail_job(&mut fleet);
+    fleet.put_plan("os", json!({"concurrency": 1, "version": "v2"}));
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Admitted]);
+    fleet.let_pass(61);
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Upgrading]);
+}
+
+#[test]
+fn a_drain_does_not_time_out_on_pods_that_have_yet_to_be_listed() {
+    let mut fleet = with_plan(json!({"drain": {"timeout": "1m"}}));
+    for _ in 0..6 {
+        step(&mut fleet);
+        fleet.facts_mut().pods.clear();
+    }
+    fleet.let_pass(120);
+    assert_eq!(phases(&mut fleet), [Phase::Draining]);
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Upgrading]);
+}
+
+#[test]
+fn a_finished_job_whose_deletion_hangs_does_not_keep_its_rollout_from_ending() {
+    let mut fleet = with_plan(json!({}));
+    fleet.come_to_rest();
+    fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
+    let deleted = JobFacts { deleting: true, ..only_job(&fleet) };
+    fleet.facts_mut().jobs.put(deleted);
+    fleet.come_to_rest();
+    assert!(fleet.pass().reports[0].complete);
+}
