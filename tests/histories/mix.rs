@@ -248,7 +248,13 @@ fn planted_causes(play: &Play<'_>) -> Vec<&'static str> {
         let holds = match *name {
             "lanes" => config["hold"] != json!([]),
             "cel" => config["admit"] != "node.ready",
-            "sequence" => config["order"][0] != PLANS[0],
+            "sequence" => {
+                // An earlier Plan's new target needs the turn of the Plan that waits for it, node by node.
+                let turns = play.checker.promises.configs.get("one-at-a-time");
+                let contradicts = config["scope"] == "node" && turns.is_some_and(|turns| turns["scope"] == "cluster");
+                let is_told = play.checker.reports.iter().any(|report| !report.deadlock.is_empty());
+                config["order"][0] != PLANS[0] || (contradicts && is_told)
+            }
             "skew" => {
                 let is_left_behind =
                     |node: &NodeFacts| node.labels.get(CONTROL_PLANE).is_some() && &*node.kubelet_version == KUBELET;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use usher::facts::{JobFacts, JobState, Stamp, Target};
 use usher::plan::names;
-use usher::rollout::{Action, Phase};
+use usher::rollout::{Action, Phase, Standing};
 
 use crate::fleet::Fleet;
 
@@ -32,6 +32,19 @@ fn phases(fleet: &mut Fleet) -> Vec<Phase> {
 fn fail_job(fleet: &mut Fleet) {
     assert_eq!(fleet.end_jobs(1, &JobState::Failed { at: fleet.now, cause: "BackoffLimitExceeded".into() }), 1);
     fleet.come_to_rest();
+}
+
+#[test]
+fn cordoned_nodes_that_fail_together_are_skipped_only_up_to_the_limit() {
+    let mut fleet = crate::fleet(3, &[("failures", "{stock: failures, config: {retries: 0, skip: 1}}")]);
+    fleet.put_plan("os", json!({"concurrency": 3, "cordon": true}));
+    fleet.come_to_rest();
+    fleet.end_jobs(3, &JobState::Failed { at: fleet.now, cause: "BackoffLimitExceeded".into() });
+    fleet.come_to_rest();
+    fleet.let_pass(61);
+    fleet.come_to_rest();
+    let counts = fleet.pass().reports[0].counts;
+    assert_eq!([counts[Standing::Skipped], counts[Standing::Failed]], [1, 2]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub struct Promises {
     disturbed: HashMap<Text, Millis>,
     /// By Plan, the hash of its last slot.
     rolling: HashMap<Text, Text>,
-    have_failed: HashSet<Text>,
+    gave_way: HashSet<Text>,
     a_person_has_asked: bool,
 }
 
@@ -35,8 +35,10 @@ impl Promises {
         match happening {
             _ if self.configs.is_empty() => {}
             Happening::Ledger(Actor::Usher(_)) => {
-                self.have_failed
-                    .extend(ledgers.slots().iter().filter(|it| it.failure.is_some()).map(|it| it.plan.clone()));
+                // A rollout also gives way if the start of its first upgrade has yet to be seen.
+                let is_exact = self.is_exact;
+                let gives_way = |slot: &&Slot| slot.failure.is_some() || (!is_exact && slot.phase == "withdrawing");
+                self.gave_way.extend(ledgers.slots().iter().filter(gives_way).map(|slot| slot.plan.clone()));
                 let is_news =
                     |slot: &&Slot| slot.is_released() && ledgers.before(slot).is_none_or(|it| !it.is_released());
                 ledgers.slots().iter().filter(is_news).try_for_each(|slot| self.on_release(world, slot))?;
@@ -138,7 +140,7 @@ impl Promises {
                         .all(|other| finished(earlier, other, &hash).is_some())
                 })
             }
-            "finish-first" if self.have_failed.is_empty() => self.rolling.get(plan).is_none_or(|old| {
+            "finish-first" if self.gave_way.is_empty() => self.rolling.get(plan).is_none_or(|old| {
                 let done = Vec::from_iter(selected(plan).into_iter().map(|other| finished(plan, other, old).is_some()));
                 old == hash || !done.contains(&true) || !done.contains(&false)
             }),
@@ -146,7 +148,8 @@ impl Promises {
                 let place =
                     |node: &NodeFacts| ["pool", "zone"].map(|key| node.labels.get(key).unwrap_or_default().to_owned());
                 let [lane, group] = place(node);
-                let is_held = config["hold"][0] == "x/b" && lane == "x" && group.as_str() >= "b";
+                let has_zone_b = world.nodes.values().any(|other| other.object.labels.get("zone") == Some("b"));
+                let is_held = config["hold"][0] == "x/b" && has_zone_b && lane == "x" && group.as_str() >= "b";
                 let mut before =
                     selected(plan).into_iter().filter(|other| place(other)[0] == lane && place(other)[1] < group);
                 !is_held && before.all(|other| finished(plan, other, hash).is_some())

@@ -156,6 +156,10 @@ impl View {
         match slot.phase {
             _ if self.hidden == Some(id) => Standing::Pending,
             Phase::Failed => Standing::Failed,
+            // A skipped node counts as one at once, or those that fail together would overrun a limit on skipping.
+            Phase::Released if slot.ending == Some(Ending::Skipped) && self.counts_toward_limits(id) => {
+                Standing::Skipped
+            }
             _ if self.counts_toward_limits(id) => Standing::UnderWay,
             _ if self.is_closed(id) || matches!(by_label, Standing::Unselected | Standing::Disabled) => by_label,
             _ => match (slot.ending, self.is_current(id)) {
