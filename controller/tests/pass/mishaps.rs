@@ -48,6 +48,25 @@ fn cordoned_nodes_that_fail_together_are_skipped_only_up_to_the_limit() {
 }
 
 #[test]
+fn a_half_upgraded_node_stays_guarded_after_a_retry_that_did_nothing() {
+    let mut fleet = crate::fleet(1, &[("turns", "{stock: one-at-a-time, config: {scope: node}}")]);
+    fleet.put_plan("os", json!({"concurrency": 1}));
+    fleet.come_to_rest();
+    fail_job(&mut fleet);
+    fleet.let_pass(61);
+    let prepare = json!({"image": "example/prepare"});
+    fleet.put_plan("os", json!({"concurrency": 1, "version": "v2", "cordon": true, "prepare": prepare}));
+    fleet.come_to_rest();
+    fail_job(&mut fleet);
+
+    fleet.put_plan("second", json!({"concurrency": 1}));
+    fleet.come_to_rest();
+    let reports = fleet.pass().reports;
+    assert!(!reports[0].slots[0].failure.as_ref().unwrap().started);
+    assert_eq!(&*reports[1].waits[0].reason.text, "os has the node");
+}
+
+#[test]
 fn the_pass_that_creates_the_ledger_grants_no_slot() {
     let outcome = with_plan(json!({})).pass();
     assert!(outcome.ledger.unwrap().slots.is_empty() && outcome.actions.is_empty() && outcome.again);

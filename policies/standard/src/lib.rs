@@ -79,9 +79,10 @@ policy!(
             }
             let retry = |why| Recover::Retry(Wait::new(why).until(slot.since() + plan.job_ttl().max(LEAST_PAUSE)));
             let stay = |why| Recover::Stay(Wait::new(why).awaits_person(slot.remedy()));
+            let did_nothing = matches!(failure.stage, Stage::Prepare | Stage::Drain) || !slot.upgrade_started();
             Some(match failure.stage {
                 Stage::Release => stay("it is not tried again until a person has looked"),
-                _ if !slot.upgrade_started() => retry("upgrade never started, so it will be tried again"),
+                _ if did_nothing => retry("upgrade never started, so it will be tried again"),
                 _ if failure.rebooted => retry("the node rebooted during the Job, so it will be tried again"),
                 _ => stay("upgrade ran and failed, so it is not tried again by itself"),
             })

@@ -112,7 +112,7 @@ impl Slot {
         slots::attempt(self.0)
     }
 
-    /// Whether this attempt's `upgrade` container has started, or may have.
+    /// Whether this attempt's `upgrade` container has started, or may have. Of a failed slot: that of any attempt.
     pub fn upgrade_started(self) -> bool {
         slots::upgrade_started(self.0)
     }

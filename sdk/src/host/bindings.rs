@@ -3209,7 +3209,7 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
-            /// Whether this attempt's `upgrade` container has started, or may have.
+            /// Whether this attempt's `upgrade` container has started, or may have. Of a failed slot: that of any attempt.
             #[allow(async_fn_in_trait)]
             pub fn upgrade_started(slot: SlotId) -> bool {
                 unsafe {

@@ -18,7 +18,7 @@ use crate::input::{self, Document, Problem};
 use crate::plan::Plan;
 use report::Report;
 
-/// Finds faults in Plans and policies, in files or in the cluster
+/// Find faults in Plans and policies, in files or in the cluster
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if there is an error, and with 2 if a file or the cluster cannot be read.")]
 pub struct Args {

@@ -179,14 +179,15 @@ fn holding(hook: Hook, wait: &WaitProgress) -> &'static str {
 fn unblock<'a>(reasons: impl Iterator<Item = &'a Reason>) -> Vec<String> {
     let mut steps = Vec::new();
     for reason in reasons {
+        let wait_for = |one: &str, many: &str, names: &[Text]| {
+            let what = if names.len() == 1 { one } else { many };
+            (!names.is_empty()).then(|| format!("wait for {what} {}", text::few_names(names, names.len())))
+        };
         let awaited = [
             reason.until.map(|at| format!("wait until {}", text::whole_second(at))),
-            (!reason.plans.is_empty())
-                .then(|| format!("wait for Plan {}", text::few_names(&reason.plans, reason.plans.len()))),
-            (!reason.nodes.is_empty())
-                .then(|| format!("wait for node {}", text::few_names(&reason.nodes, reason.nodes.len()))),
-            (!reason.facts.is_empty())
-                .then(|| format!("wait for {}", text::few_names(&reason.facts, reason.facts.len()))),
+            wait_for("Plan", "Plans", &reason.plans),
+            wait_for("node", "nodes", &reason.nodes),
+            wait_for("this to change:", "these to change:", &reason.facts),
             reason.person.as_deref().map(str::to_owned),
         ];
         let awaited: Vec<String> = awaited.into_iter().flatten().collect();

@@ -42,7 +42,10 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("since", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.since)))?;
     imports.get("admitted", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.admitted)))?;
     imports.get("attempt", |host, (slot,): (u32,)| Ok(host.slot(slot)?.tries))?;
-    imports.get("upgrade-started", |host, (slot,): (u32,)| Ok(host.view.may_have_started(host.slot_id(slot)?)))?;
+    imports.get("upgrade-started", |host, (slot,): (u32,)| {
+        let touched = host.slot(slot)?.failed().is_some_and(Failure::has_touched_node);
+        Ok(touched || host.view.may_have_started(host.slot_id(slot)?))
+    })?;
     imports.get("boot-id-changed", |host, (slot,): (u32,)| Ok(host.view.boot_id_changed(host.slot_id(slot)?)))?;
     imports.get("note", |host, (slot,): (u32,)| Ok(host.slot(slot)?.notes.get(&host.identity.name).cloned()))
 }
