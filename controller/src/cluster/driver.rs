@@ -244,7 +244,7 @@ impl<'a> Driver<'a> {
         let input = Input { facts: &world.facts, ledger, settings, now, standstill: None, focus: None };
         let outcome = rollout::pass(input, registry, &mut self.census);
         self.clock.after_pass();
-        self.withdraws = outcome.withdraws();
+        self.withdraws = outcome.withdraws;
 
         let listed = registry.list();
         let roster = Some(Roster::new(listed.clone()));
@@ -253,7 +253,9 @@ impl<'a> Driver<'a> {
         let untimed = waits.any(|wait| wait.word.policy().is_some() && wait.reason.until.is_none());
         self.wake = outcome.wake.into_iter().chain(now.checked_add(SAFETY_TICK).ok().filter(|_| untimed)).min();
         let judge = |report| Judgement::new(report, &outcome.reports, &world, &listed, now);
-        let judgements = outcome.reports.iter().filter_map(judge).collect();
+        // The pass that creates the ledger admits nothing, and so does not know what the Plans wait for.
+        let creates_ledger = ledger.is_none() && outcome.ledger.is_some();
+        let judgements = outcome.reports.iter().filter(|_| !creates_ledger).filter_map(judge).collect();
         metrics.count_pass(began.elapsed(), listed, registry.take_usage());
         tracing::debug!(took = ?began.elapsed(), actions = outcome.actions.len(), writes = outcome.ledger.is_some(), "pass");
         self.rests_until = Some(began.elapsed()).filter(|took| *took > LONG_PASS).map(|took| Instant::now() + took / 2);

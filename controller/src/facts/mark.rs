@@ -56,6 +56,9 @@ pub struct OpenSlot {
     pub attempt: u32,
     pub boot_id: Text,
     pub progress: Progress,
+    /// While a retry runs, the failure that may have left the node half upgraded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Vec<Baseline>>,
 }

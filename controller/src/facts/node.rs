@@ -8,6 +8,7 @@ use crate::plan::names;
 pub struct NodeFacts {
     pub name: Text,
     pub uid: Text,
+    pub created: Timestamp,
     /// For preconditions. A change of this alone is no news.
     pub resource_version: Text,
     pub labels: Pairs,

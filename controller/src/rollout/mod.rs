@@ -75,19 +75,13 @@ pub struct Outcome {
     pub needs: Needs,
     /// Whether another pass should follow as soon as the ledger is stored.
     pub again: bool,
+    /// A Job is being taken back, or would be if it were known not to have started.
+    pub withdraws: bool,
     /// Always later than the pass's `now`.
     pub wake: Option<Timestamp>,
     pub heard: Vec<Heard>,
     /// Of the node in focus, before this pass granted any slot.
     pub standing: Option<Standing>,
-}
-
-impl Outcome {
-    /// Whether a Job is being taken back.
-    pub fn withdraws(&self) -> bool {
-        self.actions.iter().any(|action| matches!(action, Action::DeleteJob(_) | Action::DeleteJobPod(_)))
-            || self.reports.iter().flat_map(|report| &report.slots).any(|slot| slot.phase == Phase::Withdrawing)
-    }
 }
 
 /// The facts to watch until the next pass, and no longer.

@@ -1,7 +1,7 @@
 //! Rare meetings of faults, each of which takes the histories thousands of seeds to come upon.
 
 use serde_json::{Value, json};
-use usher::facts::{JobFacts, JobState, Stamp, Target};
+use usher::facts::{JobFacts, JobState, NodeFacts, Stamp, Target};
 use usher::plan::names;
 use usher::rollout::{Action, Phase, Standing};
 
@@ -64,6 +64,45 @@ fn a_half_upgraded_node_stays_guarded_after_a_retry_that_did_nothing() {
     let reports = fleet.pass().reports;
     assert!(!reports[0].slots[0].failure.as_ref().unwrap().started);
     assert_eq!(&*reports[1].waits[0].reason.text, "os has the node");
+}
+
+#[test]
+fn a_half_upgraded_node_stays_cordoned_when_the_ledger_is_lost_in_a_retry_that_is_then_paused() {
+    let mut fleet = with_plan(json!({"cordon": true}));
+    fleet.come_to_rest();
+    fail_job(&mut fleet);
+    fleet.put_plan("os", json!({"concurrency": 1, "cordon": true, "version": "v2"}));
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Draining]);
+
+    fleet.ledger = None;
+    fleet.put_plan("os", json!({"concurrency": 0, "cordon": true, "version": "v2"}));
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Failed]);
+    assert!(fleet.facts.nodes.iter().all(|node| node.unschedulable));
+}
+
+#[test]
+fn the_job_of_a_deleted_plan_is_in_a_race_until_it_is_known_to_have_started() {
+    let mut fleet = with_plan(json!({}));
+    fleet.come_to_rest();
+    assert!(!fleet.pass().withdraws);
+    fleet.facts_mut().plans.clear();
+    assert!(fleet.pass().withdraws);
+}
+
+#[test]
+fn a_new_node_is_not_credited_with_the_job_of_an_earlier_one_of_its_name() {
+    let mut fleet = with_plan(json!({}));
+    fleet.come_to_rest();
+    fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
+    fleet.let_pass(60);
+    let old = fleet.facts.nodes.iter().next().unwrap().clone();
+    fleet.put_node(NodeFacts { uid: "new".into(), created: fleet.now, ..old });
+
+    fleet.ledger = None;
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Upgrading]);
 }
 
 #[test]

@@ -76,6 +76,24 @@ impl Attempts {
         self.made_for.get(&job.uid) != world.nodes.get(&job.node).map(|node| &node.object.uid)
     }
 
+    /// All that a Job or a node still shows has to be found again.
+    fn forget_what_only_the_ledger_knew(&mut self, world: &World) {
+        let annotations = || world.nodes.values().flat_map(|node| node.object.annotations.iter());
+        let is_marked = |slot: &str| annotations().any(|(_, mark)| mark.contains(slot));
+        let has_job = |slot: &Text| world.jobs.values().any(|job| job.facts.stamp.iter().any(|it| it.slot == *slot));
+        // Without the ledger's count, a slot of the same moment gets the same id.
+        self.resumed.retain(|(slot, _)| has_job(slot) || is_marked(slot));
+        for ((_, node), account) in &mut self.accounts {
+            let Some((job, last)) = &account.last else { continue };
+            let is_asked_to_skip = world
+                .nodes
+                .get(node)
+                .is_some_and(|it| it.object.annotations.get("usher.upgrade.cattle.io/skip").is_some());
+            let is_shown = world.jobs.get(job).is_some_and(|job| !job.facts.deleting) || is_marked(&last.slot);
+            account.is_done &= is_shown && !is_asked_to_skip;
+        }
+    }
+
     fn note_requests(&mut self, before: &NodeFacts, after: &NodeFacts) {
         for plan in crate::start::PLANS {
             let names = |node: &NodeFacts, key| node.annotations.list(key).any(|named| named == plan);
@@ -170,16 +188,8 @@ impl Checker {
                     ensure!(released, LABEL, "{node} is labelled for {plan}, and its slot was not released");
                 }
             }
-            // Until the node is labelled, only the ledger knows that it was released.
             Happening::Ledger(Actor::Person) if self.ledgers.is_lost() => {
-                let stamps = Vec::from_iter(world.jobs.values().filter_map(|job| job.facts.stamp.as_ref()));
-                // Without the ledger's count, a slot of the same moment gets the same id.
-                attempts.resumed.retain(|(slot, _)| stamps.iter().any(|stamp| stamp.slot == *slot));
-                for ((plan, node), account) in &mut attempts.accounts {
-                    let label =
-                        world.nodes.get(node).and_then(|it| it.object.labels.get(&format!("{DONE_LABEL}{plan}")));
-                    account.is_done &= account.last.as_ref().is_some_and(|(_, last)| label == Some(&last.target.hash));
-                }
+                attempts.forget_what_only_the_ledger_knew(world)
             }
             Happening::Ledger(Actor::Usher(_)) => {
                 for slot in self.ledgers.slots() {

@@ -36,8 +36,13 @@ impl Promises {
             _ if self.configs.is_empty() => {}
             Happening::Ledger(Actor::Usher(_)) => {
                 // A rollout also gives way if the start of its first upgrade has yet to be seen.
-                let is_exact = self.is_exact;
-                let gives_way = |slot: &&Slot| slot.failure.is_some() || (!is_exact && slot.phase == "withdrawing");
+                let (is_exact, finished) = (self.is_exact, &self.finished);
+                let is_first = |slot: &Slot| {
+                    !finished.keys().any(|(plan, _, hash)| *plan == slot.plan && *hash == slot.target.hash)
+                };
+                let gives_way = |slot: &&Slot| {
+                    slot.failure.is_some() || (!is_exact && slot.phase == "withdrawing" && is_first(slot))
+                };
                 self.gave_way.extend(ledgers.slots().iter().filter(gives_way).map(|slot| slot.plan.clone()));
                 let is_news =
                     |slot: &&Slot| slot.is_released() && ledgers.before(slot).is_none_or(|it| !it.is_released());

@@ -69,6 +69,7 @@ impl From<Node> for NodeFacts {
         let mut node = Self {
             name: metadata.name,
             uid: metadata.uid,
+            created: metadata.creation_timestamp.unwrap_or_default(),
             resource_version: metadata.resource_version,
             labels: metadata.labels.into_iter().collect(),
             taints: spec.taints.into_iter().map(taint).collect(),

@@ -10,7 +10,7 @@ use crate::facts::{
     short_digest,
 };
 use crate::plan::names;
-use crate::rollout::{ChangeKind, JobRef, Phase, PlanId, Slot, room};
+use crate::rollout::{ChangeKind, JobRef, Phase, PlanId, Slot, Standing, room};
 
 impl<'a> Pass<'a> {
     pub(super) fn adopt(&mut self, rebuilding: bool) {
@@ -51,12 +51,9 @@ impl<'a> Pass<'a> {
         let idle = job.state == JobState::Suspended && self.facts.jobs.started(job) == Started::No;
         // A controller that has been frozen may yet resume an idle Job, so after a loss it counts until it is gone.
         let may_be_resumed = id.is_some() && (rebuilding || open.is_some());
-        // The outcome of a later attempt must never pass for this Job's, which may be of another target.
-        let overtaken = job.state != JobState::Running
-            && open
-                .zip(job.stamp.as_ref())
-                .is_some_and(|(open, stamp)| open.attempt > stamp.attempt && open.progress != Progress::Running);
-        let is_over = closed || overtaken;
+        let ran_on_an_earlier_node =
+            job.is_finished() && node.is_some_and(|it| job.created < self.facts.nodes[it].created);
+        let is_over = closed || ran_on_an_earlier_node || open.is_some_and(|open| is_overtaken(job, open));
         let Some(node) = node.filter(|_| holder.is_none() && !is_over && (!idle || may_be_resumed)) else {
             if id.is_some() || idle || node.is_none() {
                 self.strays.push(job);
@@ -168,16 +165,29 @@ impl<'a> Pass<'a> {
         }
         let id = self.view_mut().add_slot(plan, slot);
         let claimed = self.node_of(id).is_some_and(|node| self.view.claims(id, node));
+        let is_labelled =
+            self.view.node_of(id).is_some_and(|it| self.view.standing_by_label(plan, it) == Standing::Done);
+        let may_repair = is_labelled && self.view.is_current(id);
         let slot = self.slot_mut(id);
         slot.cordon = claimed || slot.inherited;
+        slot.repairs = may_repair && slot.failure.as_ref().is_some_and(Failure::has_touched_node);
         self.tell(id, ChangeKind::Adopted, None);
     }
+}
+
+/// The outcome of other work must never pass for this Job's, which may be of another target.
+fn is_overtaken(job: &JobFacts, open: &OpenSlot) -> bool {
+    let is_other_work =
+        |stamp: &Stamp| open.attempt > stamp.attempt || (open.attempt == stamp.attempt && open.target != stamp.target);
+    job.state != JobState::Running
+        && open.progress != Progress::Running
+        && job.stamp.as_ref().is_some_and(is_other_work)
 }
 
 /// A mark may know more than the Job: a failed drain or release, or what an expired Job did.
 fn follow_mark(slot: &mut Slot, open: &OpenSlot) {
     slot.marked = true;
-    let same_attempt = open.attempt == slot.attempt;
+    let same_attempt = open.attempt == slot.attempt && open.target == slot.target;
     if same_attempt {
         slot.boot_id = open.boot_id.clone();
     }
@@ -193,6 +203,7 @@ fn follow_mark(slot: &mut Slot, open: &OpenSlot) {
                 (slot.phase, slot.since) = (Phase::Failed, failure.at);
             }
         }
-        Progress::Running | Progress::Succeeded(_) => {}
+        Progress::Running => slot.failure = slot.failure.take().or_else(|| open.earlier.clone()),
+        Progress::Succeeded(_) => {}
     }
 }

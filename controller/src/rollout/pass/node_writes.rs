@@ -83,6 +83,7 @@ impl Pass<'_> {
             recipe: slot.recipe.clone(),
             attempt: slot.attempt,
             boot_id: slot.boot_id.clone(),
+            earlier: slot.failure.clone().filter(|it| it.has_touched_node() && progress == Progress::Running),
             progress,
             workloads,
         };

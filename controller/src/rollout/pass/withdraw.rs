@@ -33,6 +33,13 @@ impl Pass<'_> {
         true
     }
 
+    /// Whether it is withdrawing, or only waits to know that its `upgrade` has not started.
+    pub(super) fn is_unwanted(&self, id: SlotId) -> bool {
+        let slot = self.view.slot(id);
+        let may_withdraw = slot.phase == Phase::Upgrading && !slot.started;
+        slot.phase == Phase::Withdrawing || (may_withdraw && (self.is_outdated(id) || self.called_off(id).is_some()))
+    }
+
     pub(super) fn give_back(&mut self, id: SlotId, why: Text) {
         self.slot_mut(id).rests_until = Some(after(self.now, REST));
         self.withdraw(id, Some(Ending::Returned), why);

@@ -153,14 +153,19 @@ impl View {
 
     fn standing_with(&self, id: SlotId, by_label: Standing) -> Standing {
         let slot = self.slot(id);
+        let is_skipped =
+            || slot.phase == Phase::Released && slot.ending == Some(Ending::Skipped) && self.is_current(id);
         match slot.phase {
             _ if self.hidden == Some(id) => Standing::Pending,
             Phase::Failed => Standing::Failed,
             // A skipped node counts as one at once, or those that fail together would overrun a limit on skipping.
-            Phase::Released if slot.ending == Some(Ending::Skipped) && self.counts_toward_limits(id) => {
-                Standing::Skipped
+            _ if self.counts_toward_limits(id) => {
+                if is_skipped() {
+                    Standing::Skipped
+                } else {
+                    Standing::UnderWay
+                }
             }
-            _ if self.counts_toward_limits(id) => Standing::UnderWay,
             _ if self.is_closed(id) || matches!(by_label, Standing::Unselected | Standing::Disabled) => by_label,
             _ => match (slot.ending, self.is_current(id)) {
                 (Some(Ending::Done), true) => Standing::Done,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Actor, Happening, Notice, RunResult, World};
-use crate::facts::{Condition, NodeFacts, Taint, Text};
+use crate::facts::{Condition, NodeFacts, Taint, Text, Timestamp};
 use crate::simulate::agenda::{MINUTE, Millis, SECOND};
 
 /// How long a silent node still passes for Ready.
@@ -71,6 +71,9 @@ impl World {
         }
         for id in [&mut object.uid, &mut object.boot_id].into_iter().filter(|id| id.is_empty()) {
             *id = self.uid_for(&name);
+        }
+        if object.created == Timestamp::default() {
+            object.created = self.stamp();
         }
         if object.conditions.is_empty() {
             let healthy =
