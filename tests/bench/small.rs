@@ -15,9 +15,9 @@ const POLICIES: [(&str, &str); 3] = [
 ];
 
 const CHANGES: [(&str, &str); 3] = [
-    ("From a new setting to a running container", "{stock: budget, config: {maxUnavailable: 1}}"),
+    ("From a new setting to a running container", "stock: budget, config: {maxUnavailable: 1}"),
     ("The same for a new module, `skew`", "stock: skew"),
-    ("The same for the largest, `cel`", "{stock: cel, config: {admit: node.ready}}"),
+    ("The same for the largest, `cel`", "stock: cel, config: {admit: node.ready}"),
 ];
 
 pub fn measure(contender: Contender) -> Figures {
@@ -50,11 +50,11 @@ pub fn measure(contender: Contender) -> Figures {
 
 /// From the write that makes a policy let go of a Plan, to the start of its first container.
 fn time_change(cluster: &Cluster, name: &str, manifest: &str) -> f64 {
-    cluster.apply(policy("changing", "{stock: budget, config: {maxUnavailable: 0}}"));
-    cluster.apply(plan(name).annotate("requires", "changing"));
+    cluster.apply(policy(name, &format!("{{plans: [{name}], stock: budget, config: {{maxUnavailable: 0}}}}")));
+    cluster.apply(plan(name).annotate("requires", name));
     cluster.wait_message(name, &["maxUnavailable is 0"]);
     let changed = Timestamp::now();
-    cluster.apply(policy("changing", manifest));
+    cluster.apply(policy(name, &format!("{{plans: [{name}], {manifest}}}")));
     cluster.wait_complete(name, "v1");
     let started = cluster.upgrades().iter().filter(|run| run.plan == name).map(|run| run.started).min();
     started.expect("it has run").duration_since(changed).as_secs_f64()

@@ -155,6 +155,17 @@ fn a_policy_is_loaded_in_the_sandbox_and_its_fault_is_shown_at_its_line() {
 }
 
 #[test]
+fn a_name_that_just_misses_a_policy_and_a_server_plan_that_is_not_there_are_warnings() {
+    let requiring = |name| format!("{POLICY}---\n{}", plan("os").annotate("requires", name).0);
+    assert!(check(&[], &requiring("clam")).succeeded().contains("did you mean calm?"));
+    check(&["--strict"], &requiring("one-in-the-cluster")).succeeded();
+    let agents = |servers| plan("agents").spec(json!({"prepare": {"image": "k3s", "args": ["prepare", servers]}})).0;
+    assert!(check(&[], &format!("{PLAN}---\n{}", agents("servers"))).succeeded().contains("waits for Plan servers"));
+    check(&["--strict"], &format!("{PLAN}---\n{}", agents("os"))).succeeded();
+    check(&["--strict"], &agents("servers").to_string()).succeeded();
+}
+
+#[test]
 fn a_plan_with_neither_version_nor_channel_is_not_called_valid() {
     let output = check(&["-o", "json"], &PLAN.replace("version: v1.2.3", "version: ''"));
     assert_eq!((output.code, &report(&output)["plans"][0]["valid"]), (Some(1), &json!(false)));

@@ -75,6 +75,34 @@ fn a_rollout_that_can_never_finish_exits_1_and_names_the_cause() {
 }
 
 #[test]
+fn a_policy_or_a_setting_that_matches_nothing_is_noted() {
+    for (manifest, note) in [
+        ("{stock: settle, plans: [so]}", "p selects none of the Plans"),
+        ("{stock: lanes, config: {groupLabel: znoe}}", "p: no node has the label znoe"),
+        ("{stock: lanes, config: {groupLabel: zone, order: [B]}}", "p: order lists B"),
+        ("{stock: budget, config: {maxUnavailable: 1, nodes: role=wroker}}", "p: no node matches role=wroker"),
+        ("{stock: budget, config: {maxUnavailable: 1, per: znoe}}", "p: no node has the label znoe"),
+        ("{stock: canary, config: {steps: [1], first: canary}}", "p: no node matches canary"),
+    ] {
+        let scenario =
+            format!("nodes: [{{name: db, count: 2, labels: {{zone: [a, b]}}}}]\n---\n{}", policy("p", manifest));
+        let notes = answer(&simulate(&with_plan(plan("os"), &scenario), &["-ojson"]))["notes"].to_string();
+        assert!(notes.contains(note), "{manifest}: {notes}");
+    }
+}
+
+#[test]
+fn the_note_on_an_approval_gives_the_event_that_grants_it() {
+    let play = |events: &str| {
+        let scenario = format!("nodes: 1\n{events}\n---\n{}", policy("p", "stock: approval"));
+        answer(&simulate(&with_plan(plan("os"), &scenario), &["-ojson"]))
+    };
+    let stuck = play("");
+    let events = stuck["notes"][0].as_str().unwrap().strip_prefix("a Scenario approves with ").unwrap();
+    assert_eq!([&stuck["outcome"], &play(events)["outcome"]], ["stuck", "complete"]);
+}
+
+#[test]
 fn an_expectation_that_is_not_met_exits_1_and_is_named() {
     let expect =
         "expect: {outcome: stuck, order: [a, b], runs: 1, maxAtOnce: 1, atLeast: 1h, within: 1s, waits: [snow]}";
@@ -103,6 +131,8 @@ fn a_faulty_scenario_exits_2_with_its_line_and_the_remedy() {
         ("nodes: 2\nevents: [{at: 1m, reads: {erors: 1}}]", "there is no read erors"),
         ("nodes: 99999999999", "at most 20000 nodes"),
         ("", "give --nodes N"),
+        ("---\napiVersion: upgrade.cattle.io/v1\nkind: Scenario", "usher.upgrade.cattle.io/v1"),
+        ("---\n{apiVersion: v1, kind: ConfigMap, data: {policy.yaml: '{stock: settle}'}}", "usher would not see it"),
     ] {
         let output = simulate(&with_plan(plan("os"), scenario), &[]);
         assert!(output.code == Some(2) && output.stderr.contains(words), "{scenario}: {output:?}");

@@ -76,7 +76,10 @@ impl Access {
         match (kube::Config::infer().await, given(&self.master)) {
             (Ok(config), _) => Ok(config),
             (Err(_), Some(master)) => Ok(kube::Config::new(url(master)?)),
-            (Err(error), None) => bail!("found no cluster; give --kubeconfig or set KUBECONFIG ({error})"),
+            (Err(error), None) => match Kubeconfig::read() {
+                Err(cause) => bail!("found no cluster: {cause}; name a kubeconfig with --kubeconfig or KUBECONFIG"),
+                Ok(_) => bail!("the kubeconfig cannot be used: {error}"),
+            },
         }
     }
 }

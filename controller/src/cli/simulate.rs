@@ -22,7 +22,7 @@ pub struct Args {
     /// Files or folders with Plans, policies, nodes and a Scenario; - is standard input
     #[arg(value_name = "FILE", required_unless_present = "live")]
     files: Vec<PathBuf>,
-    /// Invent so many nodes that the Plans select
+    /// Invent so many nodes that the Plans select, beside any that the files list
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_NODES as i64))]
     nodes: Option<u32>,
     /// Start from the cluster as it is now, with the files laid over it

@@ -68,7 +68,9 @@ impl Document {
         let group = api_version.split('/').next().unwrap_or_default();
         // Other projects have a kind Plan too.
         let has_upgrade = self.value["spec"]["upgrade"]["image"].is_string() && nearest(kind, [Plan::KIND]).is_some();
-        let (right_version, right_kind) = if has_upgrade || strsim::levenshtein(group, Plan::GROUP) <= 2 {
+        let (right_version, right_kind) = if kind == "Scenario" && api_version.contains("cattle") {
+            ("usher.upgrade.cattle.io/v1", "Scenario")
+        } else if has_upgrade || strsim::levenshtein(group, Plan::GROUP) <= 2 {
             (Plan::API_VERSION, Plan::KIND)
         } else if api_version.trim().eq_ignore_ascii_case("v1") {
             let is_near =

@@ -5,6 +5,7 @@
 mod conform;
 mod document;
 mod files;
+mod meant;
 mod place;
 mod problem;
 mod scalar;

@@ -26,7 +26,9 @@ impl Object {
     pub fn from_document(document: &Document) -> Result<Self, Problem> {
         let (kind, api_version) = (document.kind(), document.api_version());
         // What was meant for the simulation must not be passed over as some other program's.
-        for (known_kind, known_version) in [(Plan::KIND, Plan::API_VERSION), ("Scenario", Scenario::API_VERSION)] {
+        let known = [(Plan::KIND, Plan::API_VERSION), ("Scenario", Scenario::API_VERSION)];
+        let is_known = known.iter().any(|(known_kind, _)| kind == *known_kind);
+        for (known_kind, known_version) in known {
             if kind == known_kind
                 && api_version != known_version
                 && (api_version.is_empty() || api_version.contains("cattle"))
@@ -35,10 +37,11 @@ impl Object {
                     document.error("apiVersion", format!("a {kind} has the apiVersion {known_version}; write that"))
                 );
             }
-            if kind != known_kind && api_version == known_version {
+            if !is_known && api_version == known_version {
                 return Err(document.error("kind", format!("{api_version} has only the kind {known_kind}; write that")));
             }
         }
+        document.unlabelled_policy().map_or(Ok(()), Err)?;
         let object = if document.is::<Plan>() {
             Self::Plan(Box::new(document.plan()?))
         } else if document.is::<Node>() {

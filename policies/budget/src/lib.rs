@@ -54,8 +54,9 @@ policy!(
             Ok(())
         }
 
-        /// Saves asking about each node while the one budget of the whole fleet is spent.
         fn admit_plan(&self, plan: Plan) -> Verdict {
+            self.pools().strays.iter().for_each(|remark| plan.remark(remark));
+            // The rest saves asking about each node while the one budget of the whole fleet is spent.
             if self.max_unavailable.is_none() || self.per.is_some() || self.nodes.is_some() {
                 return Ok(());
             }

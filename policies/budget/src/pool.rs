@@ -25,6 +25,8 @@ pub struct Pool {
 pub struct Pools {
     /// Those of `maxUnavailable` come first, the nodes without the label before the others.
     pub all: Vec<Pool>,
+    /// A remark for each setting that matches no node.
+    pub strays: Vec<String>,
     has_budget: bool,
     scope: Option<Selector>,
     groups: Option<Groups>,
@@ -36,11 +38,16 @@ impl Pools {
     pub fn new(budget: &Budget) -> Self {
         let mut pools = Self {
             all: Vec::new(),
+            strays: Vec::new(),
             has_budget: budget.max_unavailable.is_some(),
             scope: budget.nodes.clone(),
             groups: budget.per.as_deref().map(fleet::groups),
             quorums: Vec::new(),
         };
+        let idle = budget.nodes.as_ref().filter(|nodes| nodes.nodes().is_empty());
+        pools.strays.extend(idle.map(|nodes| format!("no node matches {nodes}, so maxUnavailable holds none")));
+        let unused = budget.per.as_ref().filter(|_| pools.groups.iter().all(|groups| groups.values().is_empty()));
+        pools.strays.extend(unused.map(|label| format!("no node has the label {label}")));
         if let Some(amount) = budget.max_unavailable {
             pools.add_groups(amount, budget.per.as_deref());
         }

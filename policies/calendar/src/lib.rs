@@ -23,7 +23,7 @@ struct Calendar {
     /// When nodes may be upgraded. Windows that touch or overlap count as one. With none, any time but a freeze.
     #[serde(default)]
     windows: Vec<Hours>,
-    /// When no node may be, whatever the windows say.
+    /// When no node may be upgraded, whatever the windows say.
     #[serde(default)]
     freezes: Vec<Freeze>,
     /// The IANA time zone of the windows and the dates. The default is UTC.

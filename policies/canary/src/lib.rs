@@ -67,6 +67,9 @@ policy!(
         }
 
         fn admit_plan(&self, plan: Plan) -> Verdict {
+            if let Some(first) = self.first.as_ref().filter(|first| first.nodes().is_empty()) {
+                plan.remark(format!("no node matches {first}, so any may go first"));
+            }
             self.health.verdict(self, plan)?;
             // Its step counted this node when it first started.
             if plan.retrying().is_some() {

@@ -13,8 +13,10 @@ pub struct Layout {
     groups: Axis,
     /// For each lane, its first group on hold.
     holds: Vec<Option<usize>>,
-    /// A remark for each label that no node has, and each entry of `hold` that names no lane and group.
+    /// A remark for each label, and each entry of `order`, that no node has.
     pub strays: Vec<String>,
+    /// An entry of `hold` that names no lane and group.
+    pub stray_hold: Option<String>,
 }
 
 /// The values of one label, in order.
@@ -34,18 +36,22 @@ impl Layout {
             let unused = label.as_ref().filter(|_| axis.positions.len() == 1);
             strays.extend(unused.map(|label| format!("no node has the label {label}")));
         }
+        let is_used = |group: &&String| groups.positions.iter().any(|at| groups.names[*at] == **group);
+        let unused = config.order.iter().filter(|group| !is_used(group));
+        strays.extend(unused.map(|group| format!("order lists {group}, which no node is in")));
+        let mut stray_hold = None;
         for entry in &config.hold {
             let alone = if config.group_label.is_some() { ("*", entry.as_str()) } else { (entry.as_str(), "*") };
             let (lane, group) = entry.split_once('/').unwrap_or(alone);
             let (held, first) = (lanes.matching(lane), groups.matching(group).first().copied());
             if held.is_empty() || first.is_none() {
-                strays.push(format!("the hold on {entry} matches no node"));
+                stray_hold.get_or_insert_with(|| entry.clone());
             }
             for lane in held {
                 holds[lane] = holds[lane].into_iter().chain(first).min();
             }
         }
-        Self { lanes, groups, holds, strays }
+        Self { lanes, groups, holds, strays, stray_hold }
     }
 
     pub fn lane_count(&self) -> usize {

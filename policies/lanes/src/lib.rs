@@ -26,7 +26,7 @@ struct Lanes {
     /// The groups that go first, in this order. The others follow by name.
     #[serde(default)]
     order: Vec<String>,
-    /// Groups to stop before, as `lane/group`, or as `group` for every lane. `*` stands for any text.
+    /// Groups to stop before, as `lane/group`, or as `group` for every lane. `*` stands for any text. One that matches no node holds them all.
     #[serde(default)]
     hold: Vec<String>,
     /// How many lanes may be under way at once. By default, all.
@@ -83,7 +83,9 @@ policy!(
             for entry in &self.layout().strays {
                 plan.remark(entry);
             }
-            Ok(())
+            // Misspelt, it would let the rollout through the very group that it is meant to spare.
+            let Some(entry) = &self.layout().stray_hold else { return Ok(()) };
+            Err(Wait::new(format!("the hold on {entry} matches no node")).awaits_person("mend it, or take it out of the hold list"))
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {

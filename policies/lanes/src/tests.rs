@@ -92,11 +92,9 @@ fn a_hold_stops_that_group_and_those_after_it_and_frees_the_lanes_place() {
 }
 
 #[test]
-fn a_hold_without_a_lane_is_for_all_and_one_that_matches_nothing_is_pointed_out() {
-    let mut world = world(json!({"hold": ["b", "bd/a"]}));
-    assert_eq!(waves(&mut world), ["app-a1 app-a2 db-a1 db-a2"]);
-    world.admit_plan("os");
-    assert_eq!(world.remarks("os"), ["the hold on bd/a matches no node"]);
+fn a_hold_without_a_lane_is_for_all_and_one_that_matches_nothing_holds_everything() {
+    assert_eq!(waves(&mut world(json!({"hold": ["b"]}))), ["app-a1 app-a2 db-a1 db-a2"]);
+    assert_eq!(world(json!({"hold": ["b", "bd/a"]})).admit_plan("os"), "hold: the hold on bd/a matches no node");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use k8s_openapi::Resource;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
+use k8s_openapi::api::core::v1::{Node, Secret};
 
 use super::{Access, Answer, Output, block_on};
 use crate::facts::{NodeFacts, wire};
@@ -79,7 +79,7 @@ impl Subject {
         let outcome = if document.is::<Plan>() {
             self.plans.push(document);
             Ok(())
-        } else if document.is::<ConfigMap>() && policies::is_meant(&document) {
+        } else if document.is_meant_as_policy() {
             self.policies.push(document);
             Ok(())
         } else if document.is::<Secret>() {

@@ -49,6 +49,7 @@ impl<'a> Check<'a> {
         let faults = plan::faults(&self.plan.spec);
         self.problems.extend(faults.iter().map(|fault| self.document.error(&fault.path, fault.to_string())));
         self.problems.extend(advice::on(self.plan).iter().map(|(path, message)| self.document.warning(path, message)));
+        self.prerequisite();
         checked.version = self.version();
         checked.valid = !self.problems.iter().any(Problem::is_error);
         let secrets = self.secret_hashes();
@@ -57,6 +58,18 @@ impl<'a> Check<'a> {
         });
         if checked.valid && (self.subject.namespace.is_some() || !self.subject.nodes.is_empty()) {
             checked.nodes = Some(self.nodes(checked.hash.as_deref()));
+        }
+    }
+
+    /// One Plan alone in the files may wait for another that is in the cluster.
+    fn prerequisite(&mut self) {
+        let arguments = self.plan.spec.prepare.as_ref().map_or(&[][..], |prepare| &prepare.args);
+        let [verb, name, ..] = arguments else { return };
+        let all = &self.subject.plans;
+        let is_missing = verb == "prepare" && !name.starts_with('-') && all.iter().all(|plan| plan.name() != name);
+        if is_missing && (self.subject.namespace.is_some() || all.len() > 1) {
+            let message = format!("it waits for Plan {name}, which is not among these; name the servers' Plan here");
+            self.problems.push(self.document.warning("spec.prepare.args[1]", message));
         }
     }
 

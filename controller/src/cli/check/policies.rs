@@ -8,19 +8,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::Subject;
 use super::report::{CheckedPolicy, Report};
 use crate::facts::PlanFacts;
-use crate::input::{Document, Problem};
+use crate::input::{Document, Problem, nearest};
 use crate::plan::names;
-use crate::policy::{Compiler, Loader, MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, STACK_BYTES, STANDARD, Source};
-
-/// Whether a ConfigMap is a policy or is meant as one.
-pub(super) fn is_meant(document: &Document) -> bool {
-    let manifest = document.value["data"][MANIFEST_KEY].as_str().unwrap_or_default();
-    let mut labels = document.value["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
-    labels.any(|key| strsim::levenshtein(key, names::POLICY_LABEL) <= 3)
-        || manifest.lines().any(|line| line.starts_with("stock:"))
-        || (!manifest.is_empty()
-            && [MODULE_KEY, PACKED_MODULE_KEY].iter().any(|key| document.value["binaryData"][key].is_string()))
-}
+use crate::policy::{Compiler, Loader, MANIFEST_KEY, STACK_BYTES, STANDARD, Source};
 
 pub(super) fn check(subject: &Subject, report: &mut Report) -> anyhow::Result<()> {
     let plans: Vec<_> =
@@ -34,13 +24,14 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> anyhow::Result<()
             thread.join().map_err(|_| anyhow!("the sandbox failed"))
         })?;
     }
-    // A policy that the files lack may well be in the cluster.
-    if subject.namespace.is_some() {
-        let known: BTreeSet<&str> =
-            report.policies.iter().map(|policy| policy.name.as_str()).chain([STANDARD]).collect();
-        for (document, plan) in &plans {
-            for missing in plan.annotations.list(names::REQUIRES).filter(|name| !known.contains(name)) {
-                let message = format!("it requires the policy {missing}, and waits until that is installed");
+    let known: BTreeSet<&str> = report.policies.iter().map(|policy| policy.name.as_str()).chain([STANDARD]).collect();
+    for (document, plan) in &plans {
+        for missing in plan.annotations.list(names::REQUIRES).filter(|name| !known.contains(name)) {
+            let meant = nearest(missing, known.iter().copied()).map(|meant| format!("; did you mean {meant}?"));
+            // A policy that the files lack may well be in the cluster.
+            if subject.namespace.is_some() || meant.is_some() {
+                let meant = meant.unwrap_or_default();
+                let message = format!("it requires the policy {missing}, and waits until that is installed{meant}");
                 report.problems.push(document.warning(&format!("metadata.annotations.{}", names::REQUIRES), message));
             }
         }
@@ -95,13 +86,7 @@ fn source(document: &Document) -> Result<Option<Source>, Problem> {
     if !names::is_dns_subdomain(document.name()) {
         return Err(document.error("metadata.name", "a policy needs a name of lower-case letters, digits, '-' and '.'"));
     }
-    if !config_map.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(names::POLICY_LABEL)) {
-        let message = format!(
-            "this looks like a policy, and usher would not see it; add the label {}: \"true\"",
-            names::POLICY_LABEL
-        );
-        return Err(document.error("metadata.labels", message));
-    }
+    document.unlabelled_policy().map_or(Ok(()), Err)?;
     Ok(Source::from_config_map(&config_map))
 }
 

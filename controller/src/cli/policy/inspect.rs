@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -70,8 +70,10 @@ fn from_cluster(word: &Path, access: &Access) -> anyhow::Result<Source> {
     let is_name = |name: &&str| is_dns_subdomain(name) && !name.contains(".wasm");
     let name = word.to_str().filter(is_name).ok_or_else(|| local::not_found(word))?;
     block_on(async {
-        let home =
-            access.home().await.with_context(|| format!("{}. The cluster cannot be asked", local::not_found(word)))?;
+        let home = access
+            .home()
+            .await
+            .map_err(|_| anyhow!("{} (no cluster answers, to ask for an installed one)", local::not_found(word)))?;
         match installed::config_map(&home, name).await? {
             Some(config_map) => Source::from_config_map(&config_map).context("it is turned off by its label"),
             None => Err(installed::not_found(&home, name).await),

@@ -1,6 +1,7 @@
 //! Plays a scenario to its end with one faultless controller, and tells how it went.
 
 mod cue;
+mod notes;
 mod patience;
 mod recorder;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cue::Cue;
 
+use self::notes::Remarks;
 use self::patience::Patience;
 use self::recorder::Recorder;
 use super::agenda::Millis;
@@ -17,7 +19,7 @@ use super::driver::{Calm, Simulation};
 use super::world::{Run, World};
 use crate::facts::{Text, Timestamp};
 use crate::policy::Loader;
-use crate::report::{self, text};
+use crate::report;
 use crate::rollout::{Phase, PlanReport, Standing};
 
 /// Its `Display` is the timeline.
@@ -124,6 +126,7 @@ pub fn play(mut world: World, mut cues: Vec<Cue>, loader: &Loader, mut progress:
     cues.sort_by_key(|cue| cue.at);
     let mut cues = cues.into_iter().peekable();
     let (mut recorder, mut patience, mut notes) = (Recorder::default(), Patience::default(), Vec::new());
+    let mut remarks = Remarks::default();
     let endless = loop {
         // An event comes before anything else that is due at its time, but for the controller's first look.
         let limit = cues.peek().map_or(patience.horizon(), |cue| (cue.at - 1).max(0));
@@ -148,6 +151,7 @@ pub fn play(mut world: World, mut cues: Vec<Cue>, loader: &Loader, mut progress:
         let counts = || decision.reports.iter().map(|report| report.counts);
         let done = counts().map(|counts| u64::from(counts[Standing::Done] + counts[Standing::Skipped])).sum();
         progress(done, counts().map(|counts| u64::from(counts.total())).sum());
+        remarks.hear(&decision.reports);
         recorder.hear(decision, &simulation.world);
         if endless.is_some() || (is_over && !simulation.world.is_busy()) {
             break endless;
@@ -168,10 +172,7 @@ pub fn play(mut world: World, mut cues: Vec<Cue>, loader: &Loader, mut progress:
         Ending::Stuck
     };
     causes.splice(..0, endless.filter(|cause| !cause.is_empty()));
-    let idle = Vec::from_iter(reports.iter().filter(|it| it.complete && it.counts.total() == 0).map(|it| &it.name));
-    notes.extend((!idle.is_empty()).then(|| format!("no node is selected by {}", text::few_names(&idle, idle.len()))));
-    let broken = world.policies.values().filter_map(|policy| Some((policy.name(), policy.fault()?)));
-    notes.extend(broken.map(|(name, fault)| format!("policy {name} does not load: {fault}")));
+    notes.extend(notes::at_the_end(&world, &reports).into_iter().chain(remarks.into_notes()));
     let runs = world.runs.into_iter().filter(|run| run.container == "upgrade").collect();
     let (start, nodes) = (world.start, world.nodes.len());
     Rehearsal { ending, start, took, causes, runs, lines, stretches, waits, reports, nodes, passes, notes, unmet: None }

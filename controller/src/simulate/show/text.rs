@@ -50,12 +50,9 @@ impl Rehearsal {
         let waits = self.waits.iter().filter(|wait| wait.total() > 0).take(WAITS_SHOWN).map(|wait| {
             let party = wait.policy.as_deref().unwrap_or("-");
             let party = if wait.shadow { format!("{party} (shadow)") } else { party.to_owned() };
-            [
-                Span(wait.total()).to_string(),
-                wait.plan.to_string(),
-                party,
-                wait.reasons.first().cloned().unwrap_or_default(),
-            ]
+            let others = if wait.reasons.len() > 1 { ", and the like" } else { "" };
+            let reason = format!("{}{others}", wait.reasons.first().map_or("", String::as_str));
+            [Span(wait.total()).to_string(), wait.plan.to_string(), party, reason]
         });
         let rows = Vec::from_iter([["WAITED", "PLAN", "POLICY", "REASON"].map(str::to_owned)].into_iter().chain(waits));
         if rows.len() > 1 {

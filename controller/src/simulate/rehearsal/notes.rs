@@ -1,0 +1,49 @@
+//! What a rehearsal points out: a policy that does nothing looks just like one that agrees.
+
+use std::collections::BTreeSet;
+
+use crate::facts::Text;
+use crate::policy::Loaded;
+use crate::report::text;
+use crate::rollout::PlanReport;
+use crate::simulate::world::World;
+
+const MOST_REMARKS: usize = 12;
+
+/// By policy. A remark is in a Plan's status only for a while.
+#[derive(Default)]
+pub struct Remarks(BTreeSet<(Text, Text)>);
+
+impl Remarks {
+    pub fn hear(&mut self, reports: &[PlanReport]) {
+        for remark in reports.iter().flat_map(|report| &report.remarks) {
+            if self.0.len() < MOST_REMARKS {
+                self.0.insert((remark.policy.clone(), remark.text.clone()));
+            }
+        }
+    }
+
+    pub fn into_notes(self) -> impl Iterator<Item = String> {
+        self.0.into_iter().map(|(policy, text)| format!("{policy}: {text}"))
+    }
+}
+
+pub fn at_the_end(world: &World, reports: &[PlanReport]) -> Vec<String> {
+    let idle = Vec::from_iter(reports.iter().filter(|it| it.complete && it.counts.total() == 0).map(|it| &it.name));
+    let idle = (!idle.is_empty()).then(|| format!("no node is selected by {}", text::few_names(&idle, idle.len())));
+    idle.into_iter().chain(world.policies.values().filter_map(|policy| on_policy(policy, world, reports))).collect()
+}
+
+fn on_policy(policy: &Loaded, world: &World, reports: &[PlanReport]) -> Option<String> {
+    let (name, manifest) = (policy.name(), policy.manifest());
+    if let Some(fault) = policy.fault() {
+        return Some(format!("policy {name} does not load: {fault}"));
+    }
+    if !world.plans.values().any(|(_, plan)| manifest.selection.selects(&plan.name, Some(&plan.labels))) {
+        return Some(format!("policy {name} selects none of the Plans; check plans, exceptPlans and planSelector"));
+    }
+    let holds = |report: &&PlanReport| report.waits.iter().any(|wait| wait.word.policy() == Some(name));
+    let plan = &reports.iter().find(holds).filter(|_| manifest.stock.as_deref() == Some("approval"))?.name;
+    let annotations = format!("{{{}: $(LATEST_HASH)}}", crate::plan::names::APPROVE);
+    Some(format!("a Scenario approves with events: [{{at: 1m, plan: {plan}, annotations: {annotations}}}]"))
+}
