@@ -30,7 +30,7 @@ pub fn measure(contender: Contender) -> Figures {
     let controller = if contender == Contender::Suc { launch.suc() } else { launch }.spawn();
     let (pid, done) = (controller.pid(), AtomicBool::new(false));
     let child = std::thread::scope(|scope| {
-        let child = scope.spawn(|| usage::peak_of_children(pid, &done));
+        let child = scope.spawn(|| usage::peak_of_children(&controller, &done));
         eventually("Plans can be applied", || cluster.try_apply(plan("os").cordon()).is_ok());
         cluster.wait_complete("os", "v1");
         done.store(true, Ordering::Relaxed);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::Instant;
 
-use usher_tests::{millis, secs};
+use usher_tests::{Controller, millis, secs};
 
 /// User and system time. The threads' own counters are finer than the process's, and miss the threads that have ended.
 pub fn cpu_seconds(pid: u32) -> f64 {
@@ -23,13 +23,10 @@ pub fn peak_mebibytes(pid: u32) -> Option<f64> {
 }
 
 /// The largest peak of any child, looked at every 2 ms until `done`.
-pub fn peak_of_children(pid: u32, done: &AtomicBool) -> Option<f64> {
+pub fn peak_of_children(controller: &Controller, done: &AtomicBool) -> Option<f64> {
     let (mut peak, start) = (None, Instant::now());
     while !done.load(Ordering::Relaxed) && start.elapsed() < secs(300) {
-        let children: Vec<String> = of_threads(pid, "children").collect();
-        let peaks =
-            children.iter().flat_map(|line| line.split_whitespace()).filter_map(|id| peak_mebibytes(id.parse().ok()?));
-        peak = peaks.chain(peak).reduce(f64::max);
+        peak = controller.children().into_iter().filter_map(peak_mebibytes).chain(peak).reduce(f64::max);
         sleep(millis(2));
     }
     peak

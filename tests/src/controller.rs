@@ -168,6 +168,21 @@ impl Controller {
         self.signal(Signal::CONT);
     }
 
+    /// Its children, which compile policies.
+    pub fn children(&self) -> Vec<u32> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten().flatten();
+        let lists = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
+        lists.collect::<String>().split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    }
+
+    /// Waits for a child, and sends it SIGSTOP.
+    #[track_caller]
+    pub fn freeze_child(&self) -> Pid {
+        let child = until("the controller has a child", || Pid::from_raw(self.children().pop()?.cast_signed()));
+        kill_process(child, Signal::STOP).expect("it is still compiling");
+        child
+    }
+
     fn signal(&self, signal: Signal) {
         // Once it has been reaped, its id may be another process's.
         assert!(self.is_running(), "the controller has ended");

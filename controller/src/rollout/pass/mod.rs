@@ -4,6 +4,7 @@ mod admit;
 mod adopt;
 mod approach;
 mod ask;
+mod evict;
 mod failed;
 mod job_writes;
 mod node_writes;
