@@ -91,7 +91,7 @@ fn a_damaged_module_never_costs_another_plan_its_slot() {
         assert!(!fault.contains("panicked at"), "seed {seed}: {fault}");
         loaded_anyway += usize::from(fault.is_empty());
         fleet.registry.put(loaded);
-        fleet.ledger = None;
+        fleet.ledger = Some(Default::default());
         assert_eq!(fleet.pass().slots("k3s"), 1, "seed {seed}");
     }
     assert!(loaded_anyway > 0);
