@@ -33,6 +33,9 @@ fn a_node_costs_few_requests_and_at_rest_nothing_is_written() {
     assert!(total(&reads, "get") <= 3 * NODES, "{reads:?}");
 
     eventually("the last Event is written", || cluster.events("os").iter().any(|event| event.starts_with("Complete")));
+    eventually("the other Plan is told", || {
+        !cluster.get("Plan", "waiting")["status"].to_string().contains("has the turn")
+    });
     let at_rest = Timestamp::now();
     never("anything but the Lease is written", secs(5), || {
         cluster.heartbeat("n1");
