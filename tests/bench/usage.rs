@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::Instant;
 
-use usher_tests::{Controller, millis, secs};
+use usher_tests::{Controller, millis, of_threads, secs};
 
 /// User and system time. The threads' own counters are finer than the process's, and miss the threads that have ended.
 pub fn cpu_seconds(pid: u32) -> f64 {
@@ -43,9 +43,4 @@ pub fn wait_until_idle(pid: u32) {
         }
         assert!(start.elapsed() < secs(600), "the controller never comes to rest");
     }
-}
-
-fn of_threads(pid: u32, file: &str) -> impl Iterator<Item = String> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
 }

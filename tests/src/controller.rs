@@ -170,9 +170,11 @@ impl Controller {
 
     /// Its children, which compile policies.
     pub fn children(&self) -> Vec<u32> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten().flatten();
-        let lists = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
-        lists.collect::<String>().split_whitespace().filter_map(|id| id.parse().ok()).collect()
+        of_threads(self.pid(), "children")
+            .collect::<String>()
+            .split_whitespace()
+            .filter_map(|id| id.parse().ok())
+            .collect()
     }
 
     /// Waits for a child, and sends it SIGSTOP.
@@ -189,4 +191,10 @@ impl Controller {
         let pid = Pid::from_child(&self.child.lock().unwrap());
         kill_process(pid, signal).expect("a child of this process");
     }
+}
+
+/// One file of each of a process's threads, from Linux's /proc.
+pub fn of_threads(pid: u32, file: &str) -> impl Iterator<Item = String> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(move |thread| std::fs::read_to_string(thread.path().join(file)).ok())
 }

@@ -23,6 +23,8 @@ pub struct Document {
 }
 
 impl Document {
+    pub const SCENARIO_API_VERSION: &str = "usher.upgrade.cattle.io/v1";
+
     pub(super) fn new(value: Value, source: Arc<Source>, place: Place, repeated: Vec<Span>) -> Self {
         Self { value, source, place, repeated }
     }
@@ -69,7 +71,7 @@ impl Document {
         // Other projects have a kind Plan too.
         let has_upgrade = self.value["spec"]["upgrade"]["image"].is_string() && nearest(kind, [Plan::KIND]).is_some();
         let (right_version, right_kind) = if kind == "Scenario" && api_version.contains("cattle") {
-            ("usher.upgrade.cattle.io/v1", "Scenario")
+            (Self::SCENARIO_API_VERSION, "Scenario")
         } else if has_upgrade || strsim::levenshtein(group, Plan::GROUP) <= 2 {
             (Plan::API_VERSION, Plan::KIND)
         } else if api_version.trim().eq_ignore_ascii_case("v1") {

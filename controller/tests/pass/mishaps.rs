@@ -67,7 +67,7 @@ fn a_half_upgraded_node_stays_guarded_after_a_retry_that_did_nothing() {
 }
 
 #[test]
-fn a_half_upgraded_node_stays_cordoned_when_the_ledger_is_lost_in_a_retry_that_is_then_paused() {
+fn a_half_upgraded_node_stays_cordoned_when_the_ledger_is_lost_in_a_retry_that_is_then_held() {
     let mut fleet = with_plan(json!({"cordon": true}));
     fleet.come_to_rest();
     fail_job(&mut fleet);

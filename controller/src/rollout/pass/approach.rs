@@ -209,7 +209,7 @@ impl<'a> Pass<'a> {
         let pods = self.facts.jobs.pods_of(&job.uid);
         if let Some(trouble) = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.as_ref()) {
             let mut reason = Reason::new(trouble);
-            if self.view.may_have_started(id) && (self.called_off(id).is_some() || self.is_outdated(id)) {
+            if self.view.may_have_started(id) && self.is_unwanted(id) {
                 reason = reason.awaiting_person(way_out_of(job));
             }
             self.slot_waits(id, Cause::Job, reason);

@@ -11,7 +11,7 @@ impl Pass<'_> {
     pub(super) fn summarise(&mut self) {
         let deletes = |action: &Action| matches!(action, Action::DeleteJob(_) | Action::DeleteJobPod(_));
         self.outcome.withdraws =
-            self.outcome.actions.iter().any(deletes) || self.view.slot_ids().any(|slot| self.is_unwanted(slot));
+            self.outcome.actions.iter().any(deletes) || self.view.slot_ids().any(|slot| self.is_being_taken_back(slot));
         self.view.plan_ids().for_each(|plan| self.note_standing_waits(plan));
         let awaits: Vec<Vec<PlanId>> = self.view.plan_ids().map(|plan| self.awaited_plans(plan)).collect();
         for plan in self.view.plan_ids() {

@@ -34,10 +34,15 @@ impl Pass<'_> {
     }
 
     /// Whether it is withdrawing, or only waits to know that its `upgrade` has not started.
-    pub(super) fn is_unwanted(&self, id: SlotId) -> bool {
+    pub(super) fn is_being_taken_back(&self, id: SlotId) -> bool {
         let slot = self.view.slot(id);
         let may_withdraw = slot.phase == Phase::Upgrading && !slot.started;
-        slot.phase == Phase::Withdrawing || (may_withdraw && (self.is_outdated(id) || self.called_off(id).is_some()))
+        slot.phase == Phase::Withdrawing || (may_withdraw && self.is_unwanted(id))
+    }
+
+    /// Whether what it was admitted for no longer holds.
+    pub(super) fn is_unwanted(&self, id: SlotId) -> bool {
+        self.is_outdated(id) || self.called_off(id).is_some()
     }
 
     pub(super) fn give_back(&mut self, id: SlotId, why: Text) {

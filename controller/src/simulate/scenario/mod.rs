@@ -39,7 +39,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub const API_VERSION: &str = "usher.upgrade.cattle.io/v1";
+    pub const API_VERSION: &str = crate::input::Document::SCENARIO_API_VERSION;
 }
 
 #[derive(Default, Deserialize)]
