@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 pub use agenda::{MINUTE, Millis, SECOND};
 pub use dice::Dice;
-pub use driver::{Breach, Calm, Decision, Fate, Leg, Simulation, Surroundings};
+pub use driver::{Breach, Calm, Decision, Fate, Leg, Sighting, Simulation, Surroundings};
 pub use invent::MAX_NODES;
 pub use rehearsal::{Ending, Line, Rehearsal, Stretch, Waited};
 pub use scenario::{Scenario, Span};

@@ -1,9 +1,9 @@
 //! One pretend controller. It keeps the contract that [`crate::rollout`] states for a driver.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::caches::{Caches, Watch};
-use super::{Breach, Decision, Leg, Message, Network, Sender, Surroundings};
+use super::{Breach, Decision, Leg, Message, Network, Sender, Sighting, Surroundings};
 use crate::facts::{Refusal, Subject, Timestamp};
 use crate::policy::Loaded;
 use crate::rollout::{Action, Census, Input, Ledger, Needs, Outcome};
@@ -52,9 +52,24 @@ pub enum Event {
     Acted(Subject, Result<(), Rejection>),
 }
 
+#[derive(Default)]
 struct Stream {
     id: u64,
     last_delivery: Millis,
+    /// When each notice was sent that has yet to be heard.
+    unheard: VecDeque<Millis>,
+    /// How late the last renewal of a Lease came. The controller takes it to be that much newer than it is.
+    renewal_was_late: Millis,
+}
+
+impl Stream {
+    fn new(id: u64) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    fn heard_until(&self, now: Millis) -> Millis {
+        self.unheard.front().copied().unwrap_or(now).min(now - self.renewal_was_late)
+    }
 }
 
 impl Controller {
@@ -90,6 +105,7 @@ impl Controller {
     pub fn enqueue(&mut self, watch: &Watch, notice: &Notice, now: Millis, network: &mut Network<impl Surroundings>) {
         let Some(stream) = self.watches.get_mut(watch) else { return };
         stream.last_delivery = stream.last_delivery.max(now + network.surroundings.delay(Leg::Watch));
+        stream.unheard.push_back(now);
         let event = Event::Notice { stream: stream.id, notice: notice.clone() };
         network.agenda.add(stream.last_delivery, (self.sender, Message::Local(event)));
     }
@@ -115,8 +131,9 @@ impl Controller {
             self.start_over(world, network);
             return None;
         }
-        network.passes += 1;
-        let (number, now) = (network.passes, self.clock(world));
+        let heard_until = self.watches.values().map(|stream| stream.heard_until(world.now)).min().unwrap_or(world.now);
+        network.sightings.push(Sighting { at: world.now, heard_until, rested: network.rested.min(heard_until) });
+        let (number, now) = (network.sightings.len() as u64, self.clock(world));
         self.caches.facts_mut().forget_old(now);
         let input = Input {
             facts: &self.caches.facts,
@@ -131,6 +148,10 @@ impl Controller {
         self.watch(std::mem::take(&mut outcome.needs), world, network);
 
         let at_rest = outcome.ledger.is_none() && outcome.actions.is_empty();
+        // A request that was turned down is still to be made.
+        if at_rest && self.caches.facts.refusals.is_empty() {
+            network.rested = network.rested.max(heard_until);
+        }
         if !at_rest {
             if network.surroundings.breach() == Some(Breach::ActsBeforeStoring) {
                 self.send_actions(number, std::mem::take(&mut outcome.actions), world, network);
@@ -179,8 +200,7 @@ impl Controller {
         if is_first || (is_foreign && network.surroundings.breach() != Some(Breach::SkipsTheRelist)) {
             self.caches.relist(world, self.clock(world));
             self.needs = Needs::default();
-            self.watches =
-                Watch::STANDING.map(|watch| (watch, Stream { id: network.next_serial(), last_delivery: 0 })).into();
+            self.watches = Watch::STANDING.map(|watch| (watch, Stream::new(network.next_serial()))).into();
         }
         self.state = State::Idle;
         self.pass_by(world.now);
@@ -192,7 +212,7 @@ impl Controller {
             self.caches.forget(&watch);
         }
         for watch in Watch::beyond(&needs, &self.needs) {
-            self.watches.insert(watch.clone(), Stream { id: network.next_serial(), last_delivery: 0 });
+            self.watches.insert(watch.clone(), Stream::new(network.next_serial()));
             watch.first_notice(world).inspect(|notice| self.enqueue(&watch, notice, world.now, network));
             if let Watch::Lease(node) = &watch {
                 world.renew_lease(node);
@@ -202,8 +222,11 @@ impl Controller {
     }
 
     fn hear(&mut self, stream: u64, notice: Notice, world: &World) {
-        if self.watches.get(&Watch::of(&notice)).is_none_or(|current| current.id != stream) {
+        let Some(stream) = self.watches.get_mut(&Watch::of(&notice)).filter(|current| current.id == stream) else {
             return;
+        };
+        if let (Some(sent), Notice::Lease { renewed: true, .. }) = (stream.unheard.pop_front(), &notice) {
+            stream.renewal_was_late = world.now - sent;
         }
         let is_news = match notice {
             Notice::Ledger(version) => {

@@ -32,12 +32,24 @@ pub struct Decision {
     pub at_rest: bool,
 }
 
+/// How old the news was on which a pass decided. Tests need it to tell a wrong decision from a late watch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighting {
+    pub at: Millis,
+    /// It had heard of all that happened before this.
+    pub heard_until: Millis,
+    /// What the last pass that had nothing to do had heard. Whatever this pass carries on was decided since.
+    pub rested: Millis,
+}
+
 struct Network<S> {
     surroundings: S,
     agenda: Agenda<(Sender, Message)>,
     /// Numbers passes, and tells a controller's lives and watches apart.
     serial: u64,
-    passes: u64,
+    /// One for each pass.
+    sightings: Vec<Sighting>,
+    rested: Millis,
 }
 
 /// A controller, in one of its lives.
@@ -65,7 +77,7 @@ enum Message {
 
 impl<S: Surroundings> Simulation<S> {
     pub fn new(world: World, standard: Loaded, surroundings: S) -> Self {
-        let network = Network { surroundings, agenda: Agenda::default(), serial: 0, passes: 0 };
+        let network = Network { surroundings, agenda: Agenda::default(), serial: 0, sightings: Vec::new(), rested: 0 };
         Self { world, decisions: Vec::new(), controllers: Vec::new(), network, standard }
     }
 
@@ -74,7 +86,12 @@ impl<S: Surroundings> Simulation<S> {
     }
 
     pub fn passes(&self) -> u64 {
-        self.network.passes
+        self.network.sightings.len() as u64
+    }
+
+    /// Of the pass that the cluster's record names by this number.
+    pub fn sighting(&self, pass: u64) -> Sighting {
+        self.network.sightings[pass as usize - 1]
     }
 
     /// Starts a controller after a delay, killing any that had this number. Numbers count from 0, without gaps.

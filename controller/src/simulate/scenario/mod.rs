@@ -99,6 +99,7 @@ impl JobRule {
                 fails: fails.then(|| (self.exit_code.unwrap_or(1).into(), self.fails.clone().unwrap_or_default())),
                 reboots: self.reboots.map(|span| span.0),
                 reboot_delay: self.reboot_delay.map(|span| span.0),
+                kills: None,
                 image_missing: self.image_missing,
                 lingers: self.stops_after.map(|span| span.0),
             },

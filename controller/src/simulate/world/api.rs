@@ -74,6 +74,7 @@ impl World {
         }
         let facts = Arc::new(PlanFacts::new(&plan));
         self.notices.push(Notice::Plan(name.clone(), Some(facts.clone())));
+        self.happenings.push(Happening::Plan(name.clone()));
         self.plans.insert(name, (plan, facts));
     }
 
@@ -87,6 +88,7 @@ impl World {
     pub fn delete_plan(&mut self, name: &str) {
         if let Some((name, _)) = self.plans.remove_entry(name) {
             self.delete_owned_jobs(&name);
+            self.happenings.push(Happening::Plan(name.clone()));
             self.notices.push(Notice::Plan(name, None));
         }
     }
@@ -108,6 +110,7 @@ impl World {
             Some(policy) => self.policies.insert(name.into(), policy.clone()),
             None => self.policies.remove(name),
         };
+        self.happenings.push(Happening::Policy(name.into()));
         self.notices.push(Notice::Policy(name.into(), policy));
     }
 

@@ -129,7 +129,7 @@ impl World {
             }
             (Event::Nudge, &Stage::Waiting(container)) => self.start_container(uid, container),
             (Event::Nudge | Event::Report, _) => self.report(uid),
-            (Event::Exit(due), Stage::Running { run, does, .. }) if due == *run => self.exit(uid, does.clone()),
+            (Event::Exit(due), Stage::Running { run, does, .. }) if due == *run => self.exit(uid, due, does.clone()),
             (Event::Kill(due), Stage::Running { run, .. }) if due == *run => {
                 self.end_container(uid, RunResult::Killed, 137, "".into());
             }
@@ -204,7 +204,7 @@ impl World {
         });
     }
 
-    fn exit(&mut self, uid: &Text, does: Behaviour) {
+    fn exit(&mut self, uid: &Text, run: usize, does: Behaviour) {
         let JobPod { job_uid, node, .. } = self.pods[uid].facts.clone();
         match (does.fails, does.reboots, does.reboot_delay) {
             (Some((code, last_words)), ..) => self.end_container(uid, RunResult::Failed, code, last_words),
@@ -214,7 +214,10 @@ impl World {
             }
             (None, downtime, delay) => {
                 self.end_container(uid, RunResult::Succeeded, 0, "".into());
-                if let Some((downtime, delay)) = downtime.zip(delay) {
+                if let Some((delay, death)) = does.kills {
+                    let uid = self.nodes[&node].object.uid.clone();
+                    self.after(delay, super::Event::Node(node, nodes::Event::Die { uid, run, death }));
+                } else if let Some((downtime, delay)) = downtime.zip(delay) {
                     self.after(delay, super::Event::Node(node, nodes::Event::Reboot(downtime)));
                 }
             }

@@ -20,7 +20,7 @@ pub use kubelet::Pod;
 pub use nodes::{Flapping, Node};
 pub use outside::Outside;
 pub use record::{Actor, Happening, Run, RunResult};
-pub use script::{Behaviour, Rule};
+pub use script::{Behaviour, Death, Rule};
 pub use workloads::Workload;
 
 use super::agenda::{Agenda, Millis};

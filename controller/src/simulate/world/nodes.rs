@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Actor, Happening, Notice, RunResult, World};
+use super::{Actor, Death, Happening, Notice, RunResult, World};
 use crate::facts::{Condition, NodeFacts, Taint, Text, Timestamp};
 use crate::simulate::agenda::{MINUTE, Millis, SECOND};
 
@@ -36,6 +36,11 @@ pub struct Flapping {
 pub(super) enum Event {
     Reboot(Millis),
     Boot,
+    Die {
+        uid: Text,
+        run: usize,
+        death: Death,
+    },
     /// With the spell, as in the next.
     Missed(u64),
     Abandoned(u64),
@@ -48,7 +53,7 @@ pub(super) enum Event {
 
 impl Event {
     pub(super) fn ends_something(&self) -> bool {
-        matches!(self, Self::Reboot(_) | Self::Boot | Self::Flap { endless: false, .. })
+        matches!(self, Self::Reboot(_) | Self::Boot | Self::Die { .. } | Self::Flap { endless: false, .. })
     }
 }
 
@@ -89,6 +94,7 @@ impl World {
         set_taints(&mut object);
         let is_up = object.condition("Ready").is_none_or(|ready| &*ready.status != "Unknown");
         self.nodes.insert(name.clone(), Node { object: Arc::new(object), is_up, spell: 0, flapping: None });
+        self.happenings.push(Happening::NodeAdded(name.clone()));
         self.node_changed(&name);
     }
 
@@ -109,6 +115,7 @@ impl World {
         self.stop_containers(&name, RunResult::Killed);
         self.abandon_pods(&name, true);
         self.abandon_workload_pods(&name);
+        self.happenings.push(Happening::NodeDeleted(name.clone()));
         self.notices.push(Notice::Node(name, None));
     }
 
@@ -144,13 +151,20 @@ impl World {
     }
 
     pub fn reboot(&mut self, name: &str, downtime: Millis) {
-        let Some(node) = self.nodes.get_mut(name).filter(|node| node.is_up) else { return };
+        if self.shut_down(name) {
+            self.after(downtime, super::Event::Node(name.into(), Event::Boot));
+        }
+    }
+
+    /// Gives whether it was up.
+    fn shut_down(&mut self, name: &str) -> bool {
+        let Some(node) = self.nodes.get_mut(name).filter(|node| node.is_up) else { return false };
         node.is_up = false;
         let spell = node.spell;
         self.happenings.push(Happening::Rebooting(name.into()));
         self.stop_containers(name, RunResult::Rebooted);
         self.after(GRACE, super::Event::Node(name.into(), Event::Missed(spell)));
-        self.after(downtime, super::Event::Node(name.into(), Event::Boot));
+        true
     }
 
     /// Brings a node that is down back, with a new boot ID.
@@ -187,12 +201,19 @@ impl World {
         match event {
             Event::Reboot(downtime) => self.reboot(name, downtime),
             Event::Boot => self.boot(name),
+            Event::Die { uid, run, death } if uid == node.object.uid && node.is_up => {
+                self.happenings.push(Happening::Killed(run));
+                match death {
+                    Death::Silent => drop(self.shut_down(name)),
+                    Death::NotReady => self.set_ready(name, false),
+                }
+            }
             Event::Missed(spell) if spell == node.spell && !node.is_up => self.set_condition(name, "Ready", "Unknown"),
             Event::Abandoned(spell) if spell == node.spell => {
                 self.abandon_pods(name, false);
                 self.abandon_workload_pods(name);
             }
-            Event::Missed(_) | Event::Abandoned(_) => {}
+            Event::Die { .. } | Event::Missed(_) | Event::Abandoned(_) => {}
             Event::Renew => self.notices.push(Notice::Lease { node: name.clone(), renewed: node.is_up }),
             Event::Flap { to_ready, .. } => {
                 node.flapping = node.flapping.filter(|flapping| flapping.times != Some(0));

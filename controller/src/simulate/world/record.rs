@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::facts::{NodeFacts, Text};
+use crate::facts::{NodeFacts, Text, WorkloadRef};
 use crate::simulate::agenda::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,20 @@ pub enum Happening {
         before: Arc<NodeFacts>,
         after: Arc<NodeFacts>,
     },
+    NodeAdded(Text),
+    NodeDeleted(Text),
     Rebooting(Text),
+    /// The run at this position has killed its node.
+    Killed(usize),
+    /// The Plan of this name was created, edited or deleted.
+    Plan(Text),
+    /// The same of a policy.
+    Policy(Text),
+    Readiness {
+        workload: WorkloadRef,
+        ready: u32,
+        desired: u32,
+    },
     /// Jobs go by UID.
     JobCreated(Actor, Text),
     JobResumed(Actor, Text),

@@ -28,9 +28,19 @@ pub struct Behaviour {
     pub reboots: Option<Millis>,
     /// The reboot comes so long after the container has succeeded.
     pub reboot_delay: Option<Millis>,
+    /// It succeeds, and so long afterwards the node dies. A person has to bring it back.
+    pub kills: Option<(Millis, Death)>,
     pub image_missing: bool,
     /// How long it goes on once it is told to stop.
     pub lingers: Option<Millis>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Death {
+    /// Its Lease stops, and it passes for Ready until the node controller notices.
+    Silent,
+    /// Its kubelet goes on renewing the Lease, and reports that it is not Ready.
+    NotReady,
 }
 
 /// How often each rule has been applied, by its position, Plan and node.
@@ -67,6 +77,7 @@ impl World {
                 fails: does.fails.or(all.fails),
                 reboots: does.reboots.or(all.reboots),
                 reboot_delay: does.reboot_delay.or(all.reboot_delay),
+                kills: does.kills.or(all.kills),
                 image_missing: does.image_missing || all.image_missing,
                 lingers: does.lingers.or(all.lingers),
             };

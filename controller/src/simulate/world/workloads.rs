@@ -264,6 +264,7 @@ impl World {
     fn workload_changed(&mut self, at: usize) {
         let workload = self.workloads.all[at].spec.id.clone();
         let (ready, desired) = self.readiness(&workload);
+        self.happenings.push(Happening::Readiness { workload: workload.clone(), ready, desired });
         self.notices.push(Notice::Workload { workload, ready, desired });
     }
 }
