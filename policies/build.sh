@@ -11,13 +11,18 @@ export LC_ALL=C
 stock=controller/stock
 
 digest() {
-    find sdk/Cargo.toml sdk/src "policies/$1/Cargo.toml" "policies/$1/src" -type f \
+    local sources=(sdk/Cargo.toml sdk/src "policies/$1/Cargo.toml" "policies/$1/src")
+    if grep -q usher-policy-common "policies/$1/Cargo.toml"; then
+        sources+=(policies/common/src)
+    fi
+    find "${sources[@]}" -type f \
         \( -name '*.rs' -o -name '*.toml' \) ! -name tests.rs ! -path '*/tests/*' ! -path '*/testing/*' |
         sort | xargs sha256sum | sha256sum | cut -d' ' -f1
 }
 
 stale() {
     for manifest in policies/*/Cargo.toml; do
+        grep -q cdylib "$manifest" || continue
         name=$(basename "$(dirname "$manifest")")
         if [ ! -s "$stock/$name.wasm.gz" ] || [ "$(cat "$stock/$name.sources" 2>/dev/null)" != "$(digest "$name")" ]; then
             echo "$name"

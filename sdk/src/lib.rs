@@ -65,6 +65,7 @@ mod settings;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod time;
+mod upgrade_image;
 mod verdict;
 mod wait;
 pub mod words;

@@ -75,13 +75,20 @@ async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>
     let parts = known_parts(home, &args.parts).await?;
     let approved = args.if_version.as_ref().is_none_or(|version| munge_version(version) == *target.version);
     if approved {
-        let still_counts =
-            |entry: &&str| [&*target.hash, &plan.status.latest_hash].iter().any(|hash| entry.starts_with(hash));
+        let job = format!("{}={}", target.hash, progress.content);
+        // What was approved for another Job must not come to life with this approval.
+        let written = plan.facts.annotations.get(names::APPROVED_JOB).filter(|job| job.starts_with(&*target.hash));
+        let same_job = written.map_or(!progress.edited_since_approval, |written| written == job);
+        let still_counts = |entry: &&str| match entry.starts_with(&*target.hash) {
+            true => same_job,
+            false => entry.starts_with(&plan.status.latest_hash),
+        };
         let mut entries: BTreeSet<String> =
             plan.facts.annotations.list(names::APPROVE).filter(still_counts).map(str::to_owned).collect();
         entries.extend(parts.iter().map(|part| format!("{}/{part}", target.hash)));
         entries.extend(args.parts.is_empty().then(|| target.hash.to_string()));
-        plan.reannotate(home, names::APPROVE, &Vec::from_iter(entries).join(",")).await?;
+        let entries = Vec::from_iter(entries).join(",");
+        plan.reannotate(home, &[(names::APPROVE, &entries), (names::APPROVED_JOB, &job)]).await?;
     }
     Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts, approved })
 }

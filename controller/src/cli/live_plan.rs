@@ -67,8 +67,9 @@ impl LivePlan {
     }
 
     /// For a value made from the one before: it fails if the Plan has changed since it was read.
-    pub async fn reannotate(&self, home: &Home, key: &str, value: &str) -> anyhow::Result<()> {
-        self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": {key: value}})).await
+    pub async fn reannotate(&self, home: &Home, annotations: &[(&str, &str)]) -> anyhow::Result<()> {
+        let annotations = Value::from_iter(annotations.iter().copied());
+        self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": annotations})).await
     }
 
     /// Why the Plan does not select the node.

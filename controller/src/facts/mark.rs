@@ -18,7 +18,7 @@ pub struct Mark {
     /// The id of the last slot that has ended here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closed: Option<Text>,
-    /// The slot under way, with enough to rebuild it should the ledger be lost.
+    /// The slot under way, with enough to rebuild it should the ledger be lost or its Plan be deleted and created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<Box<OpenSlot>>,
 }
@@ -34,6 +34,34 @@ pub struct Record {
     /// A skipped node's done label at the time: changing it ends the skip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Text>,
+    /// When `upgrade` last ended, well or badly, if that was before `at`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgraded: Option<Timestamp>,
+    /// A person has said to go on though the node is not healthy.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub excused: bool,
+    /// Of the controller that wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Text>,
+}
+
+impl Mark {
+    /// When an `upgrade` of its Plan last ended on the node, well or badly.
+    pub fn upgraded_at(&self) -> Option<Timestamp> {
+        let done = |last: &Record| (last.outcome == Outcome::Done).then_some(last.at);
+        let before = self.last.as_ref().and_then(|last| last.upgraded.or_else(|| done(last)));
+        before.max(self.slot.as_ref().and_then(|open| open.upgraded_at()))
+    }
+}
+
+impl OpenSlot {
+    fn upgraded_at(&self) -> Option<Timestamp> {
+        match &self.progress {
+            Progress::Running => self.earlier.as_ref().map(|failure| failure.at),
+            Progress::Succeeded(at) => Some(*at),
+            Progress::Failed(failure) => failure.has_touched_node().then_some(failure.at),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -88,7 +88,7 @@ impl NodeFacts {
 
     /// Whether it carries anything of usher's that a pass has to look at even if it holds no slot.
     pub(super) fn needs_attention(&self) -> bool {
-        let asks = [names::CORDON, names::RETRY, names::SKIP];
+        let asks = [names::CORDON, names::RETRY, names::SKIP, names::RELEASE];
         asks.iter().any(|key| self.annotations.get(key).is_some())
             || self.marks.iter().any(|(_, mark)| mark.slot.is_some())
     }
@@ -105,7 +105,7 @@ impl NodeFacts {
             pool.share(key);
             let Some(last) = &mut mark.last else { continue };
             let target = &mut last.target;
-            let optional = target.run.iter_mut().chain(&mut target.content);
+            let optional = target.run.iter_mut().chain(&mut target.content).chain(&mut last.namespace);
             optional.chain([&mut target.version, &mut target.hash]).for_each(|text| pool.share(text));
         }
     }

@@ -24,11 +24,13 @@ pub struct Nodes {
     free: Vec<NodeId>,
     attention: BTreeSet<Text>,
     pool: Pool,
+    watched_since: Option<Timestamp>,
 }
 
 impl Nodes {
     /// Stores a node as seen at `now`. A heartbeat gives false.
     pub fn put(&mut self, mut node: NodeFacts, now: Timestamp) -> bool {
+        self.watched_since.get_or_insert(now);
         let id = self.id(&node.name).unwrap_or_else(|| self.allocate(&node.name));
         let entry = &mut self.by_id[id.index()];
         carry_times(entry.as_deref(), &mut node, now);
@@ -60,10 +62,16 @@ impl Nodes {
 
     /// After a gap in the watch, or a jump of the clock, nothing has been seen unchanged for any time.
     pub fn lose_sight(&mut self, now: Timestamp) {
+        self.watched_since = Some(now);
         for node in self.by_id.iter_mut().flatten() {
             node.boot_id_since = now;
             node.conditions.iter_mut().for_each(|condition| condition.since = now);
         }
+    }
+
+    /// Since when they have been watched without a gap.
+    pub fn watched_since(&self) -> Timestamp {
+        self.watched_since.unwrap_or_default()
     }
 
     /// For a reader that has only just looked: takes each node's word for how long its conditions have held.
@@ -108,7 +116,7 @@ impl Nodes {
         &self.stamps
     }
 
-    /// The nodes with an open mark, a claim on their cordon, or a `retry` or `skip` annotation.
+    /// The nodes with an open mark, a claim on their cordon, or a `retry`, `skip` or `release` annotation.
     pub fn needing_attention(&self) -> impl Iterator<Item = NodeId> {
         self.attention.iter().filter_map(|name| self.id(name))
     }

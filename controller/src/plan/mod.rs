@@ -13,6 +13,8 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod types;
+#[path = "../../sdk/src/upgrade_image.rs"]
+mod upgrade_image;
 mod validate;
 mod window;
 

@@ -22,6 +22,7 @@ pub const DISABLED: &str = "disabled";
 pub const MARK_PREFIX: &str = "mark.usher.upgrade.cattle.io/";
 pub const RETRY: &str = "usher.upgrade.cattle.io/retry";
 pub const SKIP: &str = "usher.upgrade.cattle.io/skip";
+pub const RELEASE: &str = "usher.upgrade.cattle.io/release";
 pub const CORDON: &str = "usher.upgrade.cattle.io/cordon";
 
 // On Plans.
@@ -32,6 +33,12 @@ pub const PAUSED: &str = "usher.upgrade.cattle.io/paused";
 pub const OVERRIDE: &str = "usher.upgrade.cattle.io/override";
 pub const REQUIRES: &str = "usher.upgrade.cattle.io/requires";
 pub const APPROVE: &str = "usher.upgrade.cattle.io/approve";
+/// `<hash>=<content>`: what the Job ran when that hash was approved.
+pub const APPROVED_JOB: &str = "usher.upgrade.cattle.io/approved-job";
+pub const WAIVE: &str = "usher.upgrade.cattle.io/waive";
+/// The parts of `standard` that `waive` can name.
+pub const SAFEGUARDS: [&str; 5] = ["one-per-node", "quorum", "health", WORKLOADS_SAFEGUARD, "skew"];
+pub const WORKLOADS_SAFEGUARD: &str = "workloads";
 
 // On ConfigMaps.
 pub const POLICY_LABEL: &str = "usher.upgrade.cattle.io/policy";

@@ -57,6 +57,12 @@ pub struct PlanSpec {
 }
 
 impl PlanSpec {
+    /// The Plan that `prepare` waits for, as the agent Plans of k3s and RKE2 wait for their servers.
+    pub fn prerequisite(&self, own_name: &str) -> Option<&str> {
+        let ContainerSpec { image, command, args, .. } = self.prepare.as_ref()?;
+        super::upgrade_image::awaited_plan(image, command, args).filter(|name| *name != own_name)
+    }
+
     /// Whether the node is cordoned before `upgrade` runs.
     pub fn cordons(&self) -> bool {
         self.cordon || self.drain.is_some()

@@ -211,7 +211,9 @@ impl Entry {
     }
 
     fn hooks(&self) -> Vec<Hook> {
-        self.loaded.description().map(|description| description.hooks.clone()).unwrap_or_default()
+        let only_waives = *self.name != *STANDARD && self.loaded.manifest().stock.as_deref() == Some(STANDARD);
+        let description = self.loaded.description().filter(|_| !only_waives);
+        description.map(|description| description.hooks.clone()).unwrap_or_default()
     }
 
     /// Counts the call's cost, and turns its failure into a fault with a back-off.

@@ -34,6 +34,14 @@ pub struct Progress {
     pub target: Option<Target>,
     #[serde(skip_serializing_if = "Not::not")]
     pub deferred: bool,
+    /// A digest of what the Job runs, for `usher approve`.
+    pub content: Text,
+    /// It has changed since the `approve` annotation first named the target's hash.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub edited_since_approval: bool,
+    /// While `VersionLocked`, the version that the Plan may still go back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_version: Option<Text>,
     pub counts: NodeCounts,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub began: Option<Timestamp>,
@@ -162,6 +170,9 @@ impl Progress {
             deferred: report.deferred,
             counts: NodeCounts::of(report),
             began: report.began,
+            content: report.content.clone(),
+            edited_since_approval: report.edited_since_approval,
+            previous_version: report.previous_version.clone(),
             released: report.released,
             last_release: report.last_release,
             ended: report.ended,

@@ -79,7 +79,7 @@ pub fn is_urgent(before: &PlanStatus, after: &PlanStatus) -> bool {
         (
             conditions.collect::<Vec<_>>(),
             (status.latest_hash.clone(), status.applying.is_empty()),
-            (progress.observed_generation, progress.observed_annotations),
+            (progress.observed_generation, progress.observed_annotations, progress.content),
             (progress.counts.failed, progress.state == State::Stopped),
         )
     };

@@ -189,17 +189,29 @@ impl Column {
             nodes.len() as u32 - self.counts.total() - self.counts[Standing::Disabled];
     }
 
+    /// Whether the node would be done if the Plan had this other target.
+    pub fn has(&self, node: &NodeFacts, target: &Target) -> bool {
+        self.judge_for(node, target).0 == Standing::Done
+    }
+
     fn judge(&self, node: &NodeFacts) -> (Standing, bool) {
-        let Wanted { selector, target, assumed_content, content, .. } = &self.wanted;
-        let selected = selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)));
-        if !selected || node.labels.get(names::HOSTNAME_LABEL).is_none() {
+        self.judge_for(node, &self.wanted.target)
+    }
+
+    /// Also gives whether it is done with other content than the Plan's.
+    fn judge_for(&self, node: &NodeFacts, target: &Target) -> (Standing, bool) {
+        let Wanted { selector, assumed_content, content, .. } = &self.wanted;
+        let selected = selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)))
+            && node.labels.get(names::HOSTNAME_LABEL).is_some();
+        let label = node.labels.text(&self.label);
+        let last = node.mark(&self.mark).and_then(|mark| mark.last.as_ref());
+        // An upgrade may take its node out of the Plan, by `postCompleteLabels` say. It still counts for its target.
+        if !selected && last.is_none_or(|last| !last.target.serves(target)) {
             return (Standing::Unselected, false);
         }
-        let label = node.labels.text(&self.label);
         if label.is_some_and(|label| &**label == names::DISABLED) {
-            return (Standing::Disabled, false);
+            return (if selected { Standing::Disabled } else { Standing::Unselected }, false);
         }
-        let last = node.mark(&self.mark).and_then(|mark| mark.last.as_ref());
         if label == Some(&target.hash) {
             let assumed = Target { run: None, ..target.running(assumed_content) };
             let done = last.filter(|last| last.outcome == Outcome::Done && last.target.hash == target.hash);
@@ -212,7 +224,7 @@ impl Column {
         if skipped.is_some_and(|last| last.target.serves(target)) {
             return (Standing::Skipped, false);
         }
-        (Standing::Pending, false)
+        (if selected { Standing::Pending } else { Standing::Unselected }, false)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The ledger: every Plan's target and rollout, and every slot. It is a stored format.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Not;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::Slot;
 use crate::facts::{Spec, Target, Text, Timestamp};
 
 /// Raise it with any change that an earlier release would misread, and go on reading the earlier formats.
-pub const LEDGER_FORMAT: u32 = 1;
+pub const LEDGER_FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -33,6 +34,12 @@ pub struct PlanRecord {
     pub latest: Target,
     pub latest_appeared: Timestamp,
     pub current: Course,
+    /// The policies that it requires, which still count after it is deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Text>,
+    /// By hash: what the Job ran when the `approve` annotation first named that hash.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub approved: BTreeMap<Text, Text>,
 }
 
 /// The target that a Plan is working toward, and what it pins.
@@ -45,6 +52,10 @@ pub struct Course {
     pub hash_input: Text,
     /// The content that a node is taken to have run if it has the hash and no mark.
     pub assumed_content: Text,
+    /// The Plan was created again, or the ledger was lost, before this target had reached every node, and the Plan now
+    /// asks for another. Nothing more runs for it. It stands until policies let the other take its place.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub interrupted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_began: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,11 +133,11 @@ impl Ledger {
 impl Course {
     /// Gives whether the rollout began just now.
     pub(super) fn begin(&mut self, now: Timestamp) -> bool {
+        self.first_began.get_or_insert(now);
         if self.rollout.is_some() {
             return false;
         }
         self.rollout = Some(Rollout { began: now, upgrade_started: false, released: 0, notes: BTreeMap::new() });
-        self.first_began.get_or_insert(now);
         self.ended = None;
         true
     }

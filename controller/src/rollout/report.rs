@@ -17,6 +17,12 @@ pub struct PlanReport {
     pub latest: Option<Target>,
     /// The target being worked on.
     pub current: Option<Target>,
+    /// A digest of what its Job runs now.
+    pub content: Text,
+    /// That has changed since the `approve` annotation first named the current hash.
+    pub edited_since_approval: bool,
+    /// While `locked`, the version that the nodes had before, to which the Plan may still go back.
+    pub previous_version: Option<Text>,
     /// A new target, or an edit, has yet to take effect.
     pub deferred: bool,
     /// Nodes by their standing with the current target.
@@ -58,6 +64,11 @@ pub enum Problem {
     Resolving,
     #[error("the channel gave no version: {0}")]
     ChannelFailed(Text),
+    #[error(
+        "its rollout of {0} was cut short when the Plan was created again or the ledger was lost: to finish that, put \
+         the Plan's spec back as it was"
+    )]
+    Interrupted(Text),
     #[error(
         "the ledger has no room for this Plan: delete Plans that are not needed, or move long scripts into Secrets"
     )]

@@ -47,7 +47,9 @@ pub(super) fn of_record(name: &str, record: &PlanRecord) -> usize {
     let course = &record.current;
     let notes = course.rollout.as_ref().map_or(0, |rollout| of_notes(&rollout.notes));
     let targets = of_target(&record.latest) + of_target(&course.target);
-    RECORD_BYTES + name.len() + targets + course.pinned.bytes + as_json(&course.hash_input) + notes
+    let remembered =
+        record.requires.iter().map(|policy| as_json(policy) + 16).sum::<usize>() + record.approved.len() * 100;
+    RECORD_BYTES + name.len() + targets + remembered + course.pinned.bytes + as_json(&course.hash_input) + notes
 }
 
 pub(super) fn of_note(policy: &str, note: &str) -> usize {

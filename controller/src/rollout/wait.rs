@@ -56,6 +56,11 @@ impl Word {
         matches!(self, Self::Policy { shadow: true, .. } | Self::Unusable { shadow: true, .. })
     }
 
+    /// Whether it stands for a policy that cannot answer, or is not there.
+    pub fn is_unusable(&self) -> bool {
+        matches!(self, Self::Unusable { .. } | Self::Core(Cause::Requires))
+    }
+
     pub fn policy(&self) -> Option<&Text> {
         match self {
             Self::Policy { name, .. } | Self::Unusable { name, .. } => Some(name),

@@ -8,10 +8,13 @@ use usher_sdk::prelude::*;
 mod tests;
 
 const APPROVE: &str = "usher.upgrade.cattle.io/approve";
+/// `<hash>=<content>`: what the Job ran when `usher approve` approved that hash.
+const APPROVED_JOB: &str = "usher.upgrade.cattle.io/approved-job";
 
 /// Holds a target, each group of nodes or each node until a person runs `usher approve`.
 ///
-/// An approval names the target's hash, so it does not carry over to the next version.
+/// An approval is for the target's hash and for what the Job ran when it was given. A new version, or an edit to the
+/// Job, needs another.
 #[derive(Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 struct Approval {
@@ -97,6 +100,7 @@ impl Approval {
     fn given(&self, plan: Plan) -> std::rc::Rc<Given> {
         self.given.get(plan, || {
             let (hash, annotation) = (plan.target().hash(), plan.annotation(APPROVE).unwrap_or_default());
+            let annotation = if was_edited(plan) { String::new() } else { annotation };
             let after_hash = annotation.split(',').filter_map(|entry| entry.trim().strip_prefix(hash.as_deref()?));
             let parts: Vec<String> =
                 after_hash.clone().filter_map(|rest| Some(rest.strip_prefix('/')?.into())).collect();
@@ -111,7 +115,16 @@ impl Approval {
     }
 }
 
+/// Whether the Job has been edited since the current hash was approved.
+fn was_edited(plan: Plan) -> bool {
+    let written = plan.annotation(APPROVED_JOB).zip(plan.target().hash());
+    let written = written.and_then(|(job, hash)| Some(job.trim().strip_prefix(&hash)?.strip_prefix('=')?.to_owned()));
+    written.or_else(|| plan.approved_content()).is_some_and(|approved| approved != plan.content())
+}
+
 fn needed(plan: Plan, scope: &str, argument: &str) -> Wait {
     let version = plan.target().version().unwrap_or_default();
-    Wait::new(format!("{version} needs approval{scope}")).awaits_person(format!("run `usher approve {plan}{argument}`"))
+    let since = if was_edited(plan) { ", since its Job has been edited" } else { "" };
+    let wait = Wait::new(format!("{version} needs approval{scope}{since}"));
+    wait.awaits_person(format!("run `usher approve {plan}{argument}`"))
 }

@@ -2,15 +2,16 @@
 
 use std::cell::OnceCell;
 
+use usher_policy_common::down::only_reserves;
 use usher_sdk::prelude::*;
 
-use crate::down::{DOWN, is_only_reserved};
 use crate::pool::{Pool, Pools};
 
-mod down;
 mod pool;
 #[cfg(test)]
 mod tests;
+
+const DOWN: &[State] = &[State::NotReady, State::CordonedByUsher, State::CordonedByOther, State::HoldsSlot];
 
 /// Limits how many nodes are down at once, across Plans.
 ///
@@ -126,4 +127,10 @@ impl Usage {
     fn wait(&self, pool: &Pool) -> Wait {
         self.wait.get_or_init(|| pool.wait(&self.down)).clone()
     }
+}
+
+/// Whether the node counts as down only for slots that have done nothing to it.
+fn is_only_reserved(node: Node) -> bool {
+    let serves = node.is_ready() && !node.is(State::CordonedByUsher) && !node.is(State::CordonedByOther);
+    serves && node.slots().into_iter().all(only_reserves)
 }

@@ -1,16 +1,11 @@
 //! The sets of nodes that each have a limit: the groups of the budget, and the quorums.
 
+use usher_policy_common::down::limit_reached;
+use usher_policy_common::quorum::{Quorum, ROLES};
 use usher_sdk::Groups;
 use usher_sdk::prelude::*;
 
 use crate::Budget;
-use crate::down::Down;
-
-/// Each quorum, with the labels that mark its members.
-const QUORUMS: [(&str, &[&str]); 2] = [
-    ("control-plane", &["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]),
-    ("etcd", &["node-role.kubernetes.io/etcd"]),
-];
 
 pub struct Pool {
     /// How many of its nodes may be down.
@@ -30,8 +25,8 @@ pub struct Pools {
     has_budget: bool,
     scope: Option<Selector>,
     groups: Option<Groups>,
-    /// The position of each quorum's pool, and its labels.
-    quorums: Vec<(usize, Vec<Groups>)>,
+    /// The position of each quorum's pool, and its members, sorted.
+    quorums: Vec<(usize, Vec<Node>)>,
 }
 
 impl Pools {
@@ -52,7 +47,7 @@ impl Pools {
             pools.add_groups(amount, budget.per.as_deref());
         }
         if budget.keep_quorum {
-            QUORUMS.into_iter().for_each(|(role, labels)| pools.add_quorum(role, labels));
+            ROLES.into_iter().for_each(|role| pools.add_quorum(role.quorum()));
         }
         pools
     }
@@ -60,7 +55,7 @@ impl Pools {
     /// The positions of the pools that a node is in.
     pub fn of(&self, node: Node) -> impl Iterator<Item = usize> {
         let counts = self.has_budget && self.scope.as_ref().is_none_or(|scope| scope.matches(node));
-        let quorums = self.quorums.iter().filter(move |(_, labels)| has_any(labels, node));
+        let quorums = self.quorums.iter().filter(move |(_, members)| members.binary_search(&node).is_ok());
         counts.then(|| self.group_of(node)).into_iter().chain(quorums.map(|(index, _)| *index))
     }
 
@@ -88,39 +83,18 @@ impl Pools {
         }));
     }
 
-    fn add_quorum(&mut self, role: &str, labels: &[&str]) {
-        let labels: Vec<_> = labels.iter().map(|label| fleet::groups(label)).collect();
-        if labels.iter().all(|label| label.values().is_empty()) {
-            return;
-        }
-        let size = fleet::count().nodes().into_iter().filter(|node| has_any(&labels, *node)).count();
-        let (spare, members) = (size.saturating_sub(1) / 2, words::count(size as u32, &format!("{role} node")));
-        // To hold them would be never to upgrade them.
-        let warning = (spare == 0).then(|| format!("with {members} no quorum outlasts an upgrade; one goes at a time"));
-        let limit = spare.max(1);
-        self.quorums.push((self.all.len(), labels));
-        self.all.push(Pool {
-            limit,
-            is_quorum: true,
-            warning,
-            rule: format!("at most {limit} of {members} may be down"),
-        });
+    fn add_quorum(&mut self, quorum: Quorum) {
+        let pool = Pool { limit: quorum.limit(), is_quorum: true, warning: quorum.warning(), rule: quorum.rule() };
+        self.quorums.push((self.all.len(), quorum.members));
+        self.all.push(pool);
     }
 }
 
-fn has_any(labels: &[Groups], node: Node) -> bool {
-    labels.iter().any(|label| label.index_of(node).is_some())
-}
-
 impl Pool {
-    /// Names first the nodes that no upgrade is going to bring back.
     pub fn wait(&self, down: &[Node]) -> Wait {
         if self.limit == 0 {
             return Wait::new("maxUnavailable is 0, so no node starts").awaits_person("raise maxUnavailable");
         }
-        let (busy, mut nodes): (Vec<Node>, Vec<Node>) = down.iter().partition(|node| node.is(State::HoldsSlot));
-        nodes.extend(busy);
-        let (names, are) = (words::list(nodes.iter().copied().map(Down)), if nodes.len() == 1 { "is" } else { "are" });
-        Wait::new(format!("{}, and {names} {are}", self.rule)).awaits_nodes(nodes)
+        limit_reached(&self.rule, down)
     }
 }

@@ -1,5 +1,6 @@
 //! The `canary` policy: a rollout widens step by step, and stops if the nodes that it has done fall ill.
 
+use usher_policy_common::versions::servers_behind;
 use usher_sdk::prelude::*;
 
 use crate::condition::Sign;
@@ -11,9 +12,6 @@ mod health;
 mod position;
 #[cfg(test)]
 mod tests;
-
-/// A skipped node proves nothing, so it is in no count.
-const STARTED: &[Standing] = &[Standing::UnderWay, Standing::Failed, Standing::Done];
 
 /// Rolls a target out in widening steps with a soak between them, and stops while an upgraded node is unhealthy.
 #[derive(Deserialize, JsonSchema)]
@@ -39,6 +37,8 @@ struct Canary {
     health: Health,
     #[serde(skip)]
     chosen_first: Memo<Plan, Verdict>,
+    #[serde(skip)]
+    servers: Memo<Plan, Vec<Node>>,
 }
 
 policy!(
@@ -72,7 +72,7 @@ policy!(
             }
             self.health.verdict(self, plan)?;
             // Its step counted this node when it first started.
-            if plan.retrying().is_some() {
+            if plan.retrying().is_some_and(tries_the_target) {
                 return Ok(());
             }
             let mut position = Position::of(plan).unwrap_or_else(|| self.infer_position(plan));
@@ -83,7 +83,7 @@ policy!(
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
             match &self.first {
-                Some(first) if !first.matches(node) => {
+                Some(first) if !first.matches(node) && !self.servers.get(plan, || servers_behind(plan)).contains(&node) => {
                     Verdict::clone(&self.chosen_first.get(plan, || chosen_have_started(plan, first)))
                 }
                 _ => Ok(()),
@@ -107,7 +107,7 @@ policy!(
 impl Canary {
     /// How many nodes may have started by the end of a step.
     fn limit(&self, plan: Plan, step: usize) -> u32 {
-        let total = plan.count(STARTED) + plan.count(&[Standing::Pending]);
+        let total = done(plan) + plan.count(Standing::UNFINISHED);
         self.steps.get(step).map_or(u32::MAX, |amount| amount.of_rounded_up(total))
     }
 
@@ -116,14 +116,15 @@ impl Canary {
         (0..self.steps.len()).find(|step| nodes <= self.limit(plan, *step)).unwrap_or(self.steps.len())
     }
 
-    /// Without a note, as for a node that joins late, the rollout is in the step of the last node that started.
+    /// Without a note, as for a node that joins late, the rollout is in the step of the last node that started. The
+    /// note may have been lost with the word that the rollout was stopped, so the done nodes must have soaked.
     fn infer_position(&self, plan: Plan) -> Position {
-        Position { step: self.step_for(plan, plan.count(STARTED)), was_stopped: false }
+        Position { step: self.step_for(plan, started(plan)), was_stopped: done(plan) > 0 }
     }
 
     /// Passes if the step has room for another node, having moved on to the next step if it is time to.
     fn advance(&self, plan: Plan, position: &mut Position) -> Verdict {
-        let started = plan.count(STARTED);
+        let started = started(plan);
         if started < self.limit(plan, position.step) {
             if position.was_stopped {
                 self.soaked(plan, None, || "the upgraded nodes have recovered, and are soaking again".into())?;
@@ -132,7 +133,7 @@ impl Canary {
             return Ok(());
         }
         let step = format!("step {} ({})", position.step + 1, words::count(started, "node"));
-        let busy: Vec<_> = plan.slots().into_iter().map(Slot::node).collect();
+        let busy: Vec<_> = trials(plan).map(Slot::node).collect();
         if !busy.is_empty() {
             return Err(Wait::new(format!("{step} has to finish first")).awaits_nodes(busy));
         }
@@ -150,6 +151,23 @@ impl Canary {
             _ => Ok(()),
         }
     }
+}
+
+/// What ran for an earlier target, or before an edit, proves nothing of what runs now. Nor does a skipped node.
+fn started(plan: Plan) -> u32 {
+    done(plan) + trials(plan).count() as u32
+}
+
+fn done(plan: Plan) -> u32 {
+    plan.count(&[Standing::Done]).saturating_sub(plan.done_before_edit())
+}
+
+fn trials(plan: Plan) -> impl Iterator<Item = Slot> {
+    plan.slots().into_iter().filter(|slot| tries_the_target(*slot))
+}
+
+fn tries_the_target(slot: Slot) -> bool {
+    slot.is_current() && slot.content() == slot.plan().content()
 }
 
 fn chosen_have_started(plan: Plan, first: &Selector) -> Verdict {

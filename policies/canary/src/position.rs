@@ -13,14 +13,21 @@ pub struct Position {
 }
 
 impl Position {
+    /// None if there is no note, or it is from before an edit to what the Job runs.
     pub fn of(plan: Plan) -> Option<Self> {
         let note = plan.note()?;
-        Some(Self { step: note.trim_end_matches(STOPPED).parse().ok()?, was_stopped: note.ends_with(STOPPED) })
+        let (step, content) = note.trim_end_matches(STOPPED).split_once(" of ")?;
+        (content == plan.content()).then_some(Self { step: step.parse().ok()?, was_stopped: note.ends_with(STOPPED) })
     }
 
     pub fn save(&self, plan: Plan) {
         if plan.is_under_way() {
-            plan.set_note(format!("{}{}", self.step, if self.was_stopped { STOPPED } else { "" }));
+            plan.set_note(format!(
+                "{} of {}{}",
+                self.step,
+                plan.content(),
+                if self.was_stopped { STOPPED } else { "" }
+            ));
         }
     }
 }

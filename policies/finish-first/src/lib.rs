@@ -9,11 +9,12 @@ mod links;
 mod tests;
 
 const OVERRIDE: &str = "usher.upgrade.cattle.io/override";
+const UNSPENT: &str = "no override is spent";
 
 /// Lets a rollout that has begun end, with the spec that it began with, before the next begins.
 ///
-/// A rollout gives way when a node of it has failed, when no `upgrade` container of it has started, or to the Plan's
-/// `override` annotation.
+/// A rollout gives way when a node of it has failed, when no `upgrade` container of it has started, to a return to the
+/// target before it, or to the Plan's `override` annotation.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", default)]
 struct FinishFirst {
@@ -59,11 +60,13 @@ impl FinishFirst {
         if next.is_none() && self.edits == Edits::Defer {
             return Ok(());
         }
-        if (next.is_some() && next == overridden) || is_broken(plan) {
+        // An edit may be what a failed drain needs.
+        let may_mend = next == Some(version(plan)) && plan.count(&[Standing::Failed]) > 0;
+        if (next.is_some() && (next == overridden || plan.is_return())) || may_mend || is_broken(plan) {
             return Ok(());
         }
-        let linked = self.links.get((), || Links::new(&self.together)).of(plan);
-        let Some(rolling) = holding_up(plan, &linked, next.as_ref()) else { return Ok(()) };
+        let linked = || self.links.get((), || Links::new(&self.together)).unfinished_round(plan, next.as_ref());
+        let Some(rolling) = plan.upgrade_started().then_some(plan).or_else(linked) else { return Ok(()) };
 
         let version = version(rolling);
         let (done, total) = (rolling.count(&[Standing::Done, Standing::Skipped]), rolling.count(Standing::SELECTED));
@@ -79,42 +82,30 @@ impl FinishFirst {
             ))));
         }
         let Some(next) = next else { return Ok(()) };
+        let way_out = format!("to start it now, annotate {plan} with {OVERRIDE}={next}");
         let edit = if next == self::version(plan) { "the edit".into() } else { next };
         Err(Supersede::Defer(wait(match rolling == plan {
-            true => format!("{edit} waits for {version} to finish"),
-            false => format!("{edit} waits for {rolling} to finish {version} ({progress})"),
+            true => format!("{edit} waits for {version} to finish ({way_out})"),
+            false => format!("{edit} waits for {rolling} to finish {version} ({progress}; {way_out})"),
         })))
     }
 }
 
 /// Nothing removes the annotation, so the one that let a version in must not let in every later edit of that version.
+/// It counts for the version under way only once the rollout has been seen without it: a lost note then holds.
 fn unspent_override(plan: Plan) -> Option<String> {
     if !plan.is_under_way() && !plan.has_candidate() {
         return None;
     }
     let named = plan.annotation(OVERRIDE).map(|version| version.trim().replace('+', "-"));
-    let was_spent = plan.note().is_some();
-    let is_spent = named == Some(version(plan)) && (was_spent || !plan.upgrade_started());
-    if is_spent != was_spent {
-        plan.set_note(if is_spent { "the override is spent" } else { "" });
+    let is_unspent = plan.note().is_some_and(|note| note == UNSPENT);
+    if named == Some(version(plan)) {
+        return named.filter(|_| is_unspent);
     }
-    named.filter(|_| !was_spent || !is_spent)
-}
-
-/// The Plan whose unfinished version keeps this one from going to `next`: itself, or one that is linked to it.
-fn holding_up(plan: Plan, linked: &[Plan], next: Option<&String>) -> Option<Plan> {
-    if plan.upgrade_started() {
-        return Some(plan);
+    if !is_unspent && plan.is_under_way() {
+        plan.set_note(UNSPENT);
     }
-    if linked.len() < 2 || next == Some(&version(plan)) {
-        return None;
-    }
-    linked.iter().copied().filter(|member| is_still_to_finish(*member)).find(|member| {
-        let rolling = version(*member);
-        let round = || linked.iter().copied().filter(|other| version(*other) == rolling);
-        let has_run = |other: Plan| other.upgrade_started() || (other != *member && other.count(&[Standing::Done]) > 0);
-        next != Some(&rolling) && round().any(has_run) && !round().any(is_broken)
-    })
+    named
 }
 
 /// A node that has joined a finished Plan does not count until it starts.
@@ -128,7 +119,9 @@ fn is_broken(plan: Plan) -> bool {
         let servers = plan.prerequisite().and_then(|name| fleet::plan(&name));
         servers.is_some_and(|servers| version(servers) != version(plan))
     };
-    plan.count(&[Standing::Failed]) > 0 || (is_still_to_finish(plan) && left_behind())
+    // A drain that timed out says nothing against the version.
+    let blames_version = |slot: Slot| slot.failure().is_some_and(|failure| failure.stage != Stage::Drain);
+    plan.slots().into_iter().any(blames_version) || (is_still_to_finish(plan) && left_behind())
 }
 
 fn version(plan: Plan) -> String {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::num::NonZeroU32;
 
+use usher_policy_common::versions::servers_behind;
 use usher_sdk::prelude::*;
 
 use crate::Lanes;
@@ -11,6 +12,8 @@ pub struct Board {
     pub lanes: Vec<Lane>,
     /// The question is whether a failed node may be tried again.
     pub is_retry: bool,
+    /// While there are any, no other node starts: the servers go through the lanes first, and then the rest.
+    pub servers: Vec<Node>,
 }
 
 #[derive(Default)]
@@ -47,9 +50,22 @@ fn limit(setting: Option<NonZeroU32>) -> usize {
 impl Board {
     /// One look at each node, rather than one at the fleet for each node.
     pub fn new(config: &Lanes, plan: Plan) -> Self {
+        Self::with(config, plan, servers_behind(plan))
+    }
+
+    /// With every node, for reports of progress.
+    pub fn whole(config: &Lanes, plan: Plan) -> Self {
+        Self::with(config, plan, Vec::new())
+    }
+
+    fn with(config: &Lanes, plan: Plan, servers: Vec<Node>) -> Self {
         let layout = config.layout();
         let mut lanes: Vec<_> = (0..layout.lane_count()).map(|_| Lane::default()).collect();
-        for (node, standing) in plan.standings().filter(|(_, standing)| *standing != Standing::Disabled) {
+        let is_on_board = |(node, standing): &(Node, Standing)| match standing {
+            Standing::Pending => servers.is_empty() || servers.contains(node),
+            _ => *standing != Standing::Disabled,
+        };
+        for (node, standing) in plan.standings().filter(is_on_board) {
             let (lane, group) = layout.place(node);
             lanes[lane].add(group, node, standing);
         }
@@ -73,7 +89,7 @@ impl Board {
                 room = room.saturating_sub(1);
             }
         }
-        Self { lanes, is_retry: plan.retrying().is_some() }
+        Self { lanes, is_retry: plan.retrying().is_some(), servers }
     }
 
     /// The answer for every pending node of a group.

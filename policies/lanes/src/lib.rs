@@ -40,6 +40,8 @@ struct Lanes {
     layout: std::cell::OnceCell<Layout>,
     #[serde(skip)]
     boards: Memo<Plan, Board>,
+    #[serde(skip)]
+    servers_first: Memo<Plan, Wait>,
 }
 
 fn one() -> NonZeroU32 {
@@ -95,11 +97,18 @@ policy!(
             if board.is_retry && !layout.is_held(lane, group) {
                 return Ok(());
             }
+            if !board.servers.is_empty() && !board.servers.contains(&node) {
+                let wait = || Wait::new("the control plane goes first").awaits_nodes(board.servers.iter().copied());
+                return Err(Wait::clone(&self.servers_first.get(plan, wait)));
+            }
             board.verdict(self, lane, group)
         }
 
         fn review(&self, plan: Plan) -> Verdict<Review> {
-            let (layout, board) = (self.layout(), self.board(plan));
+            let (layout, mut board) = (self.layout(), self.board(plan));
+            if !board.servers.is_empty() {
+                board = Rc::new(Board::whole(self, plan));
+            }
             for (index, lane) in board.lanes.iter().enumerate().filter(|(_, lane)| lane.total > 0) {
                 if self.lane_label.is_some() {
                     plan.report_progress(layout.lane_name(index), lane.finished, lane.total);

@@ -15,7 +15,9 @@ struct Sequence {
     #[serde(default)]
     scope: Scope,
     #[serde(skip)]
-    awaited: Memo<Plan, Vec<Awaited>>,
+    listed: Memo<(), Vec<Listed>>,
+    #[serde(skip)]
+    awaited: Memo<Plan, Vec<(usize, &'static [Standing])>>,
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -26,11 +28,18 @@ enum Scope {
     Node,
 }
 
-/// An earlier Plan that is not complete.
-struct Awaited {
-    plan: Plan,
-    /// The standings with it that hold a node.
-    standings: &'static [Standing],
+/// How many of the earlier Plans a wait names.
+const MOST_AWAITED: usize = 8;
+
+/// A Plan of the order. Each is judged against all those before it, so its facts are fetched once.
+struct Listed {
+    plan: Option<Plan>,
+    /// Why it can never finish.
+    obstacle: Option<Wait>,
+    appeared: Option<Time>,
+    has_next: bool,
+    current_is_complete: bool,
+    latest_is_complete: bool,
     wait: Wait,
 }
 
@@ -56,29 +65,27 @@ policy!(
             if self.has_begun(plan) || is_mending(plan) {
                 return Ok(());
             }
-            for name in self.before(plan) {
-                let wait = |but: &str| Wait::new(format!("{name} goes first{but}")).awaits_plan(name);
-                let Some(earlier) = fleet::plan(name) else {
-                    let remedy = format!("create Plan {name}, or take it out of the order");
-                    return Err(wait(", and does not exist").awaits_person(remedy));
-                };
-                if let Some(problem) = earlier.problem() {
-                    return Err(wait(&format!(", and cannot run: {problem}")));
-                }
+            let listed = self.listed();
+            if let Some(obstacle) = listed[..self.position(plan)].iter().find_map(|earlier| earlier.obstacle.as_ref()) {
+                return Err(obstacle.clone());
             }
-            let awaited = self.awaited.get(plan, || self.find_awaited(plan));
-            match awaited.split_first() {
-                Some((first, others)) if self.scope == Scope::Cluster => {
-                    Err(others.iter().fold(first.wait.clone(), |wait, other| wait.awaits_plan(other.plan.name())))
-                }
-                _ => Ok(()),
+            if self.scope == Scope::Node {
+                return Ok(());
             }
+            let awaited = self.find_awaited(plan);
+            let Some(((first, _), others)) = awaited.split_first() else { return Ok(()) };
+            // The nearest ones are enough to find a deadlock, since they await the others in turn.
+            let others = others.iter().rev().take(MOST_AWAITED - 1).rev();
+            Err(others.fold(listed[*first].wait.clone(), |wait, (other, _)| wait.awaits_plan(&self.order[*other])))
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
-            let awaited = self.awaited.get(plan, || self.find_awaited(plan));
-            match awaited.iter().find(|earlier| earlier.standings.contains(&earlier.plan.standing(node))) {
-                Some(earlier) if !is_mending(plan) => Err(earlier.wait.clone()),
+            let (listed, awaited) = (self.listed(), self.awaited.get(plan, || self.find_awaited(plan)));
+            let holds = |(at, standings): &&(usize, &[Standing])| {
+                listed[*at].plan.is_some_and(|earlier| standings.contains(&earlier.standing(node)))
+            };
+            match awaited.iter().find(holds) {
+                Some((at, _)) if !is_mending(plan) => Err(listed[*at].wait.clone()),
                 _ => Ok(()),
             }
         }
@@ -86,9 +93,13 @@ policy!(
 );
 
 impl Sequence {
-    fn before(&self, plan: Plan) -> &[String] {
-        let name = plan.name();
-        &self.order[..self.order.iter().position(|listed| *listed == name).unwrap_or(0)]
+    fn listed(&self) -> std::rc::Rc<Vec<Listed>> {
+        self.listed.get((), || self.order.iter().map(|name| Listed::named(name)).collect())
+    }
+
+    /// How many Plans come before it.
+    fn position(&self, plan: Plan) -> usize {
+        self.listed().iter().position(|listed| listed.plan == Some(plan)).unwrap_or(0)
     }
 
     /// Across the cluster only the start of a rollout is ordered: one that has begun is not left half done because an
@@ -97,24 +108,47 @@ impl Sequence {
         self.scope == Scope::Cluster && plan.is_under_way()
     }
 
-    fn find_awaited(&self, plan: Plan) -> Vec<Awaited> {
-        let begun = self.has_begun(plan);
-        let awaited = |name: &String| {
-            let earlier = fleet::plan(name)?;
+    /// The position of each earlier Plan that is not complete, and the standings with it that hold a node.
+    fn find_awaited(&self, plan: Plan) -> Vec<(usize, &'static [Standing])> {
+        let (begun, began) = (self.has_begun(plan), plan.began());
+        let servers = plan.prerequisite().and_then(|name| fleet::plan(&name));
+        let awaited = |(at, earlier): (usize, &Listed)| {
             // A node that joins meanwhile still gets the targets in order.
-            if begun && earlier.target().appeared() > plan.began() {
+            if earlier.plan.is_none() || (begun && earlier.appeared > began) {
                 return None;
             }
             // The servers' next version may be deferred until these very agents have the current one.
-            let current_will_do = begun || plan.prerequisite().as_ref() == Some(name);
-            let (current, latest) = (earlier.target(), earlier.latest());
-            let has_next = (current.hash(), current.run_token()) != (latest.hash(), latest.run_token());
-            let standings = if has_next && !current_will_do { Standing::SELECTED } else { Standing::UNFINISHED };
-            let complete = if current_will_do { current } else { latest }.is_complete();
-            let wait = || Wait::new(format!("{name} goes first")).awaits_plan(name);
-            (!complete).then(|| Awaited { plan: earlier, standings, wait: wait() })
+            let current_will_do = begun || earlier.plan == servers;
+            let standings =
+                if earlier.has_next && !current_will_do { Standing::SELECTED } else { Standing::UNFINISHED };
+            let complete = if current_will_do { earlier.current_is_complete } else { earlier.latest_is_complete };
+            (!complete).then_some((at, standings))
         };
-        self.before(plan).iter().filter_map(awaited).collect()
+        self.listed()[..self.position(plan)].iter().enumerate().filter_map(awaited).collect()
+    }
+}
+
+impl Listed {
+    fn named(name: &str) -> Self {
+        let plan = fleet::plan(name);
+        let wait = |but: &str| Wait::new(format!("{name} goes first{but}")).awaits_plan(name);
+        let obstacle = match plan {
+            Some(plan) => plan.problem().map(|problem| wait(&format!(", and cannot run: {problem}"))),
+            None => Some(
+                wait(", and does not exist").awaits_person(format!("create Plan {name}, or take it out of the order")),
+            ),
+        };
+        let identity = |target: usher_sdk::Target| (target.hash(), target.run_token());
+        Self {
+            plan,
+            obstacle,
+            appeared: plan.and_then(|plan| plan.target().appeared()),
+            has_next: plan
+                .is_some_and(|plan| plan.has_candidate() && identity(plan.target()) != identity(plan.latest())),
+            current_is_complete: plan.is_some_and(|plan| plan.target().is_complete()),
+            latest_is_complete: plan.is_some_and(|plan| plan.latest().is_complete()),
+            wait: wait(""),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `settle` policy: a slot opens only after a stretch of unbroken health.
 
+use usher_policy_common::recovery::{Doubt, alive_after, condition_since, workloads_since};
 use usher_sdk::prelude::*;
 
 #[cfg(test)]
@@ -41,16 +42,14 @@ const USUAL_CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", 
 /// the timeout runs anew.
 const SETTLED: &str = "settled";
 
+/// Begins the note of a stretch of health that began after the timeout. It may run its course, and no later one may.
+const LAST_CHANCE: &str = "last chance from ";
+
 /// A kubelet renews its Lease several times in this long.
 const LEASE_TAKES: Duration = Duration::from_minutes(1);
 
-/// Why a node is not known to be healthy.
-enum Doubt {
-    /// What is wrong with it.
-    Unhealthy(String),
-    /// A fact is missing, which is not the node's fault.
-    Unknown(Wait),
-}
+/// After a gap, workloads are seen again within this long of the nodes.
+const RELIST_TAKES: Duration = Duration::from_secs(10);
 
 policy!(
     impl Policy for Settle {
@@ -77,8 +76,8 @@ policy!(
             let note = slot.note().unwrap_or_default();
             let lapsed = if note == SETTLED { Time::now() } else { note.parse().unwrap_or(reboot_by) };
             let deadline = lapsed + self.timeout();
-            let end = match self.healthy_since(slot, start) {
-                Ok(since) => since + self.r#for,
+            let since = match self.healthy_since(slot, start) {
+                Ok(since) => since,
                 Err(Doubt::Unknown(wait)) => return Err(wait.into()),
                 Err(Doubt::Unhealthy(what)) => {
                     if note == SETTLED {
@@ -87,18 +86,27 @@ policy!(
                     return Err(self.unhealthy(&what, deadline));
                 }
             };
+            let end = since + self.r#for;
             if !end.has_come() {
-                return Err(Wait::new(format!("healthy, and must stay so for {}", self.r#for)).until(end).into());
-            }
-            // Ready stays True for most of a minute on a dead node.
-            match slot.node().lease()? {
-                Some(lease) if lease.renewed < Some(end) => {
-                    Err(self.unhealthy("its kubelet has yet to renew its Lease", deadline.max(end + LEASE_TAKES)))
+                let gap = Some(fleet::watched_since()).filter(|gap| start < *gap && since <= *gap + RELIST_TAKES);
+                let gap = gap.map(|gap| format!("the controller lost sight of the cluster at {gap}"));
+                let chance = format!("{LAST_CHANCE}{}", since.unix_millis());
+                if since > deadline && note != chance {
+                    if note.starts_with(LAST_CHANCE) {
+                        return Err(self.unhealthy(gap.as_deref().unwrap_or("its health keeps lapsing"), deadline));
+                    }
+                    slot.set_note(chance);
                 }
-                _ => {
+                let anew = gap.map(|gap| format!(", counted anew since {gap}")).unwrap_or_default();
+                return Err(Wait::new(format!("healthy, and must stay so for {}{anew}", self.r#for)).until(end).into());
+            }
+            match alive_after(slot.node(), end) {
+                Ok(()) => {
                     slot.set_note(SETTLED);
                     Ok(())
                 }
+                Err(Doubt::Unknown(wait)) => Err(wait.into()),
+                Err(Doubt::Unhealthy(what)) => Err(self.unhealthy(&what, deadline.max(end + LEASE_TAKES))),
             }
         }
 
@@ -118,25 +126,16 @@ impl Settle {
 
     /// When the present stretch of health began, at the earliest at `start`.
     fn healthy_since(&self, slot: Slot, start: Time) -> Result<Time, Doubt> {
-        let (node, mut since) = (slot.node(), start);
+        let mut since = start;
         for (kind, healthy) in self.conditions.iter().filter_map(|condition| healthy_status(condition)) {
-            match node.condition(kind) {
-                Some(seen) if seen.status == healthy => since = since.max(seen.since),
-                Some(seen) => return Err(Doubt::Unhealthy(format!("its {kind} condition is {}", seen.status))),
-                None if healthy == Status::True => return Err(Doubt::Unhealthy(format!("it has no {kind} condition"))),
+            match condition_since(slot.node(), kind, healthy)? {
+                Some(seen) => since = since.max(seen),
                 None if USUAL_CONDITIONS.contains(&kind) => {}
                 None => slot.plan().remark(format!("a node reports no {kind} condition; is it spelt right?")),
             }
         }
-        let workloads = if self.workloads { slot.workloads().map_err(Doubt::Unknown)? } else { Vec::new() };
-        for workload in workloads {
-            let needed = workload.ready_before().min(workload.desired());
-            if needed > 0 {
-                let short = || Doubt::Unhealthy(format!("{workload} has {} of {needed} ready", workload.ready()));
-                since = since.max(workload.ready_since(needed).ok_or_else(short)?);
-            }
-        }
-        Ok(since)
+        let workloads = if self.workloads { workloads_since(slot)? } else { None };
+        Ok(workloads.map_or(since, |workloads| since.max(workloads)))
     }
 
     fn unhealthy(&self, what: &str, deadline: Time) -> Release {

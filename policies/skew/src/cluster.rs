@@ -1,9 +1,10 @@
 //! The rules that compare a node's next version with the rest of the cluster.
 
+use usher_policy_common::versions::{minors_between, numbers, version_of};
 use usher_sdk::Groups;
 use usher_sdk::prelude::*;
 
-use crate::{KUBELET_LAG, minors_between, numbers, version_of};
+use crate::KUBELET_LAG;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use usher_policy_common::versions::{check_step, version_of};
 use usher_sdk::prelude::*;
 
 use crate::cluster::{Cluster, Role};
@@ -104,46 +105,14 @@ impl Skew {
     }
 
     fn is_one_step(&self, plan: Plan, kubelet: &str, to: &Version) -> Verdict {
-        let Ok(from) = kubelet.parse::<Version>() else {
-            let wait = Wait::new(format!("the kubelet's version, \"{kubelet}\", cannot be read"));
-            return Err(wait.awaits_person("mend the kubelet, or skip the node"));
+        let minors_back = match self.downgrades {
+            Downgrades::Never => None,
+            Downgrades::Patch => Some(0),
+            Downgrades::Minor => Some(1),
         };
-        let minors = minors_between(&from, to);
-        if minors > 1 {
-            let remedy = format!("take {plan} to v{}.{} first", from.major(), from.minor() + 1);
-            return Err(Wait::new(format!("{from} to {to} skips a minor version")).awaits_person(remedy));
-        }
-        let allowed = match self.downgrades {
-            Downgrades::Never => false,
-            Downgrades::Patch => minors == 0,
-            Downgrades::Minor => minors >= -1,
-        };
-        if is_older(to, &from) && !allowed {
-            let remedy = format!("give {plan} {from} or later, or allow it under the policy's `downgrades`");
-            return Err(Wait::new(format!("{from} to {to} is a downgrade")).awaits_person(remedy));
-        }
-        Ok(())
+        check_step(plan, kubelet, to, minors_back).map_err(|bad| {
+            let or = if bad.is_downgrade { ", or allow it under the policy's `downgrades`" } else { "" };
+            Wait::new(bad.reason).awaits_person(format!("{}{or}", bad.remedy))
+        })
     }
-}
-
-/// The Plan's version as a kubelet would spell it, if it is one of Kubernetes: 1.x, or a build of k3s or RKE2.
-fn version_of(plan: Plan) -> Option<Version> {
-    let version: Version = plan.target().version()?.replace("-k3s", "+k3s").replace("-rke2r", "+rke2r").parse().ok()?;
-    (version.major() == 1 || version.revision().is_some()).then_some(version)
-}
-
-/// Another major version is further than any number of minor ones.
-fn minors_between(from: &Version, to: &Version) -> i64 {
-    let line = |version: &Version| i64::from(version.major()) * 1000 + i64::from(version.minor());
-    line(to) - line(from)
-}
-
-fn numbers(version: &Version) -> [u32; 3] {
-    [version.major(), version.minor(), version.patch()]
-}
-
-/// `v1.33.4` is not older than `v1.33.4+k3s2`: it says nothing of the revision.
-fn is_older(one: &Version, other: &Version) -> bool {
-    let same_release = numbers(one) == numbers(other) && !one.is_prerelease();
-    one < other && !(same_release && one.revision().is_none())
 }

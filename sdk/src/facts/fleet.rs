@@ -1,8 +1,8 @@
 //! The whole cluster: finding Plans, nodes and slots, and counting nodes.
 
 use super::columns;
-use crate::host::{nodes, plans, slots};
-use crate::{Count, Groups, Node, Plan, Slot};
+use crate::host::{clock, nodes, plans, slots};
+use crate::{Count, Groups, Node, Plan, Slot, Time};
 
 /// Every Plan, by name, and the [deleted](Plan::is_deleted) ones that still hold slots.
 pub fn plans() -> Vec<Plan> {
@@ -32,6 +32,16 @@ pub fn node(name: &str) -> Option<Node> {
 /// Every slot, of any Plan. A slot whose retry is being admitted is left out.
 pub fn slots() -> Vec<Slot> {
     slots::all().into_iter().map(Slot).collect()
+}
+
+/// Each node on which a Job's pod has yet to end, with its Plan's name. A pod can outlast its slot.
+pub fn job_pods() -> Vec<(Node, String)> {
+    nodes::job_pods().into_iter().map(|(node, plan)| (Node(node), plan)).collect()
+}
+
+/// Since when the controller has watched the nodes without a gap. No [condition](Node::condition) is known to be older.
+pub fn watched_since() -> Time {
+    Time::from_unix_millis(clock::watched_since())
 }
 
 /// Begins a count of all nodes, to be narrowed.

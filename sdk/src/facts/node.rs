@@ -46,6 +46,8 @@ pub struct Mark {
     pub version: String,
     /// How many attempts it had.
     pub attempts: u32,
+    /// The Plan was told to go on without the node: it was skipped or released.
+    pub excused: bool,
 }
 
 impl Node {
@@ -57,6 +59,16 @@ impl Node {
     /// Its UID.
     pub fn uid(self) -> String {
         nodes::uid(self.0)
+    }
+
+    /// When it was registered.
+    pub fn created(self) -> Time {
+        Time::from_unix_millis(nodes::created(self.0))
+    }
+
+    /// When an `upgrade` of any Plan last ended on it, well or badly.
+    pub fn upgraded_at(self) -> Option<Time> {
+        time(nodes::upgraded_at(self.0))
     }
 
     /// One of its labels.
@@ -125,6 +137,12 @@ impl Node {
         Some(Condition { status, since: Time::from_unix_millis(since) })
     }
 
+    /// A condition's `lastTransitionTime`. Unlike [`Condition::since`] it outlasts a restart of the controller, and is
+    /// not on the controller's clock.
+    pub fn condition_changed(self, kind: &str) -> Option<Time> {
+        time(nodes::condition_changed(self.0, kind))
+    }
+
     /// Whether its `Ready` condition is `True`. That stays so for up to 50 seconds on a dead node: see
     /// [`lease`](Self::lease).
     pub fn is_ready(self) -> bool {
@@ -156,6 +174,7 @@ impl Node {
             at: time(nodes::marked_at(self.0, plan.0))?,
             version: nodes::marked_version(self.0, plan.0).unwrap_or_default(),
             attempts: nodes::marked_attempts(self.0, plan.0),
+            excused: nodes::marked_excused(self.0, plan.0),
         })
     }
 

@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 
 use super::{columns, time};
 use crate::host::{plans, say, slots, types::WhichTarget};
-use crate::{Duration, Node, ParseError, Phase, Slot, Standing, Target, Time, TimeOfDay, Window, Zone, config};
+use crate::{
+    Duration, Node, ParseError, Phase, Slot, Standing, Target, Time, TimeOfDay, Window, Zone, config, upgrade_image,
+};
 
 /// A Plan. It displays as its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +37,7 @@ impl Plan {
         plans::selected(self.0)
     }
 
-    /// The parts of `standard` that other policies take over for it, through `replaces`.
+    /// The parts of `standard` that are waived for it, or that other policies take over through `replaces`.
     pub fn replaced_parts(self) -> Vec<String> {
         plans::replaced_parts(self.0)
     }
@@ -95,12 +97,28 @@ impl Plan {
         })
     }
 
-    /// The name of the Plan that its `prepare` container waits for, as the agent Plans of k3s and RKE2 do with
-    /// `args: [prepare, <server plan>]`.
+    /// The name of the Plan that its `prepare` container waits for: it runs the `k3s-upgrade` or `rke2-upgrade` image
+    /// with `args: [prepare, <server plan>]`.
     pub fn prerequisite(self) -> Option<String> {
-        let mut arguments = self.spec::<Vec<String>>("prepare.args")?.into_iter();
-        arguments.next().filter(|verb| verb == "prepare")?;
-        arguments.next().filter(|name| !name.is_empty() && !name.starts_with('-') && *name != self.name())
+        let image: String = self.spec("prepare.image")?;
+        let [command, args] = ["prepare.command", "prepare.args"].map(|path| self.spec(path).unwrap_or_else(Vec::new));
+        upgrade_image::awaited_plan(&image, &command, &args).filter(|name| *name != self.name()).map(Into::into)
+    }
+
+    /// If `upgrade` runs the `k3s-upgrade` or `rke2-upgrade` image, from any registry: the tag that the Plan gives it,
+    /// which is empty if the version is the tag.
+    pub fn kubernetes_image_tag(self) -> Option<String> {
+        upgrade_image::kubernetes_tag(&self.spec::<String>("upgrade.image")?).map(Into::into)
+    }
+
+    /// A digest of what its Job runs: `prepare`, `upgrade` and `secrets`. An edit to these need not change the hash.
+    pub fn content(self) -> String {
+        plans::content(self.0)
+    }
+
+    /// [`content`](Self::content) as it was when its `approve` annotation first named the current hash.
+    pub fn approved_content(self) -> Option<String> {
+        plans::approved_content(self.0)
     }
 
     /// How long a finished Job of its is kept.
@@ -134,6 +152,11 @@ impl Plan {
     /// Whether a new target, or an edit to what the Job runs, has yet to take effect.
     pub fn has_candidate(self) -> bool {
         plans::has_candidate(self.0)
+    }
+
+    /// Whether its latest target is a way back: nodes that the current target has not reached still have it.
+    pub fn is_return(self) -> bool {
+        plans::is_return(self.0)
     }
 
     /// Whether a rollout has begun and not ended.
@@ -189,6 +212,17 @@ impl Plan {
     /// How many nodes have one of these standings. It costs no scan.
     pub fn count(self, any_of: &[Standing]) -> u32 {
         any_of.iter().map(|standing| plans::count(self.0, standing.for_host())).sum()
+    }
+
+    /// How many of its done nodes ran something other than its present [`content`](Self::content).
+    pub fn done_before_edit(self) -> u32 {
+        plans::done_before_edit(self.0)
+    }
+
+    /// For each node, the time of its [mark](Node::mark).
+    pub fn last_runs(self, nodes: &[Node]) -> Vec<Option<Time>> {
+        let times = plans::last_runs(self.0, &nodes.iter().map(|node| node.0).collect::<Vec<_>>());
+        times.into_iter().map(|millis| time((millis != 0).then_some(millis))).collect()
     }
 
     /// The nodes that have one of these standings. This goes through the whole fleet.

@@ -79,6 +79,16 @@ impl Slot {
         slots::hash(self.0)
     }
 
+    /// The [content](Plan::content) that its Job runs.
+    pub fn content(self) -> String {
+        slots::content(self.0)
+    }
+
+    /// The other enforcing policies that keep it settling. It is known once `release` has been asked in this pass.
+    pub fn held_by(self) -> Vec<String> {
+        slots::held_by(self.0)
+    }
+
     /// Whether it is for its Plan's current target, and not left over from an earlier one.
     pub fn is_current(self) -> bool {
         slots::is_current(self.0)

@@ -448,6 +448,25 @@ pub mod usher {
                     ret as u64
                 }
             }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Since when the controller has watched the nodes without a gap.
+            #[allow(async_fn_in_trait)]
+            pub fn watched_since() -> Timestamp {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/clock@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "watched-since"]
+                        fn wit_import0() -> i64;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0() -> i64 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0();
+                    ret
+                }
+            }
         }
         #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
         pub mod plans {
@@ -557,7 +576,7 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
-            /// For `standard`: the parts that loaded, enforcing policies take over for the Plan.
+            /// For `standard`: the parts that are waived for the Plan, or that loaded, enforcing policies take over.
             #[allow(async_fn_in_trait)]
             pub fn replaced_parts(plan: PlanId) -> _rt::Vec<_rt::String> {
                 unsafe {
@@ -1180,6 +1199,119 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
+            /// Whether the latest target is one that nodes still have, which the rollout under way has not reached.
+            #[allow(async_fn_in_trait)]
+            pub fn is_return(plan: PlanId) -> bool {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "is-return"]
+                        fn wit_import0(_: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(plan));
+                    _rt::bool_lift(ret as u8)
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// A digest of what the Job runs: `prepare`, `upgrade` and `secrets` of the spec in force.
+            #[allow(async_fn_in_trait)]
+            pub fn content(plan: PlanId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "content"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(plan), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// That digest as it was when the `approve` annotation first named the current hash.
+            #[allow(async_fn_in_trait)]
+            pub fn approved_content(
+                plan: PlanId,
+            ) -> ::core::option::Option<_rt::String> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 3 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 3
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "approved-content"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(plan), ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    let result6 = match l2 {
+                        0 => None,
+                        1 => {
+                            let e = {
+                                let l3 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l4 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len5 = l4;
+                                let bytes5 = _rt::Vec::from_raw_parts(
+                                    l3.cast(),
+                                    len5,
+                                    len5,
+                                );
+                                _rt::string_lift(bytes5)
+                            };
+                            Some(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result6
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
             /// Whether every selected node has that target and its rollout has ended.
             #[allow(async_fn_in_trait)]
             pub fn complete(plan: PlanId, which: WhichTarget) -> bool {
@@ -1580,6 +1712,72 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
+            /// How many of the done nodes ran other content than the Job has now.
+            #[allow(async_fn_in_trait)]
+            pub fn done_before_edit(plan: PlanId) -> u32 {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "done-before-edit"]
+                        fn wit_import0(_: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(plan));
+                    ret as u32
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// For each node, when its mark for the Plan recorded its last outcome; 0 if it has none.
+            #[allow(async_fn_in_trait)]
+            pub fn last_runs(plan: PlanId, nodes: &[NodeId]) -> _rt::Vec<Timestamp> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let vec0 = nodes;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let ptr1 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "last-runs"]
+                        fn wit_import2(_: i32, _: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import2(
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import2(_rt::as_i32(plan), ptr0.cast_mut(), len0, ptr1);
+                    let l3 = *ptr1.add(0).cast::<*mut u8>();
+                    let l4 = *ptr1
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len5 = l4;
+                    let result6 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l3.cast(), len5, len5));
+                    result6
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
             /// For each node, the first 8 bytes (big-endian) of the SHA-256 of its UID, the Plan's UID and the current hash.
             #[allow(async_fn_in_trait)]
             pub fn digests(plan: PlanId, nodes: &[NodeId]) -> _rt::Vec<u64> {
@@ -1787,6 +1985,24 @@ pub mod usher {
                     let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
                     let result5 = _rt::string_lift(bytes4);
                     result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn created(node: NodeId) -> Timestamp {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/nodes@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "created"]
+                        fn wit_import0(_: i32) -> i64;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i64 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(node));
+                    ret
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
@@ -2282,6 +2498,148 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
+            /// A condition's `lastTransitionTime`. It is not on the controller's clock, and outlasts a restart.
+            #[allow(async_fn_in_trait)]
+            pub fn condition_changed(
+                node: NodeId,
+                kind: &str,
+            ) -> ::core::option::Option<Timestamp> {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea([::core::mem::MaybeUninit<u8>; 16]);
+                    let mut ret_area = RetArea([::core::mem::MaybeUninit::uninit(); 16]);
+                    let vec0 = kind;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let ptr1 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/nodes@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "condition-changed"]
+                        fn wit_import2(_: i32, _: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import2(
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import2(_rt::as_i32(node), ptr0.cast_mut(), len0, ptr1);
+                    let l3 = i32::from(*ptr1.add(0).cast::<u8>());
+                    let result5 = match l3 {
+                        0 => None,
+                        1 => {
+                            let e = {
+                                let l4 = *ptr1.add(8).cast::<i64>();
+                                l4
+                            };
+                            Some(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// When an `upgrade` of any Plan last ended on it, well or badly.
+            #[allow(async_fn_in_trait)]
+            pub fn upgraded_at(node: NodeId) -> ::core::option::Option<Timestamp> {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea([::core::mem::MaybeUninit<u8>; 16]);
+                    let mut ret_area = RetArea([::core::mem::MaybeUninit::uninit(); 16]);
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/nodes@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "upgraded-at"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(node), ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    let result4 = match l2 {
+                        0 => None,
+                        1 => {
+                            let e = {
+                                let l3 = *ptr0.add(8).cast::<i64>();
+                                l3
+                            };
+                            Some(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result4
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Each node on which a Job's pod has yet to end, with its Plan's name.
+            #[allow(async_fn_in_trait)]
+            pub fn job_pods() -> _rt::Vec<(NodeId, _rt::String)> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/nodes@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "job-pods"]
+                        fn wit_import1(_: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let base8 = l2;
+                    let len8 = l3;
+                    let mut result8 = _rt::Vec::with_capacity(len8);
+                    for i in 0..len8 {
+                        let base = base8
+                            .add(i * (3 * ::core::mem::size_of::<*const u8>()));
+                        let e8 = {
+                            let l4 = *base.add(0).cast::<i32>();
+                            let l5 = *base
+                                .add(::core::mem::size_of::<*const u8>())
+                                .cast::<*mut u8>();
+                            let l6 = *base
+                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>();
+                            let len7 = l6;
+                            let bytes7 = _rt::Vec::from_raw_parts(l5.cast(), len7, len7);
+                            (l4 as u32, _rt::string_lift(bytes7))
+                        };
+                        result8.push(e8);
+                    }
+                    _rt::cabi_dealloc(
+                        base8,
+                        len8 * (3 * ::core::mem::size_of::<*const u8>()),
+                        ::core::mem::size_of::<*const u8>(),
+                    );
+                    let result9 = result8;
+                    result9
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
             /// When the node's mark for a Plan recorded its last outcome, and for which version.
             #[allow(async_fn_in_trait)]
             pub fn marked_at(
@@ -2391,6 +2749,25 @@ pub mod usher {
                     }
                     let ret = wit_import0(_rt::as_i32(node), _rt::as_i32(plan));
                     ret as u32
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Whether the Plan was told to go on without the node: it was skipped or released.
+            #[allow(async_fn_in_trait)]
+            pub fn marked_excused(node: NodeId, plan: PlanId) -> bool {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/nodes@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "marked-excused"]
+                        fn wit_import0(_: i32, _: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32, _: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(node), _rt::as_i32(plan));
+                    _rt::bool_lift(ret as u8)
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
@@ -3116,6 +3493,43 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn content(slot: SlotId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/slots@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "content"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(slot), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
             /// Whether it is for its Plan's current target.
             #[allow(async_fn_in_trait)]
             pub fn is_current(slot: SlotId) -> bool {
@@ -3298,6 +3712,64 @@ pub mod usher {
                         _ => _rt::invalid_enum_discriminant(),
                     };
                     result6
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// The other enforcing policies that have held its release in this pass.
+            #[allow(async_fn_in_trait)]
+            pub fn held_by(slot: SlotId) -> _rt::Vec<_rt::String> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/slots@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "held-by"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(slot), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let base7 = l2;
+                    let len7 = l3;
+                    let mut result7 = _rt::Vec::with_capacity(len7);
+                    for i in 0..len7 {
+                        let base = base7
+                            .add(i * (2 * ::core::mem::size_of::<*const u8>()));
+                        let e7 = {
+                            let l4 = *base.add(0).cast::<*mut u8>();
+                            let l5 = *base
+                                .add(::core::mem::size_of::<*const u8>())
+                                .cast::<usize>();
+                            let len6 = l5;
+                            let bytes6 = _rt::Vec::from_raw_parts(l4.cast(), len6, len6);
+                            _rt::string_lift(bytes6)
+                        };
+                        result7.push(e7);
+                    }
+                    _rt::cabi_dealloc(
+                        base7,
+                        len7 * (2 * ::core::mem::size_of::<*const u8>()),
+                        ::core::mem::size_of::<*const u8>(),
+                    );
+                    let result8 = result7;
+                    result8
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
@@ -5890,9 +6362,9 @@ macro_rules! __export_policy_impl {
         : () = { #[rustfmt::skip] #[cfg(target_arch = "wasm32")] #[unsafe (link_section =
         "component-type:wit-bindgen:0.61.1:usher:policy@1.0.0:policy:imports and exports")]
         #[doc(hidden)] #[allow(clippy::octal_escapes)] pub static
-        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 5420] = *
+        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 5705] = *
         b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xaf)\x01A\x02\x01A*\x01\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xcc+\x01A\x02\x01A*\x01\
 B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\0\
 \x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
 \0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06failed\x04d\
@@ -5903,131 +6375,138 @@ er\x08by-other\x04\0\x06cordon\x03\0\x10\x01m\x04\x07prepare\x05drain\x07upgrade
 \x07release\x04\0\x0dfailure-stage\x03\0\x12\x01m\x02\x07current\x06latest\x04\0\
 \x0cwhich-target\x03\0\x14\x01q\x03\x05known\0\0\x07pending\x01s\0\x0bunavailabl\
 e\x01s\0\x04\0\x0cavailability\x03\0\x16\x03\0\x18usher:policy/types@1.0.0\x05\0\
-\x02\x03\0\0\x09timestamp\x01B\x0e\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
+\x02\x03\0\0\x09timestamp\x01B\x0f\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
 \x01@\0\0\x01\x04\0\x03now\x01\x02\x01kz\x01@\x02\x04zones\x02at\x01\0\x03\x04\0\
 \x0bzone-offset\x01\x04\x01k\x01\x01@\x02\x04zones\x05after\x01\0\x05\x04\0\x10z\
 one-next-change\x01\x06\x01@\x01\x02at\x01\x01\0\x04\0\x07wake-at\x01\x07\x01@\0\
-\0w\x04\0\x08revision\x01\x08\x03\0\x18usher:policy/clock@1.0.0\x05\x02\x02\x03\0\
-\0\x07plan-id\x02\x03\0\0\x07node-id\x02\x03\0\0\x07slot-id\x02\x03\0\0\x08stand\
-ing\x02\x03\0\0\x0cwhich-target\x01BG\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\
-\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07\
-node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\
-\x06\x04\0\x08standing\x03\0\x08\x02\x03\x02\x01\x07\x04\0\x0cwhich-target\x03\0\
-\x0a\x01p\x03\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x03\x01@\x01\x04names\0\x0e\
-\x04\0\x04find\x01\x0f\x01@\x01\x04plan\x03\0\x7f\x04\0\x08selected\x01\x10\x01p\
-s\x01@\x01\x04plan\x03\0\x11\x04\0\x0ereplaced-parts\x01\x12\x01@\x01\x04plan\x03\
-\0s\x04\0\x04name\x01\x13\x04\0\x03uid\x01\x13\x04\0\x07deleted\x01\x10\x01ks\x01\
-@\x02\x04plan\x03\x03keys\0\x14\x04\0\x05label\x01\x15\x04\0\x0aannotation\x01\x15\
-\x01@\x02\x04plan\x03\x04paths\0\x14\x04\0\x04spec\x01\x16\x01@\x01\x04plan\x03\0\
-\x14\x04\0\x07problem\x01\x17\x01@\x02\x04plan\x03\x05which\x0b\0\x14\x04\0\x07v\
-ersion\x01\x18\x04\0\x04hash\x01\x18\x04\0\x09run-token\x01\x18\x01k\x01\x01@\x02\
-\x04plan\x03\x05which\x0b\0\x19\x04\0\x08appeared\x01\x1a\x04\0\x0dhas-candidate\
-\x01\x10\x01@\x02\x04plan\x03\x05which\x0b\0\x7f\x04\0\x08complete\x01\x1b\x01@\x01\
-\x04plan\x03\0\x19\x04\0\x05began\x01\x1c\x04\0\x0bfirst-began\x01\x1c\x04\0\x05\
-ended\x01\x1c\x04\0\x0clast-release\x01\x1c\x04\0\x0fupgrade-started\x01\x10\x01\
-@\x01\x04plan\x03\0x\x04\0\x07job-ttl\x01\x1d\x01kx\x01@\x01\x04plan\x03\0\x1e\x04\
-\0\x0cjob-deadline\x01\x1f\x04\0\x04note\x01\x17\x01p\x07\x01@\x01\x04plan\x03\0\
-\x20\x04\0\x05slots\x01!\x01@\x02\x04plan\x03\x04node\x05\0\x09\x04\0\x0bstandin\
-g-of\x01\"\x01p}\x01@\x01\x04plan\x03\0#\x04\0\x0fstanding-column\x01$\x01@\x02\x04\
-plan\x03\x08standing\x09\0y\x04\0\x05count\x01%\x01p\x05\x01pw\x01@\x02\x04plan\x03\
-\x05nodes&\0'\x04\0\x07digests\x01(\x03\0\x18usher:policy/plans@1.0.0\x05\x08\x02\
-\x03\0\0\x06cordon\x02\x03\0\0\x0cavailability\x01BN\x02\x03\x02\x01\x01\x04\0\x09\
+\0w\x04\0\x08revision\x01\x08\x04\0\x0dwatched-since\x01\x02\x03\0\x18usher:poli\
+cy/clock@1.0.0\x05\x02\x02\x03\0\0\x07plan-id\x02\x03\0\0\x07node-id\x02\x03\0\0\
+\x07slot-id\x02\x03\0\0\x08standing\x02\x03\0\0\x0cwhich-target\x01BO\x02\x03\x02\
+\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\
+\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slo\
+t-id\x03\0\x06\x02\x03\x02\x01\x06\x04\0\x08standing\x03\0\x08\x02\x03\x02\x01\x07\
+\x04\0\x0cwhich-target\x03\0\x0a\x01p\x03\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\
+\x03\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04plan\x03\0\x7f\x04\
+\0\x08selected\x01\x10\x01ps\x01@\x01\x04plan\x03\0\x11\x04\0\x0ereplaced-parts\x01\
+\x12\x01@\x01\x04plan\x03\0s\x04\0\x04name\x01\x13\x04\0\x03uid\x01\x13\x04\0\x07\
+deleted\x01\x10\x01ks\x01@\x02\x04plan\x03\x03keys\0\x14\x04\0\x05label\x01\x15\x04\
+\0\x0aannotation\x01\x15\x01@\x02\x04plan\x03\x04paths\0\x14\x04\0\x04spec\x01\x16\
+\x01@\x01\x04plan\x03\0\x14\x04\0\x07problem\x01\x17\x01@\x02\x04plan\x03\x05whi\
+ch\x0b\0\x14\x04\0\x07version\x01\x18\x04\0\x04hash\x01\x18\x04\0\x09run-token\x01\
+\x18\x01k\x01\x01@\x02\x04plan\x03\x05which\x0b\0\x19\x04\0\x08appeared\x01\x1a\x04\
+\0\x0dhas-candidate\x01\x10\x04\0\x09is-return\x01\x10\x04\0\x07content\x01\x13\x04\
+\0\x10approved-content\x01\x17\x01@\x02\x04plan\x03\x05which\x0b\0\x7f\x04\0\x08\
+complete\x01\x1b\x01@\x01\x04plan\x03\0\x19\x04\0\x05began\x01\x1c\x04\0\x0bfirs\
+t-began\x01\x1c\x04\0\x05ended\x01\x1c\x04\0\x0clast-release\x01\x1c\x04\0\x0fup\
+grade-started\x01\x10\x01@\x01\x04plan\x03\0x\x04\0\x07job-ttl\x01\x1d\x01kx\x01\
+@\x01\x04plan\x03\0\x1e\x04\0\x0cjob-deadline\x01\x1f\x04\0\x04note\x01\x17\x01p\
+\x07\x01@\x01\x04plan\x03\0\x20\x04\0\x05slots\x01!\x01@\x02\x04plan\x03\x04node\
+\x05\0\x09\x04\0\x0bstanding-of\x01\"\x01p}\x01@\x01\x04plan\x03\0#\x04\0\x0fsta\
+nding-column\x01$\x01@\x02\x04plan\x03\x08standing\x09\0y\x04\0\x05count\x01%\x01\
+@\x01\x04plan\x03\0y\x04\0\x10done-before-edit\x01&\x01p\x05\x01p\x01\x01@\x02\x04\
+plan\x03\x05nodes'\0(\x04\0\x09last-runs\x01)\x01pw\x01@\x02\x04plan\x03\x05node\
+s'\0*\x04\0\x07digests\x01+\x03\0\x18usher:policy/plans@1.0.0\x05\x08\x02\x03\0\0\
+\x06cordon\x02\x03\0\0\x0cavailability\x01BX\x02\x03\x02\x01\x01\x04\0\x09timest\
+amp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\
+\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\
+\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\
+\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x05\x01@\x01\x04names\0\x0e\
+\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\x04name\x01\x10\x04\0\x03ui\
+d\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x07created\x01\x11\x01ks\x01@\x02\x04\
+node\x05\x03keys\0\x12\x04\0\x05label\x01\x13\x01o\x02ss\x01p\x14\x01@\x01\x04no\
+de\x05\0\x15\x04\0\x06labels\x01\x16\x04\0\x0aannotation\x01\x13\x01o\x03sss\x01\
+p\x17\x01@\x01\x04node\x05\0\x18\x04\0\x06taints\x01\x19\x01@\x01\x04node\x05\0\x09\
+\x04\0\x08cordoned\x01\x1a\x04\0\x0fkubelet-version\x01\x10\x04\0\x07boot-id\x01\
+\x10\x04\0\x0dboot-id-since\x01\x11\x01o\x02s\x01\x01k\x1b\x01@\x02\x04node\x05\x04\
+kinds\0\x1c\x04\0\x09condition\x01\x1d\x01p\x07\x01@\x01\x04node\x05\0\x1e\x04\0\
+\x05slots\x01\x1f\x01k\x01\x01@\x02\x04node\x05\x04kinds\0\x20\x04\0\x11conditio\
+n-changed\x01!\x01@\x01\x04node\x05\0\x20\x04\0\x0bupgraded-at\x01\"\x01o\x02\x05\
+s\x01p#\x01@\0\0$\x04\0\x08job-pods\x01%\x01@\x02\x04node\x05\x04plan\x03\0\x20\x04\
+\0\x09marked-at\x01&\x01@\x02\x04node\x05\x04plan\x03\0\x12\x04\0\x0emarked-vers\
+ion\x01'\x01@\x02\x04node\x05\x04plan\x03\0y\x04\0\x0fmarked-attempts\x01(\x01@\x02\
+\x04node\x05\x04plan\x03\0\x7f\x04\0\x0emarked-excused\x01)\x01@\x01\x04node\x05\
+\0\x0b\x04\0\x05lease\x01*\x01@\x01\x04node\x05\0\x7f\x04\0\x09has-lease\x01+\x04\
+\0\x0dlease-renewed\x01\"\x01ps\x01@\x01\x03keys\0,\x04\0\x0clabel-values\x01-\x01\
+py\x01@\x01\x03keys\0.\x04\0\x0clabel-column\x01/\x01@\0\0,\x04\0\x10kubelet-ver\
+sions\x010\x01@\0\0.\x04\0\x16kubelet-version-column\x011\x01p}\x01@\0\02\x04\0\x0c\
+state-column\x013\x01k\x03\x01@\x04\x04plan4\x09standings}\x06states}\x05label\x12\
+\0.\x04\0\x05count\x015\x01j\x01\x0c\x01s\x01@\x01\x08selectors\06\x04\0\x08matc\
+hing\x017\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\x03\0\0\x05phase\x02\x03\
+\0\0\x0dfailure-stage\x01B@\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\
+\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
+\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x0c\x04\0\x05\
+phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-stage\x03\0\x0a\x02\x03\x02\
+\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\0\0\x0e\x04\0\x03all\x01\x0f\
+\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01@\x01\x04slot\x07\0\x03\x04\
+\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04node\x01\x13\x01@\x01\x04\
+slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\x04\0\x07content\x01\x14\
+\x01@\x01\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\x01@\x01\x04slot\x07\0\x09\
+\x04\0\x08phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\x04\0\x05since\x01\x17\x04\
+\0\x08admitted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07attempt\x01\x18\x04\0\x0f\
+upgrade-started\x01\x15\x04\0\x0fboot-id-changed\x01\x15\x01ks\x01@\x01\x04slot\x07\
+\0\x19\x04\0\x04note\x01\x1a\x01ps\x01@\x01\x04slot\x07\0\x1b\x04\0\x07held-by\x01\
+\x1c\x01k\x0b\x01@\x01\x04slot\x07\0\x1d\x04\0\x0cfailed-stage\x01\x1e\x04\0\x0f\
+failure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1f\x04\0\x11failure-exit-c\
+ode\x01\x20\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-with-reboot\x01\x15\x01@\x01\
+\x04slot\x07\0\x0d\x04\0\x09workloads\x01!\x04\0\x0eworkload-names\x01\x1c\x01@\x02\
+\x04slot\x07\x08workloady\0y\x04\0\x15workload-ready-before\x01\"\x04\0\x0eworkl\
+oad-ready\x01\"\x04\0\x10workload-desired\x01\"\x01k\x01\x01@\x03\x04slot\x07\x08\
+workloady\x08at-leasty\0#\x04\0\x14workload-ready-since\x01$\x03\0\x18usher:poli\
+cy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\
+\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x02\x01ps\x01@\0\0\x04\x04\0\x07gra\
+nted\x01\x05\x01@\x01\x04reads\0\x03\x04\0\x05state\x01\x06\x01k\x01\x01@\x01\x04\
+reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04reads\0y\x04\0\x05count\x01\x09\x01\
+ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\x04\0\x06column\x01\x0c\x01@\x03\
+\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05field\x01\x0d\x03\0\x18usher:polic\
+y/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09\
 timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\
 \x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\
-\x03\x02\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\x04\0\x0cavailabi\
-lity\x03\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x05\x01@\x01\x04n\
-ames\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\x04name\x01\x10\x04\
-\0\x03uid\x01\x10\x01ks\x01@\x02\x04node\x05\x03keys\0\x11\x04\0\x05label\x01\x12\
-\x01o\x02ss\x01p\x13\x01@\x01\x04node\x05\0\x14\x04\0\x06labels\x01\x15\x04\0\x0a\
-annotation\x01\x12\x01o\x03sss\x01p\x16\x01@\x01\x04node\x05\0\x17\x04\0\x06tain\
-ts\x01\x18\x01@\x01\x04node\x05\0\x09\x04\0\x08cordoned\x01\x19\x04\0\x0fkubelet\
--version\x01\x10\x04\0\x07boot-id\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x0dbo\
-ot-id-since\x01\x1a\x01o\x02s\x01\x01k\x1b\x01@\x02\x04node\x05\x04kinds\0\x1c\x04\
-\0\x09condition\x01\x1d\x01p\x07\x01@\x01\x04node\x05\0\x1e\x04\0\x05slots\x01\x1f\
-\x01k\x01\x01@\x02\x04node\x05\x04plan\x03\0\x20\x04\0\x09marked-at\x01!\x01@\x02\
-\x04node\x05\x04plan\x03\0\x11\x04\0\x0emarked-version\x01\"\x01@\x02\x04node\x05\
-\x04plan\x03\0y\x04\0\x0fmarked-attempts\x01#\x01@\x01\x04node\x05\0\x0b\x04\0\x05\
-lease\x01$\x01@\x01\x04node\x05\0\x7f\x04\0\x09has-lease\x01%\x01@\x01\x04node\x05\
-\0\x20\x04\0\x0dlease-renewed\x01&\x01ps\x01@\x01\x03keys\0'\x04\0\x0clabel-valu\
-es\x01(\x01py\x01@\x01\x03keys\0)\x04\0\x0clabel-column\x01*\x01@\0\0'\x04\0\x10\
-kubelet-versions\x01+\x01@\0\0)\x04\0\x16kubelet-version-column\x01,\x01p}\x01@\0\
-\0-\x04\0\x0cstate-column\x01.\x01k\x03\x01@\x04\x04plan/\x09standings}\x06state\
-s}\x05label\x11\0)\x04\0\x05count\x010\x01j\x01\x0c\x01s\x01@\x01\x08selectors\0\
-1\x04\0\x08matching\x012\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\x03\0\0\x05\
-phase\x02\x03\0\0\x0dfailure-stage\x01B>\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\
-\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07\
-node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\
-\x0c\x04\0\x05phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-stage\x03\0\x0a\
-\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\0\0\x0e\x04\0\
-\x03all\x01\x0f\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01@\x01\x04sl\
-ot\x07\0\x03\x04\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04node\x01\x13\
-\x01@\x01\x04slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\x01@\x01\
-\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\x01@\x01\x04slot\x07\0\x09\x04\0\x08\
-phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\x04\0\x05since\x01\x17\x04\0\x08admi\
-tted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07attempt\x01\x18\x04\0\x0fupgrade-s\
-tarted\x01\x15\x04\0\x0fboot-id-changed\x01\x15\x01ks\x01@\x01\x04slot\x07\0\x19\
-\x04\0\x04note\x01\x1a\x01k\x0b\x01@\x01\x04slot\x07\0\x1b\x04\0\x0cfailed-stage\
-\x01\x1c\x04\0\x0ffailure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1d\x04\0\
-\x11failure-exit-code\x01\x1e\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-with-re\
-boot\x01\x15\x01@\x01\x04slot\x07\0\x0d\x04\0\x09workloads\x01\x1f\x01ps\x01@\x01\
-\x04slot\x07\0\x20\x04\0\x0eworkload-names\x01!\x01@\x02\x04slot\x07\x08workload\
-y\0y\x04\0\x15workload-ready-before\x01\"\x04\0\x0eworkload-ready\x01\"\x04\0\x10\
-workload-desired\x01\"\x01k\x01\x01@\x03\x04slot\x07\x08workloady\x08at-leasty\0\
-#\x04\0\x14workload-ready-since\x01$\x03\0\x18usher:policy/slots@1.0.0\x05\x0e\x01\
-B\x14\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x0a\x04\0\x0c\
-availability\x03\0\x02\x01ps\x01@\0\0\x04\x04\0\x07granted\x01\x05\x01@\x01\x04r\
-eads\0\x03\x04\0\x05state\x01\x06\x01k\x01\x01@\x01\x04reads\0\x07\x04\0\x05as-o\
-f\x01\x08\x01@\x01\x04reads\0y\x04\0\x05count\x01\x09\x01ks\x01p\x0a\x01@\x02\x04\
-reads\x04path\x04\0\x0b\x04\0\x06column\x01\x0c\x01@\x03\x04reads\x04itemy\x04pa\
-th\x04\0\x0a\x04\0\x05field\x01\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x02\
-\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\
-\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
-\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x10\x04\0\x09\
-reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06reason\x01\x0a\x01@\x02\x06\
-reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\x02\x06reason\x09\x04name\
-s\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reason\x09\x04node\x05\x01\0\x04\
-\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06actions\x01\0\x04\0\x0dawait\
-s-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\x04\0\x0bawaits-fact\x01\x0f\
-\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\x10\x04\0\x07dormant\x01\x10\
-\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-slot-note\x01\x11\x01@\x02\x04\
-plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\x12\x01@\x02\x04plan\x03\x04\
-texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04plan\x03\x04parts\x04doney\x05to\
-taly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07messages\x01\0\x04\0\x03log\x01\
-\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:policy/say@1.0.0\x05\x11\x01B\x08\x01\
-@\0\0s\x04\0\x08describe\x01\0\x01j\x01s\x01s\x01@\x01\x06configs\0\x01\x04\0\x05\
-check\x01\x02\x01j\0\x01s\x01@\x02\x04names\x06configs\0\x03\x04\0\x09configure\x01\
-\x04\x04\0\x18usher:policy/setup@1.0.0\x05\x12\x01B\x0a\x02\x03\x02\x01\x03\x04\0\
-\x07plan-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04\
-pass\0\0\x05defer\x01\x03\0\x06refuse\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\
-\x01p\x05\x01@\x01\x05plans\x06\0\x07\x04\0\x09supersede\x01\x08\x04\0\x1cusher:\
-policy/supersede@1.0.0\x05\x13\x01B\x0b\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\
-\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x01p\x01\x01px\x01@\x01\x05p\
-lans\x04\0\x05\x04\0\x0arank-plans\x01\x06\x01p\x03\x01@\x02\x04plan\x01\x05node\
-s\x07\0\x05\x04\0\x0arank-nodes\x01\x08\x04\0\x17usher:policy/rank@1.0.0\x05\x14\
-\x01B\x0f\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\
-\x07node-id\x03\0\x02\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x04\x01q\x02\x04\
-pass\0\0\x04hold\x01\x05\0\x04\0\x07verdict\x03\0\x06\x01p\x01\x01p\x07\x01@\x01\
-\x05plans\x08\0\x09\x04\0\x0badmit-plans\x01\x0a\x01p\x03\x01@\x02\x04plan\x01\x05\
-nodes\x0b\0\x09\x04\0\x0badmit-nodes\x01\x0c\x04\0\x18usher:policy/admit@1.0.0\x05\
-\x15\x02\x03\0\0\x04step\x01B\x0c\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\
-\x03\x02\x01\x16\x04\0\x04step\x03\0\x02\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\
-\0\x04\x01q\x03\x04pass\0\0\x04wait\x01\x05\0\x09give-back\x01\x05\0\x04\0\x07ve\
-rdict\x03\0\x06\x01p\x01\x01p\x07\x01@\x02\x05slots\x08\x04step\x03\0\x09\x04\0\x07\
-proceed\x01\x0a\x04\0\x1ausher:policy/proceed@1.0.0\x05\x17\x01B\x0a\x02\x03\x02\
-\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x02\
-\x01q\x03\x04pass\0\0\x04wait\x01\x03\0\x04fail\x01\x03\0\x04\0\x07verdict\x03\0\
-\x04\x01p\x01\x01p\x05\x01@\x01\x05slots\x06\0\x07\x04\0\x07release\x01\x08\x04\0\
-\x1ausher:policy/release@1.0.0\x05\x18\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slo\
-t-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x05\x0ano-opi\
-nion\0\0\x05retry\x01\x03\0\x04skip\x01\x03\0\x04stay\x01\x03\0\x04stop\x01\x03\0\
-\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05slots\x06\0\x07\x04\0\x07\
-recover\x01\x08\x04\0\x1ausher:policy/recover@1.0.0\x05\x19\x01B\x0a\x02\x03\x02\
-\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x02\
-\x01q\x03\x04pass\0\0\x0cnot-complete\x01\x03\0\x04stop\x01\x03\0\x04\0\x07verdi\
-ct\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05plans\x06\0\x07\x04\0\x06review\x01\x08\
-\x04\0\x19usher:policy/review@1.0.0\x05\x1a\x04\0\x19usher:policy/policy@1.0.0\x04\
-\0\x0b\x0c\x01\0\x06policy\x03\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwi\
-t-component\x070.258.0\x10wit-bindgen-rust\x060.61.1";
+\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06r\
+eason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\
+\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reaso\
+n\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06a\
+ctions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\
+\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\
+\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-s\
+lot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\
+\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04pla\
+n\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07me\
+ssages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:polic\
+y/say@1.0.0\x05\x11\x01B\x08\x01@\0\0s\x04\0\x08describe\x01\0\x01j\x01s\x01s\x01\
+@\x01\x06configs\0\x01\x04\0\x05check\x01\x02\x01j\0\x01s\x01@\x02\x04names\x06c\
+onfigs\0\x03\x04\0\x09configure\x01\x04\x04\0\x18usher:policy/setup@1.0.0\x05\x12\
+\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\
+\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x05defer\x01\x03\0\x06refuse\x01\x03\
+\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05plans\x06\0\x07\x04\0\
+\x09supersede\x01\x08\x04\0\x1cusher:policy/supersede@1.0.0\x05\x13\x01B\x0b\x02\
+\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
+\0\x02\x01p\x01\x01px\x01@\x01\x05plans\x04\0\x05\x04\0\x0arank-plans\x01\x06\x01\
+p\x03\x01@\x02\x04plan\x01\x05nodes\x07\0\x05\x04\0\x0arank-nodes\x01\x08\x04\0\x17\
+usher:policy/rank@1.0.0\x05\x14\x01B\x0f\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\
+\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x02\x03\x02\x01\x10\x04\0\x09\
+reason-id\x03\0\x04\x01q\x02\x04pass\0\0\x04hold\x01\x05\0\x04\0\x07verdict\x03\0\
+\x06\x01p\x01\x01p\x07\x01@\x01\x05plans\x08\0\x09\x04\0\x0badmit-plans\x01\x0a\x01\
+p\x03\x01@\x02\x04plan\x01\x05nodes\x0b\0\x09\x04\0\x0badmit-nodes\x01\x0c\x04\0\
+\x18usher:policy/admit@1.0.0\x05\x15\x02\x03\0\0\x04step\x01B\x0c\x02\x03\x02\x01\
+\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x16\x04\0\x04step\x03\0\x02\x02\x03\
+\x02\x01\x10\x04\0\x09reason-id\x03\0\x04\x01q\x03\x04pass\0\0\x04wait\x01\x05\0\
+\x09give-back\x01\x05\0\x04\0\x07verdict\x03\0\x06\x01p\x01\x01p\x07\x01@\x02\x05\
+slots\x08\x04step\x03\0\x09\x04\0\x07proceed\x01\x0a\x04\0\x1ausher:policy/proce\
+ed@1.0.0\x05\x17\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\
+\x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x04wait\x01\x03\0\x04\
+fail\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05slots\x06\
+\0\x07\x04\0\x07release\x01\x08\x04\0\x1ausher:policy/release@1.0.0\x05\x18\x01B\
+\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09r\
+eason-id\x03\0\x02\x01q\x05\x0ano-opinion\0\0\x05retry\x01\x03\0\x04skip\x01\x03\
+\0\x04stay\x01\x03\0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\
+\x01@\x01\x05slots\x06\0\x07\x04\0\x07recover\x01\x08\x04\0\x1ausher:policy/reco\
+ver@1.0.0\x05\x19\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\
+\x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x0cnot-complete\x01\x03\
+\0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05pl\
+ans\x06\0\x07\x04\0\x06review\x01\x08\x04\0\x19usher:policy/review@1.0.0\x05\x1a\
+\x04\0\x19usher:policy/policy@1.0.0\x04\0\x0b\x0c\x01\0\x06policy\x03\0\0\0G\x09\
+producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-bindgen-rus\
+t\x060.61.1";
         };
     };
 }
@@ -6040,112 +6519,119 @@ pub use __export_policy_impl as __export_policy;
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4265] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x8c\x20\x01A\x02\x01\
-A\x19\x01B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01\
-y\x04\0\x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reaso\
-n-id\x03\0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06fai\
-led\x04done\x07skipped\x04\0\x08standing\x03\0\x0a\x01m\x07\x08admitted\x09prepa\
-ring\x08draining\x09upgrading\x08settling\x06failed\x0bwithdrawing\x04\0\x05phas\
-e\x03\0\x0c\x01m\x02\x05evict\x07upgrade\x04\0\x04step\x03\0\x0e\x01m\x03\x04ope\
-n\x08by-usher\x08by-other\x04\0\x06cordon\x03\0\x10\x01m\x04\x07prepare\x05drain\
-\x07upgrade\x07release\x04\0\x0dfailure-stage\x03\0\x12\x01m\x02\x07current\x06l\
-atest\x04\0\x0cwhich-target\x03\0\x14\x01q\x03\x05known\0\0\x07pending\x01s\0\x0b\
-unavailable\x01s\0\x04\0\x0cavailability\x03\0\x16\x03\0\x18usher:policy/types@1\
-.0.0\x05\0\x02\x03\0\0\x09timestamp\x01B\x0e\x02\x03\x02\x01\x01\x04\0\x09timest\
-amp\x03\0\0\x01@\0\0\x01\x04\0\x03now\x01\x02\x01kz\x01@\x02\x04zones\x02at\x01\0\
-\x03\x04\0\x0bzone-offset\x01\x04\x01k\x01\x01@\x02\x04zones\x05after\x01\0\x05\x04\
-\0\x10zone-next-change\x01\x06\x01@\x01\x02at\x01\x01\0\x04\0\x07wake-at\x01\x07\
-\x01@\0\0w\x04\0\x08revision\x01\x08\x03\0\x18usher:policy/clock@1.0.0\x05\x02\x02\
-\x03\0\0\x07plan-id\x02\x03\0\0\x07node-id\x02\x03\0\0\x07slot-id\x02\x03\0\0\x08\
-standing\x02\x03\0\0\x0cwhich-target\x01BG\x02\x03\x02\x01\x01\x04\0\x09timestam\
-p\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4550] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xa9\"\x01A\x02\x01A\x19\
+\x01B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\
+\0\x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
+\0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06failed\x04d\
+one\x07skipped\x04\0\x08standing\x03\0\x0a\x01m\x07\x08admitted\x09preparing\x08\
+draining\x09upgrading\x08settling\x06failed\x0bwithdrawing\x04\0\x05phase\x03\0\x0c\
+\x01m\x02\x05evict\x07upgrade\x04\0\x04step\x03\0\x0e\x01m\x03\x04open\x08by-ush\
+er\x08by-other\x04\0\x06cordon\x03\0\x10\x01m\x04\x07prepare\x05drain\x07upgrade\
+\x07release\x04\0\x0dfailure-stage\x03\0\x12\x01m\x02\x07current\x06latest\x04\0\
+\x0cwhich-target\x03\0\x14\x01q\x03\x05known\0\0\x07pending\x01s\0\x0bunavailabl\
+e\x01s\0\x04\0\x0cavailability\x03\0\x16\x03\0\x18usher:policy/types@1.0.0\x05\0\
+\x02\x03\0\0\x09timestamp\x01B\x0f\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
+\x01@\0\0\x01\x04\0\x03now\x01\x02\x01kz\x01@\x02\x04zones\x02at\x01\0\x03\x04\0\
+\x0bzone-offset\x01\x04\x01k\x01\x01@\x02\x04zones\x05after\x01\0\x05\x04\0\x10z\
+one-next-change\x01\x06\x01@\x01\x02at\x01\x01\0\x04\0\x07wake-at\x01\x07\x01@\0\
+\0w\x04\0\x08revision\x01\x08\x04\0\x0dwatched-since\x01\x02\x03\0\x18usher:poli\
+cy/clock@1.0.0\x05\x02\x02\x03\0\0\x07plan-id\x02\x03\0\0\x07node-id\x02\x03\0\0\
+\x07slot-id\x02\x03\0\0\x08standing\x02\x03\0\0\x0cwhich-target\x01BO\x02\x03\x02\
+\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\
+\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slo\
+t-id\x03\0\x06\x02\x03\x02\x01\x06\x04\0\x08standing\x03\0\x08\x02\x03\x02\x01\x07\
+\x04\0\x0cwhich-target\x03\0\x0a\x01p\x03\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\
+\x03\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04plan\x03\0\x7f\x04\
+\0\x08selected\x01\x10\x01ps\x01@\x01\x04plan\x03\0\x11\x04\0\x0ereplaced-parts\x01\
+\x12\x01@\x01\x04plan\x03\0s\x04\0\x04name\x01\x13\x04\0\x03uid\x01\x13\x04\0\x07\
+deleted\x01\x10\x01ks\x01@\x02\x04plan\x03\x03keys\0\x14\x04\0\x05label\x01\x15\x04\
+\0\x0aannotation\x01\x15\x01@\x02\x04plan\x03\x04paths\0\x14\x04\0\x04spec\x01\x16\
+\x01@\x01\x04plan\x03\0\x14\x04\0\x07problem\x01\x17\x01@\x02\x04plan\x03\x05whi\
+ch\x0b\0\x14\x04\0\x07version\x01\x18\x04\0\x04hash\x01\x18\x04\0\x09run-token\x01\
+\x18\x01k\x01\x01@\x02\x04plan\x03\x05which\x0b\0\x19\x04\0\x08appeared\x01\x1a\x04\
+\0\x0dhas-candidate\x01\x10\x04\0\x09is-return\x01\x10\x04\0\x07content\x01\x13\x04\
+\0\x10approved-content\x01\x17\x01@\x02\x04plan\x03\x05which\x0b\0\x7f\x04\0\x08\
+complete\x01\x1b\x01@\x01\x04plan\x03\0\x19\x04\0\x05began\x01\x1c\x04\0\x0bfirs\
+t-began\x01\x1c\x04\0\x05ended\x01\x1c\x04\0\x0clast-release\x01\x1c\x04\0\x0fup\
+grade-started\x01\x10\x01@\x01\x04plan\x03\0x\x04\0\x07job-ttl\x01\x1d\x01kx\x01\
+@\x01\x04plan\x03\0\x1e\x04\0\x0cjob-deadline\x01\x1f\x04\0\x04note\x01\x17\x01p\
+\x07\x01@\x01\x04plan\x03\0\x20\x04\0\x05slots\x01!\x01@\x02\x04plan\x03\x04node\
+\x05\0\x09\x04\0\x0bstanding-of\x01\"\x01p}\x01@\x01\x04plan\x03\0#\x04\0\x0fsta\
+nding-column\x01$\x01@\x02\x04plan\x03\x08standing\x09\0y\x04\0\x05count\x01%\x01\
+@\x01\x04plan\x03\0y\x04\0\x10done-before-edit\x01&\x01p\x05\x01p\x01\x01@\x02\x04\
+plan\x03\x05nodes'\0(\x04\0\x09last-runs\x01)\x01pw\x01@\x02\x04plan\x03\x05node\
+s'\0*\x04\0\x07digests\x01+\x03\0\x18usher:policy/plans@1.0.0\x05\x08\x02\x03\0\0\
+\x06cordon\x02\x03\0\0\x0cavailability\x01BX\x02\x03\x02\x01\x01\x04\0\x09timest\
+amp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\
 \0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\
-\x01\x06\x04\0\x08standing\x03\0\x08\x02\x03\x02\x01\x07\x04\0\x0cwhich-target\x03\
-\0\x0a\x01p\x03\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x03\x01@\x01\x04names\0\x0e\
-\x04\0\x04find\x01\x0f\x01@\x01\x04plan\x03\0\x7f\x04\0\x08selected\x01\x10\x01p\
-s\x01@\x01\x04plan\x03\0\x11\x04\0\x0ereplaced-parts\x01\x12\x01@\x01\x04plan\x03\
-\0s\x04\0\x04name\x01\x13\x04\0\x03uid\x01\x13\x04\0\x07deleted\x01\x10\x01ks\x01\
-@\x02\x04plan\x03\x03keys\0\x14\x04\0\x05label\x01\x15\x04\0\x0aannotation\x01\x15\
-\x01@\x02\x04plan\x03\x04paths\0\x14\x04\0\x04spec\x01\x16\x01@\x01\x04plan\x03\0\
-\x14\x04\0\x07problem\x01\x17\x01@\x02\x04plan\x03\x05which\x0b\0\x14\x04\0\x07v\
-ersion\x01\x18\x04\0\x04hash\x01\x18\x04\0\x09run-token\x01\x18\x01k\x01\x01@\x02\
-\x04plan\x03\x05which\x0b\0\x19\x04\0\x08appeared\x01\x1a\x04\0\x0dhas-candidate\
-\x01\x10\x01@\x02\x04plan\x03\x05which\x0b\0\x7f\x04\0\x08complete\x01\x1b\x01@\x01\
-\x04plan\x03\0\x19\x04\0\x05began\x01\x1c\x04\0\x0bfirst-began\x01\x1c\x04\0\x05\
-ended\x01\x1c\x04\0\x0clast-release\x01\x1c\x04\0\x0fupgrade-started\x01\x10\x01\
-@\x01\x04plan\x03\0x\x04\0\x07job-ttl\x01\x1d\x01kx\x01@\x01\x04plan\x03\0\x1e\x04\
-\0\x0cjob-deadline\x01\x1f\x04\0\x04note\x01\x17\x01p\x07\x01@\x01\x04plan\x03\0\
-\x20\x04\0\x05slots\x01!\x01@\x02\x04plan\x03\x04node\x05\0\x09\x04\0\x0bstandin\
-g-of\x01\"\x01p}\x01@\x01\x04plan\x03\0#\x04\0\x0fstanding-column\x01$\x01@\x02\x04\
-plan\x03\x08standing\x09\0y\x04\0\x05count\x01%\x01p\x05\x01pw\x01@\x02\x04plan\x03\
-\x05nodes&\0'\x04\0\x07digests\x01(\x03\0\x18usher:policy/plans@1.0.0\x05\x08\x02\
-\x03\0\0\x06cordon\x02\x03\0\0\x0cavailability\x01BN\x02\x03\x02\x01\x01\x04\0\x09\
+\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\
+\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x05\x01@\x01\x04names\0\x0e\
+\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\x04name\x01\x10\x04\0\x03ui\
+d\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x07created\x01\x11\x01ks\x01@\x02\x04\
+node\x05\x03keys\0\x12\x04\0\x05label\x01\x13\x01o\x02ss\x01p\x14\x01@\x01\x04no\
+de\x05\0\x15\x04\0\x06labels\x01\x16\x04\0\x0aannotation\x01\x13\x01o\x03sss\x01\
+p\x17\x01@\x01\x04node\x05\0\x18\x04\0\x06taints\x01\x19\x01@\x01\x04node\x05\0\x09\
+\x04\0\x08cordoned\x01\x1a\x04\0\x0fkubelet-version\x01\x10\x04\0\x07boot-id\x01\
+\x10\x04\0\x0dboot-id-since\x01\x11\x01o\x02s\x01\x01k\x1b\x01@\x02\x04node\x05\x04\
+kinds\0\x1c\x04\0\x09condition\x01\x1d\x01p\x07\x01@\x01\x04node\x05\0\x1e\x04\0\
+\x05slots\x01\x1f\x01k\x01\x01@\x02\x04node\x05\x04kinds\0\x20\x04\0\x11conditio\
+n-changed\x01!\x01@\x01\x04node\x05\0\x20\x04\0\x0bupgraded-at\x01\"\x01o\x02\x05\
+s\x01p#\x01@\0\0$\x04\0\x08job-pods\x01%\x01@\x02\x04node\x05\x04plan\x03\0\x20\x04\
+\0\x09marked-at\x01&\x01@\x02\x04node\x05\x04plan\x03\0\x12\x04\0\x0emarked-vers\
+ion\x01'\x01@\x02\x04node\x05\x04plan\x03\0y\x04\0\x0fmarked-attempts\x01(\x01@\x02\
+\x04node\x05\x04plan\x03\0\x7f\x04\0\x0emarked-excused\x01)\x01@\x01\x04node\x05\
+\0\x0b\x04\0\x05lease\x01*\x01@\x01\x04node\x05\0\x7f\x04\0\x09has-lease\x01+\x04\
+\0\x0dlease-renewed\x01\"\x01ps\x01@\x01\x03keys\0,\x04\0\x0clabel-values\x01-\x01\
+py\x01@\x01\x03keys\0.\x04\0\x0clabel-column\x01/\x01@\0\0,\x04\0\x10kubelet-ver\
+sions\x010\x01@\0\0.\x04\0\x16kubelet-version-column\x011\x01p}\x01@\0\02\x04\0\x0c\
+state-column\x013\x01k\x03\x01@\x04\x04plan4\x09standings}\x06states}\x05label\x12\
+\0.\x04\0\x05count\x015\x01j\x01\x0c\x01s\x01@\x01\x08selectors\06\x04\0\x08matc\
+hing\x017\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\x03\0\0\x05phase\x02\x03\
+\0\0\x0dfailure-stage\x01B@\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\
+\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
+\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x0c\x04\0\x05\
+phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-stage\x03\0\x0a\x02\x03\x02\
+\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\0\0\x0e\x04\0\x03all\x01\x0f\
+\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01@\x01\x04slot\x07\0\x03\x04\
+\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04node\x01\x13\x01@\x01\x04\
+slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\x04\0\x07content\x01\x14\
+\x01@\x01\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\x01@\x01\x04slot\x07\0\x09\
+\x04\0\x08phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\x04\0\x05since\x01\x17\x04\
+\0\x08admitted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07attempt\x01\x18\x04\0\x0f\
+upgrade-started\x01\x15\x04\0\x0fboot-id-changed\x01\x15\x01ks\x01@\x01\x04slot\x07\
+\0\x19\x04\0\x04note\x01\x1a\x01ps\x01@\x01\x04slot\x07\0\x1b\x04\0\x07held-by\x01\
+\x1c\x01k\x0b\x01@\x01\x04slot\x07\0\x1d\x04\0\x0cfailed-stage\x01\x1e\x04\0\x0f\
+failure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1f\x04\0\x11failure-exit-c\
+ode\x01\x20\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-with-reboot\x01\x15\x01@\x01\
+\x04slot\x07\0\x0d\x04\0\x09workloads\x01!\x04\0\x0eworkload-names\x01\x1c\x01@\x02\
+\x04slot\x07\x08workloady\0y\x04\0\x15workload-ready-before\x01\"\x04\0\x0eworkl\
+oad-ready\x01\"\x04\0\x10workload-desired\x01\"\x01k\x01\x01@\x03\x04slot\x07\x08\
+workloady\x08at-leasty\0#\x04\0\x14workload-ready-since\x01$\x03\0\x18usher:poli\
+cy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\
+\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x02\x01ps\x01@\0\0\x04\x04\0\x07gra\
+nted\x01\x05\x01@\x01\x04reads\0\x03\x04\0\x05state\x01\x06\x01k\x01\x01@\x01\x04\
+reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04reads\0y\x04\0\x05count\x01\x09\x01\
+ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\x04\0\x06column\x01\x0c\x01@\x03\
+\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05field\x01\x0d\x03\0\x18usher:polic\
+y/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09\
 timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\
 \x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\
-\x03\x02\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\x04\0\x0cavailabi\
-lity\x03\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x05\x01@\x01\x04n\
-ames\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\x04name\x01\x10\x04\
-\0\x03uid\x01\x10\x01ks\x01@\x02\x04node\x05\x03keys\0\x11\x04\0\x05label\x01\x12\
-\x01o\x02ss\x01p\x13\x01@\x01\x04node\x05\0\x14\x04\0\x06labels\x01\x15\x04\0\x0a\
-annotation\x01\x12\x01o\x03sss\x01p\x16\x01@\x01\x04node\x05\0\x17\x04\0\x06tain\
-ts\x01\x18\x01@\x01\x04node\x05\0\x09\x04\0\x08cordoned\x01\x19\x04\0\x0fkubelet\
--version\x01\x10\x04\0\x07boot-id\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x0dbo\
-ot-id-since\x01\x1a\x01o\x02s\x01\x01k\x1b\x01@\x02\x04node\x05\x04kinds\0\x1c\x04\
-\0\x09condition\x01\x1d\x01p\x07\x01@\x01\x04node\x05\0\x1e\x04\0\x05slots\x01\x1f\
-\x01k\x01\x01@\x02\x04node\x05\x04plan\x03\0\x20\x04\0\x09marked-at\x01!\x01@\x02\
-\x04node\x05\x04plan\x03\0\x11\x04\0\x0emarked-version\x01\"\x01@\x02\x04node\x05\
-\x04plan\x03\0y\x04\0\x0fmarked-attempts\x01#\x01@\x01\x04node\x05\0\x0b\x04\0\x05\
-lease\x01$\x01@\x01\x04node\x05\0\x7f\x04\0\x09has-lease\x01%\x01@\x01\x04node\x05\
-\0\x20\x04\0\x0dlease-renewed\x01&\x01ps\x01@\x01\x03keys\0'\x04\0\x0clabel-valu\
-es\x01(\x01py\x01@\x01\x03keys\0)\x04\0\x0clabel-column\x01*\x01@\0\0'\x04\0\x10\
-kubelet-versions\x01+\x01@\0\0)\x04\0\x16kubelet-version-column\x01,\x01p}\x01@\0\
-\0-\x04\0\x0cstate-column\x01.\x01k\x03\x01@\x04\x04plan/\x09standings}\x06state\
-s}\x05label\x11\0)\x04\0\x05count\x010\x01j\x01\x0c\x01s\x01@\x01\x08selectors\0\
-1\x04\0\x08matching\x012\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\x03\0\0\x05\
-phase\x02\x03\0\0\x0dfailure-stage\x01B>\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\
-\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07\
-node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\
-\x0c\x04\0\x05phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-stage\x03\0\x0a\
-\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\0\0\x0e\x04\0\
-\x03all\x01\x0f\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01@\x01\x04sl\
-ot\x07\0\x03\x04\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04node\x01\x13\
-\x01@\x01\x04slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\x01@\x01\
-\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\x01@\x01\x04slot\x07\0\x09\x04\0\x08\
-phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\x04\0\x05since\x01\x17\x04\0\x08admi\
-tted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07attempt\x01\x18\x04\0\x0fupgrade-s\
-tarted\x01\x15\x04\0\x0fboot-id-changed\x01\x15\x01ks\x01@\x01\x04slot\x07\0\x19\
-\x04\0\x04note\x01\x1a\x01k\x0b\x01@\x01\x04slot\x07\0\x1b\x04\0\x0cfailed-stage\
-\x01\x1c\x04\0\x0ffailure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1d\x04\0\
-\x11failure-exit-code\x01\x1e\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-with-re\
-boot\x01\x15\x01@\x01\x04slot\x07\0\x0d\x04\0\x09workloads\x01\x1f\x01ps\x01@\x01\
-\x04slot\x07\0\x20\x04\0\x0eworkload-names\x01!\x01@\x02\x04slot\x07\x08workload\
-y\0y\x04\0\x15workload-ready-before\x01\"\x04\0\x0eworkload-ready\x01\"\x04\0\x10\
-workload-desired\x01\"\x01k\x01\x01@\x03\x04slot\x07\x08workloady\x08at-leasty\0\
-#\x04\0\x14workload-ready-since\x01$\x03\0\x18usher:policy/slots@1.0.0\x05\x0e\x01\
-B\x14\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x0a\x04\0\x0c\
-availability\x03\0\x02\x01ps\x01@\0\0\x04\x04\0\x07granted\x01\x05\x01@\x01\x04r\
-eads\0\x03\x04\0\x05state\x01\x06\x01k\x01\x01@\x01\x04reads\0\x07\x04\0\x05as-o\
-f\x01\x08\x01@\x01\x04reads\0y\x04\0\x05count\x01\x09\x01ks\x01p\x0a\x01@\x02\x04\
-reads\x04path\x04\0\x0b\x04\0\x06column\x01\x0c\x01@\x03\x04reads\x04itemy\x04pa\
-th\x04\0\x0a\x04\0\x05field\x01\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x02\
-\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\
-\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
-\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x10\x04\0\x09\
-reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06reason\x01\x0a\x01@\x02\x06\
-reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\x02\x06reason\x09\x04name\
-s\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reason\x09\x04node\x05\x01\0\x04\
-\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06actions\x01\0\x04\0\x0dawait\
-s-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\x04\0\x0bawaits-fact\x01\x0f\
-\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\x10\x04\0\x07dormant\x01\x10\
-\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-slot-note\x01\x11\x01@\x02\x04\
-plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\x12\x01@\x02\x04plan\x03\x04\
-texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04plan\x03\x04parts\x04doney\x05to\
-taly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07messages\x01\0\x04\0\x03log\x01\
-\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:policy/say@1.0.0\x05\x11\x04\09ush\
-er:policy/policy-with-all-of-its-exports-removed@1.0.0\x04\0\x0b,\x01\0&policy-w\
-ith-all-of-its-exports-removed\x03\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0d\
-wit-component\x070.258.0\x10wit-bindgen-rust\x060.61.1";
+\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06r\
+eason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\
+\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reaso\
+n\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06a\
+ctions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\
+\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\
+\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-s\
+lot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\
+\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04pla\
+n\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07me\
+ssages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:polic\
+y/say@1.0.0\x05\x11\x04\09usher:policy/policy-with-all-of-its-exports-removed@1.\
+0.0\x04\0\x0b,\x01\0&policy-with-all-of-its-exports-removed\x03\0\0\0G\x09produc\
+ers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-bindgen-rust\x060\
+.61.1";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

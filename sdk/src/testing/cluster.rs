@@ -14,6 +14,7 @@ use crate::{Cordon, Phase, Standing, State, Status, Time};
 pub(super) struct Cluster {
     pub now: i64,
     pub revision: u64,
+    pub watched_since: i64,
     pub plans: Vec<TestPlan>,
     pub nodes: Vec<TestNode>,
     pub slots: Vec<TestSlot>,
@@ -92,7 +93,11 @@ impl Cluster {
         match self.find_slot(plan_id, node_id).map(|slot| self.slot(slot).phase) {
             Some(Phase::Failed) => Standing::Failed,
             Some(_) => Standing::UnderWay,
-            None if plan.deleted || !plan.selector.matches(&node.labels) => Standing::Unselected,
+            None if plan.deleted => Standing::Unselected,
+            None if !plan.selector.matches(&node.labels) => {
+                let finished = plan.standings.get(&node.name).filter(|standing| **standing != Standing::Disabled);
+                finished.copied().unwrap_or(Standing::Unselected)
+            }
             None => plan.standings.get(&node.name).copied().unwrap_or(Standing::Pending),
         }
     }

@@ -19,6 +19,10 @@ pub struct TestNode {
     pub(super) kubelet_version: String,
     pub(super) boots: u32,
     pub(super) booted: i64,
+    pub(super) created: i64,
+    pub(super) upgraded_at: Option<i64>,
+    /// When each condition was last set, whatever the controller saw.
+    pub(super) transitions: BTreeMap<String, i64>,
     pub(super) conditions: BTreeMap<String, (Status, i64)>,
     pub(super) lease_state: Availability,
     /// Whether it has a Lease, and when that was last seen renewed.
@@ -41,6 +45,9 @@ impl TestNode {
             kubelet_version: "v1.33.0".into(),
             boots: 1,
             booted: now,
+            created: now,
+            upgraded_at: None,
+            transitions: BTreeMap::new(),
             conditions: pressures.into_iter().chain([("Ready".into(), (Status::True, now))]).collect(),
             lease_state: Availability::Known,
             lease: None,
@@ -81,6 +88,7 @@ impl TestNode {
     /// Sets a condition, seen so since now.
     pub fn condition(&mut self, kind: &str, status: Status) -> &mut Self {
         self.conditions.insert(kind.into(), (status, self.now));
+        self.transitions.insert(kind.into(), self.now);
         self
     }
 

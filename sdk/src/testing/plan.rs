@@ -1,6 +1,7 @@
 //! A Plan of a test's world.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
@@ -28,6 +29,9 @@ pub struct TestPlan {
     pub(super) candidate: Option<Course>,
     /// By node name, for those that are not pending and hold no slot.
     pub(super) standings: BTreeMap<String, Standing>,
+    /// By node name, what the finished ones ran.
+    pub(super) contents: BTreeMap<String, String>,
+    pub(super) approved_content: Option<String>,
 }
 
 /// A target, and how far the Plan has come with it.
@@ -60,11 +64,19 @@ impl TestPlan {
             current: Course { version: "v1".into(), appeared: now, ..Course::default() },
             candidate: None,
             standings: BTreeMap::new(),
+            contents: BTreeMap::new(),
+            approved_content: None,
         }
     }
 
     pub(super) fn target(&self, which: WhichTarget) -> &Course {
         self.candidate.as_ref().filter(|_| which == WhichTarget::Latest).unwrap_or(&self.current)
+    }
+
+    pub(super) fn content(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        ["prepare", "upgrade", "secrets"].map(|field| self.spec[field].to_string()).hash(&mut hasher);
+        format!("{:x}", hasher.finish())
     }
 
     /// Sets a label.
@@ -75,6 +87,10 @@ impl TestPlan {
 
     /// Sets an annotation.
     pub fn annotation(&mut self, key: &str, value: &str) -> &mut Self {
+        if key == "usher.upgrade.cattle.io/approve" {
+            let first = self.approved_content.take().unwrap_or_else(|| self.content());
+            self.approved_content = (!value.is_empty()).then_some(first);
+        }
         self.annotations.insert(key.into(), value.into());
         self
     }

@@ -10,6 +10,8 @@ pub struct TestSlot {
     pub(super) plan: u32,
     pub(super) node: u32,
     pub(super) version: String,
+    pub(super) content: String,
+    pub(super) held_by: Vec<String>,
     pub(super) phase: Phase,
     pub(super) since: i64,
     pub(super) admitted: i64,
@@ -39,6 +41,8 @@ impl TestSlot {
             plan,
             node,
             version,
+            content: String::new(),
+            held_by: Vec::new(),
             phase: Phase::Admitted,
             since: now,
             admitted: now,
@@ -50,6 +54,16 @@ impl TestSlot {
             workloads_state: Availability::Known,
             workloads: Vec::new(),
         }
+    }
+
+    pub(super) fn upgrade_ended(&self) -> Option<i64> {
+        (self.upgrade_started && matches!(self.phase, Phase::Settling | Phase::Failed)).then_some(self.since)
+    }
+
+    /// Has another policy hold its release.
+    pub fn held_by(&mut self, policy: &str) -> &mut Self {
+        self.held_by.push(policy.into());
+        self
     }
 
     /// Puts it in a phase. From `Upgrading` on, its `upgrade` container has started.

@@ -78,6 +78,15 @@ impl<P> World<P> {
         self
     }
 
+    /// Has the controller lose sight of the cluster for a moment, as in a restart: every condition is seen anew.
+    pub fn interrupt_watch(&mut self) -> &mut Self {
+        let now = self.cluster.now;
+        self.cluster.watched_since = now;
+        let conditions = self.cluster.nodes.iter_mut().flat_map(|node| node.conditions.values_mut());
+        conditions.for_each(|(_, since)| *since = now);
+        self
+    }
+
     /// Sets the clock, such as to `2026-03-29T00:30:00Z`.
     #[track_caller]
     pub fn at(&mut self, time: &str) -> &mut Self {
@@ -116,7 +125,8 @@ impl<P> World<P> {
         let course = &mut self.plan(plan).current;
         course.began.get_or_insert(now);
         course.first_began.get_or_insert(now);
-        let slot = TestSlot::new(plan_id, node_id, course.version.clone(), self.cluster.node(node_id).boots, now);
+        let mut slot = TestSlot::new(plan_id, node_id, course.version.clone(), self.cluster.node(node_id).boots, now);
+        slot.content = self.cluster.plan(plan_id).content();
         self.cluster.slots.retain(|other| (other.plan, other.node) != (plan_id, node_id));
         self.cluster.slots.push(slot);
         self.slot(plan, node)
@@ -143,6 +153,13 @@ impl<P> World<P> {
     /// Has a Plan go on without a node.
     pub fn skip(&mut self, plan: &str, node: &str) -> &mut Self {
         self.close(plan, node, Standing::Skipped);
+        self
+    }
+
+    /// Forgets every note, as when the policy is renamed or the ledger is lost.
+    pub fn lose_notes(&mut self) -> &mut Self {
+        self.cluster.plans.iter_mut().for_each(|plan| plan.current.note = None);
+        self.cluster.slots.iter_mut().for_each(|slot| slot.note = None);
         self
     }
 
@@ -176,8 +193,12 @@ impl<P> World<P> {
             self.start(plan, node);
         }
         let slot = self.slot(plan, node);
-        let (mark, started) =
-            (Mark { at, version: slot.version.clone(), attempts: slot.attempt }, slot.upgrade_started);
+        let excused = standing == Standing::Skipped;
+        let mark = Mark { at, version: slot.version.clone(), attempts: slot.attempt, excused };
+        let (started, content) = (slot.upgrade_started, slot.content.clone());
+        let ended = slot.upgrade_ended().or((started || !excused).then_some(at.unix_millis()));
+        self.node(node).upgraded_at = ended.or(self.cluster.node(node_id).upgraded_at);
+        self.plan(plan).contents.insert(node.into(), content);
         self.give_back(plan, node);
         if mark.version == self.plan(plan).current.version {
             self.plan(plan).standings.insert(node.into(), standing);

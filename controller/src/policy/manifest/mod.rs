@@ -15,11 +15,27 @@ pub use selection::Selection;
 use super::limits::{MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH, MAX_MANIFEST_VALUES, size};
 use super::{MANIFEST_KEY, STANDARD, Source, stock};
 use crate::facts::Text;
+use crate::plan::names::SAFEGUARDS;
 use fields::{Fields, kind, suggest};
 
 /// What `replaces` can name.
-pub const STANDARD_PARTS: [&str; 7] =
-    ["concurrency", "window", "exclusive", "delay", "order", "prerequisite", "failure"];
+pub const STANDARD_PARTS: [&str; 12] = {
+    let [one_per_node, quorum, health, workloads, skew] = SAFEGUARDS;
+    [
+        "concurrency",
+        "window",
+        "exclusive",
+        "delay",
+        "order",
+        "prerequisite",
+        "failure",
+        one_per_node,
+        quorum,
+        health,
+        workloads,
+        skew,
+    ]
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
@@ -121,7 +137,6 @@ fn document(yaml: &str) -> Result<Value, String> {
 
 fn stock_name(fields: &Fields<'_>) -> Result<Option<String>, String> {
     match fields.text("stock")? {
-        Some(name) if name == STANDARD => Err(format!("{STANDARD} is always on; remove this policy")),
         Some(name) if stock::module(&name).is_none() => {
             Err(format!("there is no stock policy {name:?}; {}", suggest(&name, &Vec::from_iter(stock::names()))))
         }
@@ -148,7 +163,26 @@ fn replaces(fields: &Fields<'_>) -> Result<Vec<Text>, String> {
     if let Some(part) = parts.iter().find(|part| !STANDARD_PARTS.contains(&part.as_str())) {
         return Err(format!("replaces: {STANDARD} has no part {part:?}; {}", suggest(part, &STANDARD_PARTS)));
     }
+    let parts = [parts, waived(fields)?].concat();
     Ok(STANDARD_PARTS.into_iter().filter(|known| parts.iter().any(|part| part == known)).map(Text::from).collect())
+}
+
+/// A policy with `stock: standard` is asked nothing, and takes over the safeguards that it waives.
+fn waived(fields: &Fields<'_>) -> Result<Vec<String>, String> {
+    if fields.text("stock")?.as_deref() != Some(STANDARD) {
+        return Ok(Vec::new());
+    }
+    let config = fields.get("config").map(|config| Fields::of(config, "config")).transpose()?;
+    let waived = config.map(|config| config.texts("waive")).transpose()?.flatten().unwrap_or_default();
+    if let Some(part) = waived.iter().find(|part| !SAFEGUARDS.contains(&part.as_str())) {
+        return Err(format!("config.waive: {STANDARD} has no safeguard {part:?}; {}", suggest(part, &SAFEGUARDS)));
+    }
+    if waived.is_empty() {
+        return Err(format!(
+            "{STANDARD} is always on; remove this policy, or list safeguards to turn off in config.waive"
+        ));
+    }
+    Ok(waived)
 }
 
 fn config(fields: &Fields<'_>) -> Result<Map<String, Value>, String> {

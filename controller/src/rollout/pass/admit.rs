@@ -4,9 +4,7 @@ use super::Pass;
 use super::ask::Asking;
 use crate::facts::{FailureStage, NodeId, Subject, Text, short_digest};
 use crate::plan::names;
-use crate::rollout::{
-    Cause, ChangeKind, MAX_SLOTS, Phase, PlanId, PolicyState, Question, Reason, Slot, SlotId, Standing, room,
-};
+use crate::rollout::{Cause, ChangeKind, MAX_SLOTS, Phase, PlanId, Question, Reason, Slot, SlotId, Standing, room};
 
 impl Pass<'_> {
     pub(super) fn admit(&mut self) {
@@ -69,29 +67,9 @@ impl Pass<'_> {
         self.view.counts(plan)[Standing::Pending] > 0 && !self.findings[plan.index()].stopped
     }
 
-    fn can_start(&mut self, plan: PlanId) -> bool {
+    fn can_start(&self, plan: PlanId) -> bool {
         let view = self.view.plan(plan);
-        let Some(facts) = view.facts.as_ref().filter(|_| view.problem.is_none()) else { return false };
-        let policies = &self.view.policies;
-        let is_loaded =
-            |name: &str| policies.iter().any(|info| &*info.name == name && info.state == PolicyState::Ready);
-        let missing: Vec<&str> = facts.annotations.list(names::REQUIRES).filter(|name| !is_loaded(name)).collect();
-        if missing.is_empty() {
-            return true;
-        }
-        let is_loading =
-            |name: &&str| policies.iter().any(|info| &*info.name == *name && info.state == PolicyState::Loading);
-        if missing.iter().all(is_loading) {
-            let loading = (0..policies.len()).filter(|&policy| missing.contains(&&*policies[policy].name));
-            let opinions: Vec<_> = loading.filter_map(|policy| self.unusable(policy)).collect();
-            opinions.iter().for_each(|opinion| self.note_wait(plan, None, opinion));
-            return false;
-        }
-        let missing = missing.join(", ");
-        let reason = Reason::new(format!("the Plan requires policies that are not loaded: {missing}"))
-            .awaiting_person(format!("install {missing}, or take it out of the Plan's {} annotation", names::REQUIRES));
-        self.wait(plan, None, Cause::Requires, reason);
-        false
+        view.facts.is_some() && view.problem.is_none()
     }
 
     fn plan_is_admitted(&mut self, plan: PlanId) -> bool {
@@ -110,7 +88,12 @@ impl Pass<'_> {
         });
         let rests_until = slots.iter().filter_map(|&slot| self.view.slot(slot).rests_until).max();
         if rests_until.is_some_and(|until| until > self.now) {
-            self.wait(plan, None, Cause::Job, Reason::new("a slot has just been given back").until(rests_until));
+            self.wait(
+                plan,
+                None,
+                Cause::Job,
+                Reason::new("a slot has just been given back, or has lost its node").until(rests_until),
+            );
             return false;
         }
         !unrecorded

@@ -93,7 +93,7 @@ impl<'a> Pass<'a> {
         if *open.namespace != self.view.settings.namespace || is_its_mark != Some(open) {
             return;
         }
-        if self.view.holder(plan, name).is_some() || copied() {
+        if self.view.holder(plan, name).is_some() || copied() || self.awaits_its_plan(open) {
             return;
         }
         let stamp = Stamp {
@@ -114,6 +114,11 @@ impl<'a> Pass<'a> {
         };
         let slot = Slot { phase: Phase::Failed, failure: Some(failure), ..self.slot_of(stamp, node) };
         self.add_adopted(plan, slot, Some(open));
+    }
+
+    /// Whether it is what a deleted Plan's slot has left on its node. Any cordon that it still claims is lifted.
+    pub(super) fn awaits_its_plan(&self, open: &OpenSlot) -> bool {
+        open.progress != Progress::Running && !self.facts.plans.contains_key(&open.plan)
     }
 
     /// Whether system-upgrade-controller stopped before it had dealt with this finished Job of its own.

@@ -26,7 +26,9 @@ impl<'a> Pass<'a> {
         if self.withdraws(id) {
             return;
         }
-        if !usable {
+        let missing = self.missing_policy(self.view.plan_of(id));
+        missing.iter().for_each(|opinion| self.note_wait(self.view.plan_of(id), None, opinion));
+        if !usable || missing.is_some() {
             return self.stop_drain_clock(id);
         }
         if spec.cordons() && spec.prepare.is_some() && !self.view.slot(id).prepared {
@@ -35,14 +37,14 @@ impl<'a> Pass<'a> {
         // The Job is made first, so that a webhook or a quota that refuses it does so before the cordon.
         let job = self.job_for(id, Step::Upgrade);
         if self.view.slot(id).phase == Phase::Admitted {
-            if spec.drain.is_some() {
+            if spec.drain.is_some() || self.wants_baseline(id) {
                 self.outcome.needs.pods.insert(self.view.slot(id).node.clone());
             }
             if spec.cordons() {
                 if !self.pod_is_accepted(id) || job.is_none() || !self.cordon(id, spec.drain.is_some()) {
                     return;
                 }
-            } else if job.is_some() && self.wants_baseline(id) && !self.view.slot(id).marked {
+            } else if job.is_some() && !self.view.slot(id).marked {
                 self.slot_mut(id).marked = true;
             }
         }

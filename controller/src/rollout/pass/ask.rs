@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::Pass;
 use crate::facts::{NodeId, Text, clip};
+use crate::plan::names;
 use crate::rollout::{
-    Answer, Fault, Heard, Hook, MAX_NOTE_BYTES, Note, Part, PlanId, PolicyState, Question, Reason, Remark, SlotId,
-    Verdict, View, Word, room,
+    Answer, Cause, Fault, Heard, Hook, MAX_NOTE_BYTES, Note, Part, PlanId, PolicyState, Question, Reason, Remark,
+    SlotId, Verdict, View, Word, room,
 };
 
 const MAX_REMARKS: usize = 8;
@@ -31,7 +32,7 @@ impl Opinions {
     }
 
     pub fn any_unusable(&self) -> bool {
-        self.enforced().any(|opinion| matches!(opinion.word, Word::Unusable { .. }))
+        self.enforced().any(|opinion| opinion.word.is_unusable())
     }
 }
 
@@ -72,7 +73,7 @@ impl Pass<'_> {
         let findings = &mut self.findings[plan.index()];
         findings.stopped |= stops && !word.is_shadow();
         // A policy that is out of order holds the whole Plan, whichever node it was last asked about.
-        let node = node.filter(|_| !matches!(word, Word::Unusable { .. }));
+        let node = node.filter(|_| !word.is_unusable());
         findings.waits.add(word.clone(), node, reason.clone(), stops);
     }
 
@@ -85,6 +86,36 @@ impl Pass<'_> {
             }
         }
         self.view.asked().blind = None;
+    }
+
+    /// One that is only loading holds the Plan by itself.
+    pub(super) fn check_required_policies(&mut self) {
+        for plan in self.view.plan_ids() {
+            let view = self.view.plan(plan);
+            let required: Vec<&str> = match &view.facts {
+                Some(facts) => facts.annotations.list(names::REQUIRES).collect(),
+                None => self.view.record(plan).iter().flat_map(|record| &record.requires).map(|name| &**name).collect(),
+            };
+            let lack = |name: &str| match self.view.policies.iter().position(|info| &*info.name == name) {
+                Some(at) if self.view.policies[at].shadow => Some(format!("{name} (in shadow mode)")),
+                Some(at) if !view.policies.contains(&at) => Some(format!("{name} (it does not select the Plan)")),
+                Some(at) if !matches!(self.view.policies[at].state, PolicyState::Broken(_)) => None,
+                _ => Some(name.to_owned()),
+            };
+            let missing = required.into_iter().filter_map(lack).collect::<Vec<_>>().join(", ");
+            if !missing.is_empty() {
+                let remedy =
+                    format!("install or mend them, or take them out of the Plan's {} annotation", names::REQUIRES);
+                let reason = Reason::new(format!("the Plan requires policies that are not loaded: {missing}"));
+                self.findings[plan.index()].lacks_policy = Some(Arc::new(reason.awaiting_person(remedy)));
+            }
+        }
+    }
+
+    /// What a policy that the Plan requires, and that is not there, is taken to say to everything.
+    pub(super) fn missing_policy(&self, plan: PlanId) -> Option<Opinion> {
+        let reason = self.findings[plan.index()].lacks_policy.clone()?;
+        Some(Opinion { word: Word::Core(Cause::Requires), verdict: Verdict::Wait(reason) })
     }
 
     /// What a policy that cannot answer says to everything.
@@ -132,7 +163,8 @@ impl Pass<'_> {
         ask: impl Fn(&[T]) -> Question<'_>,
         asking: Asking,
     ) -> Vec<Opinions> {
-        let mut all: Vec<Opinions> = subjects.iter().map(|_| Opinions::default()).collect();
+        let missing = |&subject: &T| Opinions(Vec::from_iter(self.missing_policy(about(&self.view, subject).0)));
+        let mut all: Vec<Opinions> = subjects.iter().map(missing).collect();
         let hook = ask(&[]).hook();
         for policy in 0..self.view.policies.len() {
             let concerns = |&at: &usize| {

@@ -3,18 +3,33 @@
 use jiff::SignedDuration;
 
 use super::ask::Opinion;
-use super::{Pass, after};
-use crate::facts::{FailureStage, JobPod, JobState, Text};
+use super::{CHURN_TAKES, Pass, after};
+use crate::facts::{Failure, FailureStage, JobPod, JobState, Text};
 use crate::plan::names;
-use crate::rollout::{Cause, ChangeKind, Ending, Phase, Question, Reason, SlotId, Verdict};
+use crate::rollout::{Cause, ChangeKind, Ending, Phase, Question, Reason, SlotId, Standing, Verdict};
 
 /// Twice a pod's grace period. One that takes longer is on a dead node, and never will.
 const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
 
 impl Pass<'_> {
     pub(super) fn failed(&mut self, id: SlotId) {
+        let touched = self.view.slot(id).failure.as_ref().is_some_and(Failure::has_touched_node);
+        if touched && self.view.plan(self.view.plan_of(id)).facts.is_none() {
+            return self.leave_on_node(id);
+        }
         if let Some((ending, why)) = self.called_off(id) {
+            let standing = self.view.node_of(id).map(|node| self.view.standing_by_label(self.view.plan_of(id), node));
+            if touched
+                && ending == Ending::Returned
+                && standing == Some(Standing::Unselected)
+                && self.outlasts_churn(id)
+            {
+                return;
+            }
             return self.give_up(id, ending, Some(why));
+        }
+        if self.view.slot(id).rests_until.is_some() {
+            self.slot_mut(id).rests_until = None;
         }
         self.mind_failed_job(id);
         if self.is_asked(id, names::RETRY) {
@@ -34,6 +49,16 @@ impl Pass<'_> {
         } else {
             self.recover(id);
         }
+    }
+
+    /// Keeps the slot, and has its Plan start nothing, for a moment after what it was for has gone.
+    pub(super) fn outlasts_churn(&mut self, id: SlotId) -> bool {
+        let until = after(self.now, CHURN_TAKES);
+        let known = self.view.slot(id).rests_until.filter(|known| *known <= until);
+        if known.is_none() {
+            self.slot_mut(id).rests_until = Some(until);
+        }
+        !self.is_due(known.unwrap_or(until))
     }
 
     fn give_up(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
@@ -64,17 +89,14 @@ impl Pass<'_> {
         may_run
     }
 
-    /// The Job gets its TTL only when that is up, so its absence before then is a person's doing.
+    /// The Job, and with it the pod and its log, gets no TTL while the slot is failed. So its absence is a person's doing.
     fn mind_failed_job(&mut self, id: SlotId) {
-        let slot = self.view.slot(id);
-        let Some(failure) = slot.failed().filter(|_| slot.keeps_job) else { return };
-        let expires = after(failure.at, self.view.settings.ttl());
         let deleted = self.job_of(id).is_none_or(|job| job.deleting);
         let has_ttl = self.job_of(id).is_some_and(|job| job.has_ttl);
-        if deleted || has_ttl || self.is_due(expires) {
+        if self.view.slot(id).keeps_job && (deleted || has_ttl) {
             let slot = self.slot_mut(id);
             slot.keeps_job = false;
-            slot.retry |= deleted && !has_ttl;
+            slot.retry |= !has_ttl;
         }
     }
 
@@ -82,7 +104,7 @@ impl Pass<'_> {
         let (plan, node) = (self.view.plan_of(id), self.view.slot(id).node.clone());
         let mut opinions = self.poll_slot(id, |slots| Question::Recover(slots));
         if opinions.any_unusable() {
-            opinions.0.retain(|opinion| matches!(opinion.word, crate::rollout::Word::Unusable { .. }));
+            opinions.0.retain(|opinion| opinion.word.is_unusable());
             return self.note_waits(plan, Some(&node), &opinions);
         }
         for shadow in opinions.0.iter().filter(|opinion| opinion.word.is_shadow()) {

@@ -6,9 +6,11 @@ mod approach;
 mod ask;
 mod evict;
 mod failed;
+mod inherit;
 mod job_writes;
 mod node_writes;
 mod observe;
+mod old_marks;
 mod open_jobs;
 mod rank;
 mod release;
@@ -30,6 +32,9 @@ use crate::facts::{Facts, JobFacts, NodeFacts, Text, Timestamp};
 
 /// How long a request that was turned down is left alone.
 const AFTER_REFUSAL: SignedDuration = SignedDuration::from_secs(5);
+
+/// How long a node's failure outlasts the node, or its selection, since either may be back in a moment.
+const CHURN_TAKES: SignedDuration = SignedDuration::from_secs(10);
 
 struct Pass<'a> {
     facts: &'a Facts,
@@ -54,6 +59,8 @@ struct Findings {
     waits: Waits,
     /// A policy has said stop.
     stopped: bool,
+    /// Why it is held at every step for want of a policy that it requires.
+    lacks_policy: Option<Arc<Reason>>,
     /// The failed slots that nothing is going to retry.
     staying: Vec<SlotId>,
     locked: Option<Text>,
@@ -106,6 +113,7 @@ impl<'a> Pass<'a> {
         self.view.slot_ids().for_each(|slot| self.observe(slot));
         self.begin_rollouts();
         self.confirm_policies();
+        self.check_required_policies();
         self.supersede();
         self.release();
         self.view.slot_ids().for_each(|slot| self.advance(slot));
@@ -117,6 +125,7 @@ impl<'a> Pass<'a> {
         if !rebuilding || self.focus.is_some() {
             self.admit();
         }
+        self.note_approvals();
         self.write_nodes();
         self.write_jobs();
         self.forget_deleted_plans();
@@ -126,6 +135,7 @@ impl<'a> Pass<'a> {
         match self.view.slot(slot).phase {
             Phase::Admitted | Phase::Preparing | Phase::Draining => self.approach(slot),
             Phase::Upgrading => self.upgrading(slot),
+            Phase::Failed if self.view.node_of(slot).is_none() => {}
             Phase::Failed => self.failed(slot),
             Phase::Withdrawing => self.withdrawing(slot),
             Phase::Settling | Phase::Released => {}

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Pass;
 use crate::facts::{
     Baseline, CordonClaims, Mark, NodeFacts, NodeId, OpenSlot, Outcome, PodFacts, Progress, Record, Target, Text,
+    WorkloadRef,
 };
 use crate::plan::names;
 use crate::rollout::{Action, Cause, Ending, NodePatch, Phase, PlanId, SlotId, Standing, Unknown};
@@ -27,6 +28,7 @@ impl Pass<'_> {
             if patch.is_empty() {
                 continue;
             }
+            self.prune_marks(node, &mut patch);
             if let Some(refused) = self.attempt(Action::PatchNode(patch)) {
                 let plans: Vec<PlanId> = slots.iter().map(|&slot| self.view.plan_of(slot)).chain(answered).collect();
                 plans.into_iter().for_each(|plan| self.wait(plan, Some(&node.name), Cause::Refused, refused.clone()));
@@ -35,8 +37,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn wants_baseline(&self, slot: SlotId) -> bool {
-        let selecting = &self.view.plan(self.view.plan_of(slot)).policies;
-        selecting.iter().map(|&policy| &self.view.policies[policy]).any(|info| info.workloads)
+        self.view.wants_baselines(self.view.plan_of(slot))
     }
 
     /// Gives whether the node has the slot's mark, or will with this patch.
@@ -101,11 +102,18 @@ impl Pass<'_> {
             self.outcome.needs.workloads.extend(workloads.iter().cloned());
             let measure = |workload| {
                 let ready = Unknown::unless_known(facts.workloads.get(&workload), || format!("{workload}"))?.ready();
+                let ready = ready.max(self.ready_before_other_slots(&workload));
                 Ok(Baseline { workload, ready })
             };
             workloads.into_iter().map(measure).collect()
         });
         measured.inspect_err(|unknown| self.slot_waits(id, Cause::Drain, unknown.reason())).ok()
+    }
+
+    /// Another slot's drain may have lowered the count that is to be got back to.
+    fn ready_before_other_slots(&self, workload: &WorkloadRef) -> u32 {
+        let baselines = self.view.slots().flat_map(|slot| self.view.baselines(slot));
+        baselines.filter(|baseline| baseline.workload == *workload).map(|baseline| baseline.ready).max().unwrap_or(0)
     }
 
     fn closing_mark(&self, id: SlotId, patch: &mut NodePatch) -> Mark {
@@ -115,7 +123,14 @@ impl Pass<'_> {
         let label = self.node_of(id).and_then(|node| node.labels.text(&label_key));
         let record = |outcome, label| {
             let target = keeping_run(slot.target.clone(), before.as_ref());
-            Some(Record { outcome, target, at: slot.since, attempts: slot.tries, label })
+            let upgraded = self.view.mark_of(id).and_then(Mark::upgraded_at).max(self.view.upgrade_ended(id));
+            Some(Record {
+                at: slot.since,
+                attempts: slot.tries,
+                upgraded: upgraded.filter(|at| outcome != Outcome::Done || *at < slot.since),
+                excused: self.is_asked(id, names::RELEASE),
+                ..self.record(outcome, target, label)
+            })
         };
         let last = match slot.ending {
             Some(Ending::Done) => {
@@ -130,6 +145,11 @@ impl Pass<'_> {
             _ => before,
         };
         Mark { last, closed: Some(slot.id.clone()), slot: None }
+    }
+
+    fn record(&self, outcome: Outcome, target: Target, label: Option<Text>) -> Record {
+        let namespace = Some(self.view.settings.namespace.as_str().into());
+        Record { outcome, target, at: self.now, attempts: 0, label, upgraded: None, excused: false, namespace }
     }
 
     /// A cordon with no claim is someone else's, and is neither claimed nor lifted.
@@ -155,10 +175,10 @@ impl Pass<'_> {
         }
     }
 
-    /// Takes the Plans that have been dealt with out of `retry` and `skip`. An unknown one may be another usher's.
+    /// Takes the Plans that have been dealt with out of `retry`, `skip` and `release`. An unknown one may be another usher's.
     fn answer_requests(&self, id: NodeId, patch: &mut NodePatch) -> Vec<PlanId> {
         let mut answered = Vec::new();
-        for request in [names::RETRY, names::SKIP] {
+        for request in [names::RETRY, names::SKIP, names::RELEASE] {
             let Some(asked) = self.facts.nodes[id].annotations.get(request) else { continue };
             let mut left = Vec::new();
             for name in self.facts.nodes[id].annotations.list(request) {
@@ -176,26 +196,32 @@ impl Pass<'_> {
 
     /// Gives whether the request has been dealt with.
     fn answer(&self, plan: PlanId, id: NodeId, request: &str, patch: &mut NodePatch) -> bool {
-        let skip = request == names::SKIP;
+        let (skip, retry) = (request == names::SKIP, request == names::RETRY);
         if let Some(slot) = self.view.slot_on(plan, id).filter(|&slot| !self.view.is_closed(slot)) {
             let slot = self.view.slot(slot);
             return match slot.phase {
-                Phase::Released => skip && slot.ending == Some(Ending::Skipped),
-                Phase::Failed => !skip && slot.retry,
+                Phase::Released if skip => slot.ending == Some(Ending::Skipped),
+                Phase::Released | Phase::Settling if !retry && !skip => slot.phase == Phase::Released,
+                Phase::Released => false,
+                Phase::Failed if retry => slot.retry,
                 _ => !skip,
             };
         }
         let (view, node) = (self.view.plan(plan), &self.facts.nodes[id]);
         let Some(course) = self.view.course(plan).filter(|_| view.problem.is_none()) else { return false };
         let mark = node.mark(&view.mark).cloned().unwrap_or_default();
-        match (self.view.standing_by_label(plan, id), skip) {
-            (Standing::Pending, true) => {
+        match self.view.standing_by_label(plan, id) {
+            Standing::Pending if skip => {
                 let label = node.labels.text(&names::done_label(&view.name)).cloned();
                 let target = keeping_run(course.target.running(&view.spec.content), mark.last.as_ref());
-                let last = Record { outcome: Outcome::Skipped, target, at: self.now, attempts: 0, label };
+                let last = Record { upgraded: mark.upgraded_at(), ..self.record(Outcome::Skipped, target, label) };
                 self.put_mark(plan, &Mark { last: Some(last), ..mark }, patch);
             }
-            (Standing::Skipped, false) => self.put_mark(plan, &Mark { last: None, ..mark }, patch),
+            Standing::Skipped if retry => self.put_mark(plan, &Mark { last: None, ..mark }, patch),
+            Standing::Done if !retry && !node.is_ready() && mark.last.is_some() => {
+                let last = mark.last.clone().map(|last| Record { excused: true, ..last });
+                self.put_mark(plan, &Mark { last, ..mark }, patch);
+            }
             _ => {}
         }
         true

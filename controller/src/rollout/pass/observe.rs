@@ -2,9 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::Pass;
 use super::open_jobs::is_retired;
-use crate::facts::{Failure, FailureStage, JobFacts, JobState, Started, Step, clip_start};
+use super::release::DELETED_PLAN_SETTLES;
+use super::{Pass, after};
+use crate::facts::{Failure, FailureStage, JobFacts, JobState, OpenSlot, Progress, Started, Step, clip_start};
 use crate::rollout::{ChangeKind, Ending, Phase, SlotId, Standing, room};
 
 /// How long after a container was killed a new boot ID still explains it.
@@ -20,6 +21,8 @@ impl Pass<'_> {
             let pods = slot.job.as_ref().map_or(&[][..], |job| self.facts.jobs.pods_of(&job.uid));
             if slot.phase == Phase::Released {
                 over.extend(self.is_over(id).then_some(id));
+            } else if self.is_left_on_node(id) {
+                over.push(id);
             } else if !slot.started && pods.iter().any(|pod| pod.upgrade_started) {
                 self.slot_mut(id).started = true;
             }
@@ -33,6 +36,12 @@ impl Pass<'_> {
         let slot = self.view.slot(id);
         let (phase, started) = (slot.phase, slot.started);
         if self.view.node_of(id).is_none() && phase != Phase::Released {
+            let touched = slot.failed().is_some_and(Failure::has_touched_node);
+            // The Plan rests in either case, so that policies see the node come back before another starts.
+            let rests = (touched || started) && self.outlasts_churn(id);
+            if rests && touched {
+                return;
+            }
             return self.end(id, Ending::NodeGone, Some("the node was deleted".into()));
         }
         if phase != Phase::Released && self.view.shows_end(id) {
@@ -108,6 +117,22 @@ impl Pass<'_> {
             && self.open_jobs.of_slot(&slot.id).is_empty()
             && self.open_jobs.live_pod(&slot.plan, &slot.node, None).is_none()
             && rests_until.is_none_or(|until| self.is_due(until))
+    }
+
+    /// Whether its Plan is deleted, and the node's mark is all that need remain of it.
+    fn is_left_on_node(&self, id: SlotId) -> bool {
+        let slot = self.view.slot(id);
+        let is_marked = |open: &OpenSlot| match (&open.progress, slot.phase) {
+            (Progress::Succeeded(_), Phase::Settling) => self.now >= after(slot.since, DELETED_PLAN_SETTLES),
+            (Progress::Failed(failure), Phase::Failed) => failure.has_touched_node(),
+            _ => false,
+        };
+        self.view.plan(self.view.plan_of(id)).facts.is_none()
+            && self.view.open_mark(id).is_some_and(is_marked)
+            && !slot.cordon
+            && self.node_of(id).is_some_and(|node| !self.view.claims(id, node))
+            && self.job_of(id).is_none_or(is_retired)
+            && self.open_jobs.of_slot(&slot.id).is_empty()
     }
 
     fn succeed(&mut self, id: SlotId) {

@@ -1,10 +1,15 @@
 //! The end of a slot, and the beginning and end of a rollout.
 
-use super::Pass;
+use jiff::SignedDuration;
+
 use super::open_jobs::is_retired;
+use super::{Pass, after};
 use crate::facts::{Failure, FailureStage, Text};
 use crate::plan::names;
 use crate::rollout::{Change, ChangeKind, Ending, Phase, PlanId, Question, SlotId, Verdict, room};
+
+/// How long a node of a deleted Plan has to pass its checks. After that they are left to a Plan of the same name.
+pub(super) const DELETED_PLAN_SETTLES: SignedDuration = SignedDuration::from_secs(20);
 
 impl Pass<'_> {
     pub(super) fn release(&mut self) {
@@ -14,8 +19,11 @@ impl Pass<'_> {
                 continue;
             }
             if self.view.plan(self.view.plan_of(id)).facts.is_none() {
-                // Deleting the Plan is the last way out of any wait.
-                self.end(id, Ending::Done, None);
+                self.leave_on_node(id);
+                // Without its record, nobody knows which policies it required.
+                let is_known = self.view.record(self.view.plan_of(id)).is_some();
+                let is_early = !self.is_due(after(self.view.slot(id).since, DELETED_PLAN_SETTLES));
+                settling.extend((is_known && is_early).then_some(id));
             } else if self.is_asked(id, names::SKIP) {
                 self.end(id, Ending::Skipped, Some("the node's skip annotation asked for it".into()));
             } else {
@@ -39,6 +47,8 @@ impl Pass<'_> {
                 self.end(id, Ending::Done, None);
                 continue;
             }
+            let holders = opinions.enforced().filter_map(|opinion| opinion.word.policy().cloned()).collect();
+            self.view_mut().release_holds.insert(id, holders);
             // A policy that cannot answer might have asked to keep it.
             let mut reasons = opinions.enforced().filter_map(|opinion| opinion.verdict.reason());
             let keep_cordon = opinions.any_unusable() || reasons.any(|reason| reason.keep_cordon);
@@ -47,6 +57,16 @@ impl Pass<'_> {
                 let slot = self.slot_mut(id);
                 (slot.marked, slot.cordon) = (true, slot.cordon && keep_cordon);
             }
+        }
+    }
+
+    /// A deleted Plan's slot gives up its cordon and its Job. Its mark stays open, so that the Plan, if it is created
+    /// again, finds the node as failed or as unchecked as it was.
+    pub(super) fn leave_on_node(&mut self, id: SlotId) {
+        let slot = self.view.slot(id);
+        if slot.cordon || slot.keeps_job || !slot.marked {
+            let slot = self.slot_mut(id);
+            (slot.cordon, slot.keeps_job, slot.marked) = (false, false, true);
         }
     }
 
@@ -88,7 +108,9 @@ impl Pass<'_> {
 
     pub(super) fn begin(&mut self, plan: PlanId) {
         let now = self.now;
-        if self.view.rollout(plan).is_none() && self.course_mut(plan).is_some_and(|course| course.begin(now)) {
+        let has_begun =
+            self.view.course(plan).is_none_or(|course| course.rollout.is_some() && course.first_began.is_some());
+        if !has_begun && self.course_mut(plan).is_some_and(|course| course.begin(now)) {
             self.tell_of_rollout(plan, ChangeKind::Began);
         }
     }

@@ -84,7 +84,7 @@ impl Pass<'_> {
         let complete = self.view.is_complete(plan, Which::Latest) && !deferred && !at_a_standstill;
         let only_failures_left =
             !findings.staying.is_empty() && self.view.slots_of(plan).all(|slot| findings.staying.contains(&slot));
-        let invalid = matches!(view.problem, Some(Problem::Invalid(_) | Problem::NoVersion));
+        let invalid = matches!(view.problem, Some(Problem::Invalid(_) | Problem::NoVersion | Problem::Interrupted(_)));
         let mut slots: Vec<SlotReport> = self.view.slots_of(plan).map(|slot| self.slot_report(slot)).collect();
         slots.sort_by(|a, b| a.node.cmp(&b.node));
         Some(PlanReport {
@@ -96,6 +96,9 @@ impl Pass<'_> {
             channel_error: findings.channel_error,
             latest: self.view.record(plan).map(|record| record.latest.clone()),
             current: course.map(|course| course.target.clone()),
+            content: view.spec.content.clone(),
+            edited_since_approval: self.view.approved_content(plan).is_some_and(|it| *it != view.spec.content),
+            previous_version: findings.locked.as_ref().and_then(|_| self.view.previous_version(plan)),
             deferred,
             counts: self.view.counts(plan),
             complete,

@@ -1,20 +1,20 @@
 //! Each Plan's latest target, and when it becomes the current one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Findings, Pass};
-use crate::facts::{PlanFacts, Spec, Target, Text, Timestamp, short_digest};
+use crate::facts::{Failure, Nodes, PlanFacts, Spec, Target, Text, Timestamp, short_digest};
 use crate::plan::{self, PlanSpec, names};
 use crate::rollout::census::Wanted;
-use crate::rollout::{Course, Ledger, PlanId, PlanRecord, PlanView, Problem, Question, Verdict, room};
+use crate::rollout::{Course, Ledger, PlanId, PlanRecord, PlanView, Problem, Question, Slot, Verdict, room};
 
 impl Pass<'_> {
     /// Fills the view from the facts and the stored ledger.
     pub(super) fn open(&mut self, stored: &Ledger) {
         let facts = self.facts;
         let marks = facts.nodes.needing_attention().flat_map(|node| &facts.nodes[node].marks);
-        let open_marks = marks.filter_map(|(_, mark)| mark.slot.as_ref());
+        let open_marks = marks.filter_map(|(_, mark)| mark.slot.as_ref()).filter(|open| !self.awaits_its_plan(open));
         let jobs = self.open_jobs.all.iter().filter(|job| job.stamp.is_some() || !job.is_finished());
         let names: BTreeSet<&Text> = (facts.plans.keys())
             .chain(stored.slots.iter().map(|slot| &slot.plan))
@@ -30,7 +30,7 @@ impl Pass<'_> {
         view.ledger = Ledger { granted: stored.granted, plans: stored.plans.clone(), ..Ledger::default() };
         for slot in &stored.slots {
             let plan = view.find_plan(&slot.plan).expect("every slot's Plan is in the view");
-            view.add_slot(plan, slot.clone());
+            view.add_slot(plan, on_todays_node(slot.clone(), &facts.nodes));
         }
         for plan in self.view.plan_ids() {
             let Some(facts) = self.view.plan(plan).facts.clone() else { continue };
@@ -94,38 +94,110 @@ impl Pass<'_> {
         let channel = facts.spec.version.is_empty().then(|| short_digest([facts.spec.channel.as_str()]));
         let last_good = known.as_ref().filter(|known| known.channel == channel).map(|known| &known.latest.version);
         let version = self.version_of(plan, facts, last_good)?;
+        // A rerun that was seen runs to its end: a tool that prunes annotations must not call it off.
+        let is_over = |known: &PlanRecord| known.current.ended.is_some() && known.latest == known.current.target;
+        let seen_run = known.as_ref().filter(|known| !is_over(known)).and_then(|known| known.latest.run.clone());
         let latest = Target {
             hash: self.hash(&version, &facts.hash_input, &facts.spec)?,
             version,
-            run: facts.run_token(),
+            run: facts.run_token().or(seen_run),
             content: facts.rolls_on_spec().then(|| facts.spec.content.clone()),
         };
 
         let mut record = match known {
             Some(known) if known.uid == facts.uid => known,
-            replaced => {
-                let mut current = new_course(facts, &latest, now, replaced.as_ref().map(|record| &record.current));
-                // system-upgrade-controller was in the middle of it.
-                if !facts.inherited_applying.is_empty() && current.begin(now) {
-                    current.rollout.iter_mut().for_each(|rollout| rollout.upgrade_started = true);
+            Some(mut replaced) => {
+                // Created again unchanged, it goes on as before. Otherwise it may have been deleted to stop its rollout.
+                let is_unchanged = replaced.latest == latest && replaced.current.pinned == facts.pinned;
+                if !is_unchanged && !replaced.current.interrupted {
+                    replaced.current.interrupted = true;
+                    replaced.current.target = replaced.current.target.running(&replaced.current.pinned.content);
                 }
-                let (uid, latest) = (facts.uid.clone(), latest.clone());
-                PlanRecord { uid, exclusive: false, channel: None, latest, latest_appeared: now, current }
+                PlanRecord { uid: facts.uid.clone(), ..replaced }
             }
+            None => self.new_record(plan, facts, &latest),
         };
+        record.requires = facts.annotations.list(names::REQUIRES).map(Text::from).collect();
         record.exclusive = facts.spec.exclusive;
         record.channel = channel;
         if !record.latest.running(&record.current.pinned.content).serves(&latest) && record.latest != latest {
             record.latest_appeared = now;
         }
         record.latest = latest;
-        let rehashed = self.follow_secrets(&mut record.current);
-        // Removing `run`, or adding `roll-on`, asks for nothing new.
+        if record.current.interrupted {
+            let course = &mut record.current;
+            if !course.target.serves(&record.latest.running(&facts.spec.content)) {
+                let version = course.target.version.clone();
+                self.store_record(plan, record)?;
+                return Err(Problem::Interrupted(version));
+            }
+            (course.target, course.interrupted) = (record.latest.clone(), false);
+            (course.pinned, course.hash_input) = (facts.pinned.clone(), facts.hash_input.clone());
+        }
+        let rehashed = self.follow_secrets(plan, &mut record.current);
+        // Removing `run` after its rerun, or adding `roll-on`, asks for nothing new.
         if record.current.pinned == facts.pinned && is_same_work(&record.current, &record.latest) {
             record.current.target = record.latest.clone();
         }
         self.store_record(plan, record)?;
         rehashed
+    }
+
+    fn new_record(&self, plan: PlanId, facts: &PlanFacts, latest: &Target) -> PlanRecord {
+        let mut record = PlanRecord {
+            uid: facts.uid.clone(),
+            exclusive: false,
+            channel: None,
+            latest: latest.clone(),
+            latest_appeared: self.now,
+            current: self.new_course(plan, facts, latest, self.now),
+            requires: Vec::new(),
+            approved: BTreeMap::new(),
+        };
+        if facts.inherited_applying.is_empty() {
+            self.inherit(plan, facts, &mut record);
+        } else {
+            // system-upgrade-controller was in the middle of it.
+            record.current.begin(self.now);
+            record.current.rollout.iter_mut().for_each(|rollout| rollout.upgrade_started = true);
+        }
+        record
+    }
+
+    fn new_course(&self, plan: PlanId, facts: &PlanFacts, target: &Target, appeared: Timestamp) -> Course {
+        let same_hash = self.view.course(plan).filter(|before| before.target.hash == target.hash);
+        Course {
+            target: target.clone(),
+            appeared,
+            pinned: facts.pinned.clone(),
+            hash_input: facts.hash_input.clone(),
+            assumed_content: same_hash.map_or(&facts.spec.content, |before| &before.assumed_content).clone(),
+            interrupted: false,
+            first_began: None,
+            last_release: self.last_done(plan, target),
+            ended: None,
+            rollout: None,
+        }
+    }
+
+    /// Notes what the Job runs when a hash is first approved. It comes after `supersede`, so that an edit and its
+    /// approval can arrive together.
+    pub(super) fn note_approvals(&mut self) {
+        for plan in self.view.plan_ids() {
+            let view = self.view.plan(plan);
+            let (Some(facts), Some(record)) = (&view.facts, self.view.record(plan)) else { continue };
+            let annotation = facts.annotations.get(names::APPROVE).unwrap_or_default();
+            let targets =
+                [(&record.latest.hash, &facts.spec.content), (&record.current.target.hash, &view.spec.content)];
+            let named = targets.into_iter().filter(|(hash, _)| annotation.contains(&***hash));
+            let approved: BTreeMap<Text, Text> = named
+                .map(|(hash, content)| (hash.clone(), record.approved.get(hash).unwrap_or(content).clone()))
+                .collect();
+            if approved != record.approved {
+                let name = view.name.clone();
+                self.view_mut().ledger.plans.entry(name).and_modify(|record| record.approved = approved);
+            }
+        }
     }
 
     fn version_of(&mut self, plan: PlanId, facts: &PlanFacts, last_good: Option<&Text>) -> Result<Text, Problem> {
@@ -154,15 +226,15 @@ impl Pass<'_> {
     }
 
     /// Jobs mount Secrets by name, so a changed one cannot be deferred: it is a new target at the version under way.
-    fn follow_secrets(&self, course: &mut Course) -> Result<(), Problem> {
+    fn follow_secrets(&self, plan: PlanId, course: &mut Course) -> Result<(), Problem> {
         let hash = self.hash(&course.target.version, &course.hash_input, &course.pinned)?;
         if hash != course.target.hash {
             course.target.hash = hash;
             course.appeared = self.now;
             course.assumed_content = course.pinned.content.clone();
-            (course.last_release, course.ended) = (None, None);
+            (course.first_began, course.last_release, course.ended) =
+                (None, self.last_done(plan, &course.target), None);
             course.rollout.iter_mut().for_each(|rollout| rollout.notes.clear());
-            course.first_began = course.first_began.filter(|_| course.rollout.is_some());
         }
         Ok(())
     }
@@ -172,11 +244,11 @@ impl Pass<'_> {
         else {
             return;
         };
-        record.current = if is_same_work(&record.current, &record.latest) {
+        record.current = if !record.current.interrupted && is_same_work(&record.current, &record.latest) {
             let (target, pinned, hash_input) = (record.latest.clone(), facts.pinned.clone(), facts.hash_input.clone());
             Course { target, pinned, hash_input, ..record.current }
         } else {
-            new_course(&facts, &record.latest, record.latest_appeared, Some(&record.current))
+            self.new_course(plan, &facts, &record.latest, record.latest_appeared)
         };
         let problem = self.store_record(plan, record).err();
         self.set_course(plan, &facts, problem);
@@ -217,17 +289,11 @@ fn is_same_work(course: &Course, target: &Target) -> bool {
     course.target.running(&course.pinned.content).serves(target)
 }
 
-fn new_course(facts: &PlanFacts, target: &Target, appeared: Timestamp, before: Option<&Course>) -> Course {
-    let same_hash = before.filter(|before| before.target.hash == target.hash);
-    Course {
-        target: target.clone(),
-        appeared,
-        pinned: facts.pinned.clone(),
-        hash_input: facts.hash_input.clone(),
-        assumed_content: same_hash.map_or(&facts.spec.content, |before| &before.assumed_content).clone(),
-        first_began: None,
-        last_release: None,
-        ended: None,
-        rollout: None,
+/// A failure that may have left a node half upgraded passes to a Node that is created again under the same name.
+fn on_todays_node(slot: Slot, nodes: &Nodes) -> Slot {
+    let touched = slot.failed().is_some_and(Failure::has_touched_node);
+    match nodes.named(&slot.node).filter(|node| touched && node.uid != slot.node_uid) {
+        Some(node) => Slot { node_uid: node.uid.clone(), cordon: false, inherited: false, ..slot },
+        None => slot,
     }
 }

@@ -74,12 +74,13 @@ impl Pass<'_> {
     /// Ends a withdrawn slot, unless an earlier attempt left the node half upgraded: then it is failed as before.
     pub(super) fn hand_back(&mut self, id: SlotId) {
         let touched = self.view.slot(id).failure.as_ref().is_some_and(Failure::has_touched_node);
-        if !touched || self.called_off(id).is_some() {
+        let is_deleted = self.view.plan(self.view.plan_of(id)).facts.is_none();
+        if !touched || (self.called_off(id).is_some() && !is_deleted) {
             return self.end(id, Ending::Returned, None);
         }
         self.enter(id, Phase::Failed);
         let slot = self.slot_mut(id);
-        (slot.retry, slot.ending) = (true, None);
+        (slot.retry, slot.ending) = (!is_deleted, None);
     }
 
     /// Why the Plan, or a person, no longer wants this node done.

@@ -41,6 +41,8 @@ pub struct View {
     pub(super) hidden: Option<SlotId>,
     /// Meanwhile, the failed slots that await their own retry behind it.
     pub(super) queued: Vec<SlotId>,
+    /// The enforcing policies that have held a slot's release in this pass.
+    pub(super) release_holds: HashMap<SlotId, Vec<Text>>,
     /// By slot. A slot whose node is gone has none.
     links: Vec<(PlanId, Option<NodeId>)>,
     by_node: HashMap<NodeId, Vec<SlotId>>,
@@ -84,6 +86,7 @@ impl View {
             census,
             hidden: None,
             queued: Vec::new(),
+            release_holds: HashMap::new(),
             links: Vec::new(),
             by_node: HashMap::new(),
             nodeless: Vec::new(),

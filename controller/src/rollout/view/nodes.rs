@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{PlanId, View};
-use crate::facts::{NodeFacts, NodeId, Record};
+use crate::facts::{NodeFacts, NodeId, Record, Text, Timestamp};
 use crate::plan::names;
 use crate::rollout::Groups;
 
@@ -48,6 +48,18 @@ impl View {
     /// The last time that the node was done or skipped for the Plan.
     pub fn last_outcome(&self, node: NodeId, plan: PlanId) -> Option<&Record> {
         self.node(node).mark(&self.plan(plan).mark)?.last.as_ref()
+    }
+
+    /// When an `upgrade` of any Plan last ended on the node. A slot knows that before the node's mark does.
+    pub fn upgraded_at(&self, node: NodeId) -> Option<Timestamp> {
+        let marks = self.node(node).marks.iter().filter_map(|(_, mark)| mark.upgraded_at());
+        marks.chain(self.all_slots_on(node).filter_map(|slot| self.upgrade_ended(slot))).max()
+    }
+
+    /// Each node on which a Job's pod has yet to end, with its Plan's name.
+    pub fn job_pods(&self) -> Vec<(NodeId, Text)> {
+        let pods = self.facts.jobs.live_pods();
+        pods.filter_map(|pod| Some((self.facts.nodes.id(&pod.node)?, pod.plan.clone()))).collect()
     }
 
     pub fn groups_by_label(&self, key: &str) -> Arc<Groups> {

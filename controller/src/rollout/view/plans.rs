@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{PlanId, SlotId, View};
-use crate::facts::{NodeId, PlanFacts, Spec, Target, Text, Timestamp};
+use crate::facts::{NodeId, Outcome, PlanFacts, Spec, Target, Text, Timestamp};
+use crate::plan::names;
 use crate::rollout::census::Column;
 use crate::rollout::{Counts, Course, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Standing};
 
@@ -71,9 +72,48 @@ impl View {
     pub fn has_candidate(&self, plan: PlanId) -> bool {
         let view = self.plan(plan);
         let (Some(facts), Some(record)) = (&view.facts, self.record(plan)) else { return false };
+        if matches!(view.problem, Some(Problem::Interrupted(_))) {
+            return true;
+        }
         // A Secret that only the pinned spec names may be gone; the candidate is then the way out.
         let runnable = facts.invalid.is_none() && (view.problem.is_none() || self.lacks_only_a_pinned_secret(plan));
         runnable && (record.latest != record.current.target || facts.pinned != record.current.pinned)
+    }
+
+    /// Whether the latest target is one that nodes still have, which the current one has not reached.
+    pub fn is_return(&self, plan: PlanId) -> bool {
+        let (Some(record), Some(column)) = (self.record(plan), &self.plan(plan).column) else { return false };
+        self.pending_by_label(plan).any(|node| column.has(self.node(node), &record.latest))
+    }
+
+    /// The version that was last done on the nodes that the current target has not reached.
+    pub(in crate::rollout) fn previous_version(&self, plan: PlanId) -> Option<Text> {
+        let outcomes = self.pending_by_label(plan).filter_map(|node| self.last_outcome(node, plan));
+        let last = outcomes.filter(|last| last.outcome == Outcome::Done).max_by_key(|last| last.at)?;
+        Some(last.target.version.clone())
+    }
+
+    fn pending_by_label(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
+        self.facts.nodes.ids().filter(move |&node| self.standing_by_label(plan, node) == Standing::Pending)
+    }
+
+    /// What the Job ran when the `approve` annotation first named the current hash.
+    pub fn approved_content(&self, plan: PlanId) -> Option<&Text> {
+        self.record(plan).and_then(|record| record.approved.get(&record.current.target.hash))
+    }
+
+    /// How many done nodes ran other content than the Job has now.
+    pub fn done_before_edit(&self, plan: PlanId) -> u32 {
+        let Some(column) = &self.plan(plan).column else { return 0 };
+        let before = column.unrolled.len();
+        let (mut edited, mut left) = (0, 0);
+        // A slot that has just ended makes its node done before the node shows that.
+        for (node, by_label, standing) in self.changed_by_slots(plan).filter(|(_, from, to)| from != to) {
+            let content = self.slot_on(plan, node).and_then(|slot| self.slot(slot).target.content.as_ref());
+            edited += usize::from(standing == Standing::Done && content != Some(&self.plan(plan).spec.content));
+            left += usize::from(by_label == Standing::Done && column.unrolled.contains(&node));
+        }
+        (before + edited - left) as u32
     }
 
     fn lacks_only_a_pinned_secret(&self, plan: PlanId) -> bool {
@@ -104,10 +144,21 @@ impl View {
         })
     }
 
-    /// The parts of `standard` that loaded, enforcing policies take over.
-    pub fn replaced_parts(&self, plan: PlanId) -> impl Iterator<Item = &Text> {
-        let selecting = self.plan(plan).policies.iter().map(|&policy| &self.policies[policy]);
-        selecting.filter(|info| !info.shadow && info.state == PolicyState::Ready).flat_map(|info| &info.replaces)
+    /// The parts of `standard` that the Plan waives, and those that loaded, enforcing policies take over.
+    pub fn replaced_parts(&self, plan: PlanId) -> impl Iterator<Item = &str> {
+        let view = self.plan(plan);
+        let waived = view.facts.iter().flat_map(|facts| facts.annotations.list(names::WAIVE));
+        let selecting = view.policies.iter().map(|&policy| &self.policies[policy]);
+        let enforcing = selecting.filter(|info| !info.shadow && info.state == PolicyState::Ready);
+        let replaced = enforcing.flat_map(|info| &info.replaces).map(|part| &**part);
+        waived.filter(|part| names::SAFEGUARDS.contains(part)).chain(replaced)
+    }
+
+    /// Whether a policy will want to know how the workloads of the Plan's nodes were before their upgrade.
+    pub(in crate::rollout) fn wants_baselines(&self, plan: PlanId) -> bool {
+        let standard = self.policies.len().saturating_sub(1);
+        let is_waived = || self.replaced_parts(plan).any(|part| part == names::WORKLOADS_SAFEGUARD);
+        self.plan(plan).policies.iter().any(|&at| self.policies[at].workloads && (at != standard || !is_waived()))
     }
 
     pub fn standing(&self, plan: PlanId, node: NodeId) -> Standing {

@@ -1,7 +1,7 @@
 //! The view's slots.
 
 use super::{PlanId, SlotId, View};
-use crate::facts::{Baseline, JobFacts, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step};
+use crate::facts::{Baseline, JobFacts, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step, Text, Timestamp};
 use crate::plan::names;
 use crate::rollout::{Ending, Phase, Slot};
 
@@ -64,6 +64,20 @@ impl View {
         }
         let runs_upgrade = slot.job.as_ref().is_some_and(|job| job.step == Step::Upgrade);
         slot.started || (runs_upgrade && self.job_of(id).is_some_and(|job| self.facts.jobs.started(job) != Started::No))
+    }
+
+    /// The enforcing policies that have held its release in this pass.
+    pub fn held_by(&self, slot: SlotId) -> &[Text] {
+        self.release_holds.get(&slot).map_or(&[], Vec::as_slice)
+    }
+
+    /// When its `upgrade` ended, unless the node's mark says that already.
+    pub(in crate::rollout) fn upgrade_ended(&self, id: SlotId) -> Option<Timestamp> {
+        let slot = self.slot(id);
+        let is_marked = self.is_closed(id) || self.open_mark(id).is_some_and(|open| open.progress != Progress::Running);
+        let failed = slot.failure.as_ref().filter(|failure| failure.has_touched_node()).map(|failure| failure.at);
+        let ended = slot.started && matches!(slot.phase, Phase::Settling | Phase::Released);
+        failed.or(ended.then_some(slot.since)).filter(|_| !is_marked)
     }
 
     pub fn boot_id_changed(&self, slot: SlotId) -> bool {

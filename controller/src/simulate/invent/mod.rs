@@ -116,8 +116,10 @@ fn roles<'a>(plans: impl Iterator<Item = &'a Plan>) -> Vec<Role> {
     let (mut own, mut sharing) = (Vec::new(), Vec::new());
     for plan in &plans {
         let Some(role) = plan.spec.node_selector.as_ref().map(Role::of).filter(Role::is_possible) else { continue };
-        let leads =
-            plans.iter().filter_map(|other| awaited_plan(other)).any(|name| Some(name) == plan.metadata.name.as_ref());
+        let leads = plans
+            .iter()
+            .filter_map(|other| awaited_plan(other))
+            .any(|name| Some(name) == plan.metadata.name.as_deref());
         let by_role = role.demands.keys().any(|key| key.starts_with(ROLE_PREFIX));
         let is_apart = leads || by_role || role.hostnames().is_some() || awaited_plan(plan).is_some();
         if is_apart { &mut own } else { &mut sharing }.push(Role { leads, ..role });
@@ -145,11 +147,8 @@ fn roles<'a>(plans: impl Iterator<Item = &'a Plan>) -> Vec<Role> {
     roles
 }
 
-fn awaited_plan(plan: &Plan) -> Option<&String> {
-    match &plan.spec.prepare.as_ref()?.args[..] {
-        [word, name, ..] if word == "prepare" => Some(name),
-        _ => None,
-    }
+fn awaited_plan(plan: &Plan) -> Option<&str> {
+    plan.spec.prerequisite(plan.metadata.name.as_deref().unwrap_or_default())
 }
 
 /// How many nodes each role gets: one each in turn, with one server in a small cluster and three in any other.

@@ -25,3 +25,7 @@ pub fn wake_at(at: i64) {
 pub fn revision() -> u64 {
     see(|cluster| cluster.revision)
 }
+
+pub fn watched_since() -> i64 {
+    see(|cluster| cluster.watched_since)
+}

@@ -1,10 +1,10 @@
 //! The world's nodes.
 
 use super::{plans, see};
-use crate::Cordon;
 use crate::host::types::{self, Availability};
 use crate::testing::cluster::{Cluster, ids};
 use crate::testing::selector::Selector;
+use crate::{Cordon, Phase};
 
 pub fn all() -> Vec<u32> {
     see(Cluster::nodes_by_name)
@@ -123,4 +123,30 @@ pub fn count(plan: Option<u32>, standings: u8, states: u8, label: Option<&str>) 
 pub fn matching(selector: &str) -> Result<Vec<u32>, String> {
     let selector = Selector::parse(selector)?;
     Ok(see(|cluster| ids(&cluster.nodes, |node| selector.matches(&node.labels))))
+}
+
+pub fn created(node: u32) -> i64 {
+    see(|cluster| cluster.node(node).created)
+}
+
+pub fn condition_changed(node: u32, kind: &str) -> Option<i64> {
+    see(|cluster| cluster.node(node).transitions.get(kind).copied())
+}
+
+pub fn marked_excused(node: u32, plan: u32) -> bool {
+    see(|cluster| cluster.node(node).marks.get(&plan).is_some_and(|mark| mark.excused))
+}
+
+pub fn upgraded_at(node: u32) -> Option<i64> {
+    see(|cluster| {
+        let ended = cluster.slots.iter().filter(|slot| slot.node == node).filter_map(|slot| slot.upgrade_ended());
+        ended.max().max(cluster.node(node).upgraded_at)
+    })
+}
+
+pub fn job_pods() -> Vec<(u32, String)> {
+    see(|cluster| {
+        let running = cluster.slots.iter().filter(|slot| matches!(slot.phase, Phase::Preparing | Phase::Upgrading));
+        running.map(|slot| (slot.node, cluster.plan(slot.plan).name.clone())).collect()
+    })
 }

@@ -137,3 +137,31 @@ pub fn digests(plan: u32, nodes: &[u32]) -> Vec<u64> {
     };
     nodes.iter().map(digest).collect()
 }
+
+pub fn content(plan: u32) -> String {
+    see(|cluster| cluster.plan(plan).content())
+}
+
+pub fn approved_content(plan: u32) -> Option<String> {
+    see(|cluster| cluster.plan(plan).approved_content.clone())
+}
+
+pub fn is_return(plan: u32) -> bool {
+    let latest = version(plan, WhichTarget::Latest);
+    let still_has_it = |node| {
+        standing_of(plan, node) == types::Standing::Pending && super::nodes::marked_version(node, plan) == latest
+    };
+    latest != version(plan, WhichTarget::Current) && super::nodes::all().into_iter().any(still_has_it)
+}
+
+pub fn done_before_edit(plan: u32) -> u32 {
+    see(|cluster| {
+        let plan = cluster.plan(plan);
+        let is_done = |node: &String| plan.standings.get(node) == Some(&Standing::Done);
+        plan.contents.iter().filter(|(node, content)| is_done(node) && **content != plan.content()).count() as u32
+    })
+}
+
+pub fn last_runs(plan: u32, nodes: &[u32]) -> Vec<i64> {
+    nodes.iter().map(|node| super::nodes::marked_at(*node, plan).unwrap_or(0)).collect()
+}

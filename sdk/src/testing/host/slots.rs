@@ -131,3 +131,11 @@ pub fn workload_ready_since(slot: u32, position: u32, at_least: u32) -> Option<i
         workload.history.iter().rev().take_while(|(ready, _)| *ready >= at_least).map(|(_, since)| *since).last()
     })
 }
+
+pub fn content(slot: u32) -> String {
+    see(|cluster| cluster.slot(slot).content.clone())
+}
+
+pub fn held_by(slot: u32) -> Vec<String> {
+    see(|cluster| cluster.slot(slot).held_by.clone())
+}

@@ -9,6 +9,7 @@ use crate::policy::sandbox::wire::{millis, time};
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("now", |host, (): ()| Ok(millis(host.view.now)))?;
     imports.get("revision", |host, (): ()| Ok(host.view.revision))?;
+    imports.get("watched-since", |host, (): ()| Ok(millis(host.view.facts.nodes.watched_since())))?;
     imports.get("zone-offset", |host, (name, at): (String, i64)| {
         Ok(zone(host, &name).map(|zone| zone.to_offset(time(at)).seconds()))
     })?;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use wasmtime::Result;
 
 use super::{Host, Imports};
-use crate::facts::{LeaseFacts, Record};
+use crate::facts::{LeaseFacts, Outcome, Record};
 use crate::plan::Selector;
 use crate::policy::limits::{MAX_SELECTOR_BYTES, size};
 use crate::policy::sandbox::wire::{Availability, Cordon, millis};
 use crate::rollout::{Cordoned, Groups};
 
 /// For looking at a label of a node.
-const LOOK_UP: u64 = 50;
+pub(super) const LOOK_UP: u64 = 50;
 
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     define_one(imports)?;
@@ -23,6 +23,7 @@ fn define_one(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("find", |host, (name,): (String,)| Ok(host.view.facts.nodes.id(&name).map(|node| node.0)))?;
     imports.get("name", |host, (node,): (u32,)| Ok(host.node(node)?.name.clone()))?;
     imports.get("uid", |host, (node,): (u32,)| Ok(host.node(node)?.uid.clone()))?;
+    imports.get("created", |host, (node,): (u32,)| Ok(millis(host.node(node)?.created)))?;
     imports.get("label", |host, (node, key): (u32, String)| Ok(host.node(node)?.labels.text(&key).cloned()))?;
     imports.get("labels", |host, (node,): (u32,)| {
         Ok(Vec::from_iter(host.node(node)?.labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned()))))
@@ -46,6 +47,13 @@ fn define_one(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("condition", |host, (node, kind): (u32, String)| {
         Ok(host.node(node)?.condition(&kind).map(|condition| (condition.status.clone(), millis(condition.since))))
     })?;
+    imports.get("condition-changed", |host, (node, kind): (u32, String)| {
+        Ok(host.node(node)?.condition(&kind).and_then(|condition| condition.transition).map(millis))
+    })?;
+    imports.get("upgraded-at", |host, (node,): (u32,)| {
+        host.owed += LOOK_UP * host.node(node)?.marks.len() as u64;
+        Ok(host.view.upgraded_at(host.node_id(node)?).map(millis))
+    })?;
     imports.get("slots", |host, (node,): (u32,)| {
         Ok(Vec::from_iter(host.view.slots_on(host.node_id(node)?).map(|slot| slot.0)))
     })?;
@@ -53,6 +61,9 @@ fn define_one(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("marked-at", |host, of| Ok(marked(host, of)?.map(|last| millis(last.at))))?;
     imports.get("marked-version", |host, of| Ok(marked(host, of)?.map(|last| last.target.version.clone())))?;
     imports.get("marked-attempts", |host, of| Ok(marked(host, of)?.map_or(0, |last| last.attempts)))?;
+    imports.get("marked-excused", |host, of| {
+        Ok(marked(host, of)?.is_some_and(|last| last.excused || last.outcome == Outcome::Skipped))
+    })?;
 
     imports.get("lease", |host, (node,): (u32,)| Ok(Availability::from(host.view.lease(host.node_id(node)?))))?;
     imports.get("has-lease", |host, (node,): (u32,)| Ok(lease(host, node)?.is_some_and(|lease| lease.exists)))?;
@@ -65,6 +76,10 @@ fn define_fleet(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("all", |host, (): ()| {
         host.charge_per_node(10);
         Ok(Vec::from_iter(host.view.facts.nodes.ids().map(|node| node.0)))
+    })?;
+    imports.get("job-pods", |host, (): ()| {
+        host.charge_per_node(10);
+        Ok(Vec::from_iter(host.view.job_pods().into_iter().map(|(node, plan)| (node.0, plan))))
     })?;
     imports.get("label-values", |host, (key,): (String,)| Ok(groups(host, Some(&key)).values.clone()))?;
     imports.get("label-column", |host, (key,): (String,)| Ok(groups(host, Some(&key)).column.clone()))?;

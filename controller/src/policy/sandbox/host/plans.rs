@@ -2,6 +2,7 @@
 
 use wasmtime::Result;
 
+use super::nodes::LOOK_UP;
 use super::{Host, Imports};
 use crate::facts::{PlanFacts, Target, Text, Timestamp};
 use crate::policy::sandbox::wire::{self, WhichTarget, millis};
@@ -28,7 +29,7 @@ fn define_objects(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("find", |host, (name,): (String,)| Ok(host.view.find_plan(&name).map(|plan| plan.0)))?;
     imports.get("selected", |host, (plan,): (u32,)| Ok(host.selects(host.plan_id(plan)?)))?;
     imports.get("replaced-parts", |host, (plan,): (u32,)| {
-        Ok(Vec::from_iter(host.view.replaced_parts(host.plan_id(plan)?).cloned()))
+        Ok(Vec::from_iter(host.view.replaced_parts(host.plan_id(plan)?).map(str::to_owned)))
     })?;
     imports.get("name", |host, (plan,): (u32,)| Ok(host.view.plan(host.plan_id(plan)?).name.clone()))?;
     imports.get("uid", |host, (plan,): (u32,)| {
@@ -65,6 +66,14 @@ fn define_targets(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("run-token", |host, of| Ok(target(host, of)?.and_then(|(target, _)| target.run.clone())))?;
     imports.get("appeared", |host, of| Ok(target(host, of)?.map(|(_, appeared)| millis(appeared))))?;
     imports.get("has-candidate", |host, (plan,): (u32,)| Ok(host.view.has_candidate(host.plan_id(plan)?)))?;
+    imports.get("is-return", |host, (plan,): (u32,)| {
+        host.charge_per_node(LOOK_UP);
+        Ok(host.view.is_return(host.plan_id(plan)?))
+    })?;
+    imports.get("content", |host, (plan,): (u32,)| Ok(host.view.plan(host.plan_id(plan)?).spec.content.clone()))?;
+    imports.get("approved-content", |host, (plan,): (u32,)| {
+        Ok(host.view.approved_content(host.plan_id(plan)?).cloned())
+    })?;
     imports.get("complete", |host, (plan, target): (u32, WhichTarget)| {
         let plan = with_its_slots(host, plan)?;
         Ok(host.view.is_complete(plan, which(target)))
@@ -97,6 +106,15 @@ fn define_standings(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("count", |host, (plan, standing): (u32, wire::Standing)| {
         let plan = with_its_slots(host, plan)?;
         Ok(host.view.counts(plan)[STANDINGS[standing as usize].0])
+    })?;
+    imports.get("done-before-edit", |host, (plan,): (u32,)| {
+        let plan = with_its_slots(host, plan)?;
+        Ok(host.view.done_before_edit(plan))
+    })?;
+    imports.get("last-runs", |host, (plan, nodes): (u32, Vec<u32>)| {
+        let plan = host.plan_id(plan)?;
+        let last_run = |node| Ok(host.view.last_outcome(host.node_id(node)?, plan).map_or(0, |last| millis(last.at)));
+        nodes.into_iter().map(last_run).collect::<Result<Vec<i64>>>()
     })?;
     imports.get("digests", |host, (plan, nodes): (u32, Vec<u32>)| {
         let digests = host.view.digests(host.plan_id(plan)?);

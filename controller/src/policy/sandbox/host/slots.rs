@@ -27,6 +27,11 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
     })?;
     imports.get("version", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target.version.clone()))?;
     imports.get("hash", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target.hash.clone()))?;
+    imports.get("content", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target.content.clone().unwrap_or_default()))?;
+    imports.get("held-by", |host, (slot,): (u32,)| {
+        let holders = host.view.held_by(host.slot_id(slot)?).iter();
+        Ok(Vec::from_iter(holders.filter(|name| **name != host.identity.name).cloned()))
+    })?;
     imports.get("is-current", |host, (slot,): (u32,)| Ok(host.view.is_current(host.slot_id(slot)?)))?;
     imports.get("phase-of", |host, (slot,): (u32,)| {
         Ok(match host.view.phase_of(host.slot_id(slot)?) {

@@ -1,0 +1,6 @@
+//! The rules that `standard` shares with other stock policies.
+
+pub mod down;
+pub mod quorum;
+pub mod recovery;
+pub mod versions;

@@ -1,0 +1,100 @@
+//! What a Plan's own fields mean.
+
+use usher_sdk::prelude::*;
+
+/// Keeps a TTL of zero from making Jobs as fast as they can fail.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+/// Long enough for a `prepare` to have stopped, and for a Plan that it may have waited for to take the node.
+const PAUSE_AFTER_PREPARE: Duration = Duration::from_minutes(2);
+
+pub fn not_paused(plan: Plan) -> Verdict {
+    let Some(why) = plan.paused() else { return Ok(()) };
+    let reason = if why.trim().is_empty() { "paused".into() } else { format!("paused: {why}") };
+    Err(Wait::new(reason).awaits_person(format!("run `usher resume {plan}`")))
+}
+
+pub fn some_concurrency(plan: Plan) -> Verdict {
+    if plan.concurrency() > 0 {
+        return Ok(());
+    }
+    let wait = Wait::new("spec.concurrency is missing or 0, so no node starts");
+    Err(wait.awaits_person("set spec.concurrency to 1 or more"))
+}
+
+pub fn free_slot(plan: Plan) -> Verdict {
+    let (slots, concurrency) = (plan.slots(), plan.concurrency());
+    if slots.len() < concurrency as usize {
+        return Ok(());
+    }
+    Err(Wait::new(format!("concurrency {concurrency} is in use")).awaits_nodes(slots.into_iter().map(Slot::node)))
+}
+
+pub fn open_window(plan: Plan) -> Verdict {
+    // A changed Secret gives a rollout under way a new target, which has not begun.
+    if plan.is_under_way() && plan.first_began().is_some() {
+        return Ok(());
+    }
+    let mend = |reason: String| Wait::new(reason).awaits_person("mend spec.window");
+    let Some(window) = plan.window() else { return Ok(()) };
+    let window = window.map_err(|error| mend(format!("spec.window is wrong: {error}")))?;
+    match window.opening(Time::now()) {
+        Some(opening) if opening.start().has_come() => Ok(()),
+        Some(opening) => Err(Wait::new(format!("the window ({window}) is closed")).until(opening.start())),
+        None => Err(mend("spec.window lists no days, so it never opens".into())),
+    }
+}
+
+pub fn prerequisite_met(plan: Plan) -> Verdict {
+    let Some(name) = plan.prerequisite() else { return Ok(()) };
+    let wait = |reason: String| Wait::new(reason).awaits_plan(&name);
+    let Some(first) = fleet::plan(&name) else {
+        let wait = wait(format!("its prepare step waits for Plan {name}, which does not exist"));
+        return Err(wait.awaits_person(format!("create Plan {name}, or mend spec.prepare.args")));
+    };
+    let wanted = plan.target().version().unwrap_or_default();
+    match first.target().version() {
+        Some(version) if version == wanted && first.target().is_complete() => Ok(()),
+        Some(version) if version != wanted && first.latest().version().as_ref() != Some(&wanted) => {
+            let wait = wait(format!("{name} must run {wanted} first, but its version is {version}"));
+            Err(wait.awaits_person(format!("give {name} and {plan} the same version")))
+        }
+        _ => Err(wait(format!("{name} must finish {wanted} first"))),
+    }
+}
+
+pub fn post_complete_delay(plan: Plan) -> Result<Duration, Wait> {
+    match plan.spec::<String>("postCompleteDelay").filter(|delay| !delay.starts_with('-')) {
+        Some(delay) => delay.parse().map_err(|error| {
+            Wait::new(format!("spec.postCompleteDelay is wrong: {error}")).awaits_person("mend spec.postCompleteDelay")
+        }),
+        None => Ok(Duration::ZERO),
+    }
+}
+
+pub fn after_failure(slot: Slot) -> Option<Recover> {
+    let (plan, failure) = (slot.plan(), slot.failure()?);
+    let is_wanted_by_another =
+        || fleet::plans().into_iter().any(|other| other != plan && other.standing(slot.node()) == Standing::Pending);
+    let least =
+        if failure.stage == Stage::Prepare && is_wanted_by_another() { PAUSE_AFTER_PREPARE } else { LEAST_PAUSE };
+    let retry = |why| Recover::Retry(Wait::new(why).until(slot.since() + plan.job_ttl().max(least)));
+    let stay = |why| Recover::Stay(Wait::new(why).awaits_person(slot.remedy()));
+    let did_nothing = matches!(failure.stage, Stage::Prepare | Stage::Drain) || !slot.upgrade_started();
+    Some(match failure.stage {
+        Stage::Release => stay("it is not tried again until a person has looked"),
+        _ if did_nothing => retry("upgrade never started, so it will be tried again"),
+        _ if failure.rebooted => retry("the node rebooted during the Job, so it will be tried again"),
+        _ => stay("upgrade ran and failed, so it is not tried again by itself"),
+    })
+}
+
+/// The nodes whose last run is oldest go first, and otherwise they go in system-upgrade-controller's order.
+pub fn order(plan: Plan, nodes: &[Node]) -> Vec<Key> {
+    let (digests, last_runs) = (plan.digests(nodes), plan.last_runs(nodes));
+    // Single numbers need no sorting here. Those of nodes that never ran are negative.
+    let key = |(digest, last_run): (u64, Option<Time>)| match last_run {
+        Some(time) => (time.unix_millis().clamp(0, (1 << 43) - 1) << 20 | (digest >> 44) as i64).into(),
+        None => (i64::MIN + (digest >> 1) as i64).into(),
+    };
+    digests.into_iter().zip(last_runs).map(key).collect()
+}

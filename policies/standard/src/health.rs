@@ -1,0 +1,105 @@
+//! The parts `health` and `workloads`: a node is done only when it has recovered, and a version that kills nodes stops.
+
+use usher_policy_common::recovery::{Doubt, alive_after, condition_since, workloads_since};
+use usher_sdk::prelude::*;
+
+const RELEASE: &str = "usher.upgrade.cattle.io/release";
+/// A node that stops being Ready within this long of being done is blamed on the rollout.
+const BLAMED_FOR: Duration = Duration::from_minutes(15);
+/// As many as fit in a note.
+const MOST_NOTED: usize = 28;
+
+#[derive(Default)]
+pub struct Health {
+    casualties: Memo<Plan, Vec<Node>>,
+}
+
+impl Health {
+    /// `counts_slots` is false where another policy has taken `concurrency` over.
+    pub fn admit(&self, plan: Plan, counts_slots: bool) -> Verdict {
+        self.leaves_room(plan, || if counts_slots { plan.slots().len() } else { 0 })
+    }
+
+    pub fn proceed(&self, slot: Slot, counts_slots: bool) -> Verdict {
+        let has_gone_further = |other: &Slot| {
+            *other != slot && matches!(other.phase(), Phase::Upgrading | Phase::Settling | Phase::Failed)
+        };
+        // A retry's failed neighbours await their own, and must not hold it.
+        let counts_slots = counts_slots && slot.attempt() == 1;
+        let plan = slot.plan();
+        self.leaves_room(
+            plan,
+            || if counts_slots { plan.slots().into_iter().filter(has_gone_further).count() } else { 0 },
+        )
+    }
+
+    fn leaves_room(&self, plan: Plan, slots: impl FnOnce() -> usize) -> Verdict {
+        let down = self.casualties.get(plan, || casualties(plan));
+        let Some(first) = down.first() else { return Ok(()) };
+        let concurrency = plan.concurrency().max(1);
+        if down.len() + slots() < concurrency as usize {
+            return Ok(());
+        }
+        let (names, verbs) = (words::list(&*down), if down.len() == 1 { ["is", "counts"] } else { ["are", "count"] });
+        let [are, count] = verbs;
+        let wait = Wait::new(format!(
+            "{names} {are} not Ready after the upgrade, and {count} against concurrency {concurrency}"
+        ));
+        let remedy = format!("mend or delete {first}, or run `usher skip {plan} {first}`");
+        Err(wait.awaits_nodes(down.iter().copied()).awaits_person(remedy))
+    }
+}
+
+/// The nodes that went down soon after the Plan had done them, and are not back.
+fn casualties(plan: Plan) -> Vec<Node> {
+    // A rollout that has yet to begin has done no node, and most Plans that wait are spared the count.
+    if plan.last_release().is_none() {
+        return Vec::new();
+    }
+    let suspects = fleet::count().standing(plan, &[Standing::Done]).state(&[State::NotReady]);
+    let mut nodes = if suspects.total() == 0 { Vec::new() } else { suspects.nodes() };
+    // A dead node's condition changes again, from False to Unknown, and then no longer says when it went down.
+    let noted = plan.note().unwrap_or_default();
+    nodes.retain(|node| {
+        let Some(mark) = node.mark(plan).filter(|mark| !mark.excused) else { return false };
+        let seen = node.condition("Ready").map_or_else(Time::now, |ready| ready.since);
+        let went_down = node.condition_changed("Ready").map_or(seen, |changed| changed.min(seen));
+        went_down <= mark.at + BLAMED_FOR || noted.contains(&short_name(*node))
+    });
+    let note = nodes.iter().take(MOST_NOTED).map(|node| short_name(*node)).collect::<Vec<_>>().join(" ");
+    if note != noted {
+        plan.set_note(note);
+    }
+    nodes
+}
+
+/// The 32-bit FNV-1a hash of its name.
+fn short_name(node: Node) -> String {
+    let hash =
+        node.name().bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    format!("{hash:08x}")
+}
+
+/// Whether a person has run `usher release` for it.
+pub fn is_released(slot: Slot) -> bool {
+    slot.node().annotation(RELEASE).is_some_and(|plans| plans.split(',').any(|name| name.trim() == slot.plan().name()))
+}
+
+pub fn node_recovered(slot: Slot, after: Time) -> Verdict {
+    let node = slot.node();
+    let ready = condition_since(node, "Ready", Status::True);
+    ready.and_then(|since| alive_after(node, after.max(since.unwrap_or(after)))).map_err(|doubt| wait(slot, doubt))
+}
+
+pub fn workloads_recovered(slot: Slot) -> Verdict {
+    workloads_since(slot).map(drop).map_err(|doubt| wait(slot, doubt))
+}
+
+/// Such a wait is routine, so it gives the way out without asking for a person.
+fn wait(slot: Slot, doubt: Doubt) -> Wait {
+    let what = match doubt {
+        Doubt::Unhealthy(what) => what,
+        Doubt::Unknown(wait) => wait.reason().into(),
+    };
+    Wait::new(format!("{what} (`usher release {} {}` ends this wait)", slot.plan(), slot.node())).awaits_fact(what)
+}

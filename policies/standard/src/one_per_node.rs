@@ -1,0 +1,91 @@
+//! The part `one-per-node`: no two Plans work on a node at once.
+
+use std::cell::OnceCell;
+
+use usher_policy_common::down::only_reserves;
+use usher_sdk::prelude::*;
+
+use crate::waiver::how_to_waive;
+
+/// A `prepare` that no deadline will end is taken, after this long, to be waiting for another Plan.
+const LONG_PREPARE: Duration = Duration::from_minutes(10);
+
+#[derive(Default)]
+pub struct OnePerNode {
+    /// Pods do not change within a pass.
+    pods: OnceCell<Vec<(Node, String)>>,
+}
+
+impl OnePerNode {
+    pub fn admit(&self, plan: Plan, node: Node) -> Verdict {
+        self.judge(plan, node, |_| true)
+    }
+
+    /// Of two slots that have only reserved a node, the first to ask goes on.
+    pub fn proceed(&self, slot: Slot) -> Verdict {
+        self.judge(slot.plan(), slot.node(), |other| !only_reserves(other))
+    }
+
+    fn judge(&self, plan: Plan, node: Node, counts: impl Fn(Slot) -> bool) -> Verdict {
+        let others: Vec<Slot> = node.slots().into_iter().filter(|slot| slot.plan() != plan).collect();
+        let way_out = || format!("to share nodes, {}", how_to_waive(plan, "one-per-node"));
+        if let Some(other) = others.iter().find(|slot| counts(**slot) && works(**slot) && !makes_way(**slot, plan)) {
+            return Err(Wait::new(format!("{} has the node ({})", other.plan(), way_out())).awaits_node(node));
+        }
+        // A pod can outlast its slot, or its Job's failure.
+        let is_judged_above = |name: &str| {
+            others
+                .iter()
+                .any(|slot| matches!(slot.phase(), Phase::Preparing | Phase::Upgrading) && slot.plan().name() == name)
+        };
+        let mut pods = self.pods.get_or_init(fleet::job_pods).iter();
+        match pods.find(|(on, name)| *on == node && *name != plan.name() && !is_judged_above(name)) {
+            Some((_, name)) => {
+                Err(Wait::new(format!("a pod of {name} has yet to end ({})", way_out())).awaits_node(node))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn works(slot: Slot) -> bool {
+    match slot.phase() {
+        Phase::Failed => false,
+        Phase::Settling => slot.note().is_none() || !slot.held_by().is_empty(),
+        _ => true,
+    }
+}
+
+/// Whether the slot is in a `prepare` that waits for the Plan, and so must not keep that Plan waiting in turn.
+pub fn makes_way(slot: Slot, for_plan: Plan) -> bool {
+    let plan = slot.plan();
+    // A Job of its own is followed by `proceed`. An init container is followed by `upgrade` at once.
+    let is_own_job = slot.phase() == Phase::Preparing;
+    let is_init_container = || {
+        let cordons =
+            plan.spec("cordon").unwrap_or(false) || plan.spec::<usher_sdk::serde_json::Value>("drain").is_some();
+        slot.phase() == Phase::Upgrading && !slot.upgrade_started() && !cordons
+    };
+    if plan == for_plan || !(is_own_job || is_init_container()) {
+        return false;
+    }
+    let name = for_plan.name();
+    let is_named = mentions(plan, &name);
+    if plan.prerequisite() == Some(name) || (is_own_job && is_named) {
+        return true;
+    }
+    if plan.job_deadline().is_some() || !(is_own_job || is_named) {
+        return false;
+    }
+    let overdue = slot.since() + LONG_PREPARE;
+    overdue.wake();
+    overdue.has_come()
+}
+
+/// Whether the command or the arguments of the Plan's `prepare` have the name as a word.
+fn mentions(plan: Plan, name: &str) -> bool {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+    let mut texts =
+        ["prepare.command", "prepare.args"].into_iter().filter_map(|path| plan.spec::<Vec<String>>(path)).flatten();
+    texts.any(|text| text.split(|c| !in_name(c)).any(|word| word == name))
+}
