@@ -37,6 +37,10 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [get, list, watch]
+  # Whether an owner of any other kind has been scaled down. This shows only its count of replicas.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -795,6 +795,10 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [get, list, watch]
+  # Whether an owner of any other kind has been scaled down. This shows only its count of replicas.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -947,6 +951,8 @@ spec:
           args: ["--http-address=:8080"]
           envFrom:
             - configMapRef: {name: default-controller-env}
+            # The site's own values, which no install overwrites.
+            - configMapRef: {name: usher-env, optional: true}
           env:
             - name: SYSTEM_UPGRADE_CONTROLLER_NAME
               valueFrom:

@@ -36,11 +36,11 @@ data:
 /// What system-upgrade-controller answers for `PLAN`.
 const SUC_HASH: &str = "baca2055be3ac3fb4debebc2713d15affbdbb275cee40cea58ca6ae3";
 
-fn check(flags: &[&str], input: &str) -> Output {
+pub fn check(flags: &[&str], input: &str) -> Output {
     Output::of(Command::new(usher_binary()).env_clear().args(["check", "-"]).args(flags), input)
 }
 
-fn report(output: &Output) -> Value {
+pub fn report(output: &Output) -> Value {
     serde_json::from_str(&output.stdout).unwrap_or_else(|error| panic!("{error}: {output:?}"))
 }
 

@@ -14,7 +14,7 @@ const ALERTS: [[&str; 3]; 4] = [
 /// The manual's policy, asking every second.
 fn metrics(prometheus: &Prometheus) -> Section {
     let example = manual(PAGE, "Ask Prometheus").replace("http://prometheus.monitoring:9090", &prometheus.url);
-    example.replace("interval: 30s", "interval: 1s")
+    example.replace("interval: 30s", "interval: 1s").replace("  checks:", "  delay: 0s\n      checks:")
 }
 
 /// A CRD that takes any content, and the namespace for its objects.
@@ -85,6 +85,28 @@ fn a_server_that_hangs_a_stale_answer_and_an_answer_from_before_the_job_each_hol
 }
 
 #[test]
+fn an_alert_that_is_pending_again_after_prometheus_lost_its_data_holds() {
+    let cluster = Cluster::with_nodes(1);
+    let mut prometheus = cluster.prometheus_with_for(&ALERTS, "20s");
+    prometheus.set(&["bad_sectors 3"]);
+    let check = json!({"name": "quiet", "alerts": {"ignore": ["KubeJob*"]}, "where": {"labels.severity": "critical"}});
+    let config = json!({"prometheus": {"url": prometheus.url, "interval": "1s"}, "delay": "0s", "checks": [check]});
+    cluster.apply(policy("metrics", &json!({"stock": "gate", "config": config}).to_string()));
+    cluster.usher();
+    cluster.apply(plan("os"));
+    cluster.wait_message("os", &["alert DiskDying is active"]);
+
+    prometheus.restart_without_data(&cluster);
+    eventually("the restart is noticed", || !cluster.message("os").contains("is active"));
+    eventually("the alert fires again", || {
+        assert_eq!(cluster.upgrades().len(), 0);
+        cluster.message("os").contains("alert DiskDying is active")
+    });
+    prometheus.set(&[]);
+    cluster.wait_complete("os", "v1");
+}
+
+#[test]
 fn a_missing_kind_a_missing_right_no_object_and_a_sick_one_each_hold() {
     let cluster = Cluster::with_nodes(1);
     let ceph = |health| {
@@ -93,7 +115,7 @@ fn a_missing_kind_a_missing_right_no_object_and_a_sick_one_each_hold() {
             "metadata": {"name": "main", "namespace": "rook-ceph"}, "status": {"ceph": {"health": health}},
         }));
     };
-    manual(PAGE, "Look at objects").follow(&cluster);
+    manual(PAGE, "Look at objects").replace("  checks:", "  delay: 0s\n      checks:").follow(&cluster);
     cluster.usher();
     cluster.apply(plan("os"));
     cluster.wait_message("os", &["storage", "cannot read ceph", "CRD"]);
@@ -115,5 +137,5 @@ nodes: 2
 reads: {errors: {error: connection refused}, quiet: [{labels: {alertname: Watchdog}, value: 1}]}
 events: [{at: 5m, reads: {errors: 0.5}}, {at: 10m, reads: {errors: 0}}]
 expect: {waits: [connection refused, not below 0.01]}";
-    assert_eq!(rehearse(&manual(PAGE, "Ask Prometheus"), [plan("os").into()], scenario).waves(), [(10, 1), (11, 1)]);
+    assert_eq!(rehearse(&manual(PAGE, "Ask Prometheus"), [plan("os").into()], scenario).waves(), [(10, 1), (12, 1)]);
 }

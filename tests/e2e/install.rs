@@ -75,6 +75,9 @@ fn kustomize_installs_a_pod_that_is_restricted_but_for_the_nodes_certificates_an
     manual(PAGE, "With kustomize").follow(&cluster);
     let mut pod = wait_pod(&cluster, IMAGE);
     assert_eq!(pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    let variables = pod["spec"]["containers"][0]["envFrom"].as_array().unwrap();
+    assert_eq!(variables.last().unwrap()["configMapRef"], json!({"name": "usher-env", "optional": true}));
+    assert!(!cluster.exists("ConfigMap", "usher-env"));
 
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     cluster.patch("Namespace", "default", json!({"metadata": {"labels": labels}}));

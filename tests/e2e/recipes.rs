@@ -54,6 +54,8 @@ fn the_next_node_of_a_home_lab_waits_until_longhorn_has_rebuilt() {
     cluster.release_all();
     eventually("the node is uncordoned for the rebuild", || cluster.cordoned().is_empty());
     cluster.assert_stays_at("os", 1);
+    volume("db", "detached", "faulted");
+    cluster.wait_message("os", &["faulted: Volume longhorn-system/db"]);
     volume("db", "attached", "healthy");
     cluster.wait_complete("os", "v1");
 }
@@ -85,6 +87,7 @@ fn the_cron_job_may_give_the_plan_a_token_and_every_recipe_is_accepted() {
     let args = pod["containers"][0]["args"].as_array().unwrap().iter();
     let args = args.map(|arg| arg.as_str().unwrap().replace("$(JOB)", "os-weekly-1"));
     Output::of(cluster.command("kubectl").arg(account).args(args), "").succeeded();
+    crate::flux::reconcile(&cluster, &plan("os"));
     assert_eq!(cluster.get("Plan", "os")["metadata"]["annotations"]["usher.upgrade.cattle.io/run"], "os-weekly-1");
 }
 

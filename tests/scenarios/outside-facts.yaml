@@ -50,5 +50,6 @@ data:
   policy.yaml: |
     stock: gate
     config:
+      delay: 0s
       prometheus: {url: "http://prometheus.monitoring:9090"}
       checks: [{name: errors, query: "sum(rate(errors_total[5m]))", require: {value: 0}}]

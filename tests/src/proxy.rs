@@ -30,6 +30,7 @@ enum Watches {
     Flowing,
     Muted,
     Expired,
+    Cut,
 }
 
 type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
@@ -75,6 +76,18 @@ impl Proxy {
         self.watches.lock().unwrap().send_replace(Watches::Muted);
     }
 
+    /// The open watches lose their events for good, and those opened later flow.
+    pub fn strand_watches(&self) {
+        let mut watches = self.watches.lock().unwrap();
+        std::mem::replace(&mut *watches, watch::Sender::new(Watches::Flowing)).send_replace(Watches::Muted);
+    }
+
+    /// Breaks the connections of the open watches, as a load balancer does to idle ones.
+    pub fn cut_watches(&self) {
+        let mut watches = self.watches.lock().unwrap();
+        std::mem::replace(&mut *watches, watch::Sender::new(Watches::Flowing)).send_replace(Watches::Cut);
+    }
+
     /// Ends the open watches as the API server ends one that has fallen behind.
     pub fn expire_watches(&self) {
         let mut watches = self.watches.lock().unwrap();
@@ -116,10 +129,14 @@ fn relay(events: Body, state: watch::Receiver<Watches>) -> Body {
             if now == Watches::Expired {
                 return Some((Ok(expiry), None));
             }
+            if now == Watches::Cut {
+                return Some((Err(axum::Error::new("the connection is cut")), None));
+            }
             tokio::select! {
                 biased;
-                _ = state.changed() => {}
+                Ok(()) = state.changed() => {}
                 event = events.next(), if now == Watches::Flowing => return Some((event?, Some((events, state, expiry)))),
+                else => std::future::pending().await,
             }
         }
     };

@@ -63,13 +63,20 @@ impl LivePlan {
     }
 
     pub async fn annotate(&self, home: &Home, key: &str, value: Option<&str>) -> anyhow::Result<()> {
+        if let Some(value) = value {
+            self.take_over(home, key, value).await?;
+        }
         self.patch_metadata(home, json!({"annotations": {key: value}})).await
     }
 
     /// For a value made from the one before: it fails if the Plan has changed since it was read.
     pub async fn reannotate(&self, home: &Home, annotations: &[(&str, &str)]) -> anyhow::Result<()> {
-        let annotations = Value::from_iter(annotations.iter().copied());
-        self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": annotations})).await
+        let values = Value::from_iter(annotations.iter().copied());
+        self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": values})).await?;
+        for (key, value) in annotations {
+            self.take_over(home, key, value).await?;
+        }
+        Ok(())
     }
 
     /// Why the Plan does not select the node.
@@ -92,6 +99,20 @@ impl LivePlan {
             Err(error) => PlanFacts::unreadable(Plan { metadata, ..Plan::default() }, &error.to_string()),
         };
         Self { facts, status, resource_version }
+    }
+
+    /// Writing a value that is already there would leave it kubectl's, and so for Flux to remove. Applying it makes usher
+    /// an owner too.
+    async fn take_over(&self, home: &Home, key: &str, value: &str) -> anyhow::Result<()> {
+        if self.facts.annotations.get(key) != Some(value) {
+            return Ok(());
+        }
+        let PlanFacts { name, uid, .. } = &self.facts;
+        let metadata = json!({"name": name, "uid": uid, "annotations": {key: value}});
+        let plan = json!({"apiVersion": Kind::PLANS.api_version, "kind": "Plan", "metadata": metadata});
+        // An apply gives up whatever else its manager has applied, so each annotation has a manager of its own.
+        home.api.apply(&home.own(Kind::PLANS), name, key.rsplit('/').next().unwrap_or(key), &plan).await?;
+        Ok(())
     }
 
     async fn patch_metadata(&self, home: &Home, metadata: Value) -> anyhow::Result<()> {

@@ -9,6 +9,7 @@ mod check;
 mod completions;
 mod controller;
 mod live_plan;
+mod logs;
 mod node_request;
 mod output;
 mod pause;

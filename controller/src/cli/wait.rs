@@ -126,7 +126,7 @@ async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> any
 }
 
 /// Counting nodes needs none.
-struct NoPolicies;
+pub(super) struct NoPolicies;
 
 impl Policies for NoPolicies {
     fn begin_pass(&mut self, _: Timestamp) -> Vec<PolicyInfo> {

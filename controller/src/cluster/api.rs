@@ -197,6 +197,14 @@ impl Api {
         self.write(Method::PATCH, to, Some(name), "", content_type, body).await
     }
 
+    /// Applies on the server's side, as the field manager `usher-<part>`.
+    pub async fn apply(&self, to: &Collection, name: &str, part: &str, object: &Value) -> Result<(), ApiError> {
+        let uri = format!("{}?fieldManager={FIELD_MANAGER}-{part}&force=true", to.path(Some(name)));
+        let request = Request::patch(uri).header(header::CONTENT_TYPE, "application/apply-patch+yaml");
+        let applied = self.exchange(request, object.to_string().into(), TIMEOUT, || to.right("patch", Some(name)));
+        applied.await.map(|serde::de::IgnoredAny| ())
+    }
+
     /// `options` are Kubernetes' `DeleteOptions`.
     pub async fn delete(&self, from: &Collection, name: &str, options: &Value) -> Result<(), ApiError> {
         self.write(Method::DELETE, from, Some(name), "", JSON, options).await.map(|serde::de::IgnoredAny| ())

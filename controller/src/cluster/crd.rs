@@ -37,6 +37,11 @@ pub(super) async fn register(api: &Api) -> Result<(), ApiError> {
     Ok(())
 }
 
+pub(super) async fn is_absent(api: &Api) -> bool {
+    let name = json!(plan::crd())["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    matches!(api.get_metadata::<Bare>(&Kind::CRDS.everywhere(), &name).await, Ok(None))
+}
+
 fn is_established(condition: &Value) -> bool {
     condition["type"] == "Established" && condition["status"] == "True"
 }

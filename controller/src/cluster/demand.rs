@@ -1,8 +1,10 @@
 //! The watches that run only while a pass needs them: pods on nodes, nodes' Leases, and workloads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::home::Bare;
+use super::pulse::Pulse;
 use super::task::Task;
 use super::watch::{Seen, Stay, follow};
 use super::workloads::Workloads;
@@ -46,6 +48,16 @@ impl Demand {
         self.workloads.meet(&needs.workloads);
     }
 
+    /// Stops the watches that were kept for a next slot which has not come.
+    pub fn stop_idle(&mut self) {
+        self.workloads.stop_idle();
+    }
+
+    pub fn stop_all(&mut self) {
+        self.workloads.stop_all();
+        self.meet(&Needs::default());
+    }
+
     pub fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
         self.pods.values_mut().chain(self.leases.values_mut()).chain(self.workloads.tasks())
     }
@@ -73,11 +85,11 @@ pub(super) fn show<K: Ord + Clone, T: PartialEq>(facts: &mut BTreeMap<K, Sight<T
 }
 
 fn watch_pods(api: &Api, shared: &Shared, stay: Stay, node: &Text) -> Task {
-    let collection = Kind::PODS.everywhere().with_field("spec.nodeName", node);
+    let collection = Kind::PODS.everywhere().with_field("spec.nodeName", node).in_large_pages();
     let (shared, node) = (shared.clone(), node.clone());
     let mut pods = BTreeMap::new();
     let key = |pod: &wire::Pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone());
-    Task::spawn(follow(api.clone(), collection, stay, move |seen: Seen<wire::Pod>| {
+    Task::spawn(follow(api.clone(), collection, stay, Rc::default(), move |seen: Seen<wire::Pod>| {
         let mut lost = None;
         match seen {
             Seen::Item(pod) => {
@@ -101,10 +113,16 @@ fn watch_pods(api: &Api, shared: &Shared, stay: Stay, node: &Text) -> Task {
 fn watch_lease(api: &Api, shared: &Shared, stay: Stay, node: &Text) -> Task {
     let collection = Kind::LEASES.within("kube-node-lease").named(node);
     let (shared, node) = (shared.clone(), node.clone());
-    Task::spawn(follow(api.clone(), collection, stay, move |seen: Seen<Bare>| {
+    let exists = |lease: &Sight<LeaseFacts>| matches!(lease, Sight::Known(LeaseFacts { exists: true, .. }));
+    let pulse = Rc::new(Pulse::default());
+    Task::spawn(follow(api.clone(), collection, stay, pulse.clone(), move |seen: Seen<Bare>| {
         let sight = match seen {
             Seen::Item(_) => return Ok(()),
             Seen::Listed(uids) => Sight::Known(LeaseFacts { exists: !uids.is_empty(), renewed: None }),
+            // The node may have died since.
+            Seen::Put(_) if pulse.is_catching_up() && shared.read().facts.leases.get(&node).is_some_and(exists) => {
+                return Ok(());
+            }
             Seen::Put(_) => Sight::Known(LeaseFacts { exists: true, renewed: Some(Timestamp::now()) }),
             Seen::Deleted(_) => Sight::Known(LeaseFacts::default()),
             Seen::Lost(error) => Sight::Unavailable(error.to_string().into()),

@@ -20,9 +20,9 @@ use super::task::Task;
 use super::watch::Stay;
 use super::world::Shared;
 use super::writer::Writer;
-use super::{ApiError, Controller, Roster, crd, feeds, roster};
+use super::{ApiError, Controller, Roster, crd, feeds, plans, roster};
 use crate::facts::Timestamp;
-use crate::rollout::{self, Census, Input, Needs, Outcome};
+use crate::rollout::{self, Census, ChangeKind, Input, Outcome};
 
 /// A policy that waits without naming a time is asked again this often, though nothing has changed.
 const SAFETY_TICK: Duration = Duration::from_secs(30);
@@ -31,6 +31,7 @@ const LONG_PASS: Duration = Duration::from_millis(20);
 /// How long a routine step of a Job waits for a pass that other news brings about.
 const ROUTINE_WAITS: Duration = Duration::from_millis(500);
 const BETWEEN_REGISTRATIONS: Duration = Duration::from_secs(30);
+const WHILE_CRD_IS_MISSING: Duration = Duration::from_secs(5);
 
 pub(super) struct Driver<'a> {
     controller: &'a Controller,
@@ -122,13 +123,8 @@ impl<'a> Driver<'a> {
     /// Does all that is due, and gives when to look again.
     async fn step(&mut self) -> Instant {
         self.rests_until.take_if(|until| *until <= Instant::now());
-        if self.may_decide()
-            && self.statuses.is_pruned()
-            && self.registered.is_none_or(|at| at.elapsed() > BETWEEN_REGISTRATIONS)
-        {
-            self.registered = Some(Instant::now());
-            self.register_crd().await;
-        }
+        self.mind_crd().await;
+        self.demand.stop_idle();
         self.mind_ledger().await;
         if self.clock.take_lapse() {
             tracing::warn!("the controller was frozen or the clock was set; reading everything afresh");
@@ -148,6 +144,26 @@ impl<'a> Driver<'a> {
         let passes = [wake, self.routine_due(), self.writer.due()].map(|at| at.filter(|_| self.may_decide()));
         let chores = [self.statuses.flush(false), self.events.flush(false), self.store.rests_until(), self.rests_until];
         passes.into_iter().chain(chores).flatten().fold(now + TICK, Instant::min)
+    }
+
+    /// Registers the CRD again if it has been deleted, or replaced by one without usher's fields.
+    async fn mind_crd(&mut self) {
+        let is_missing = self.barred.is_none() && self.shared.read().lacks_crd();
+        let pause = if is_missing { WHILE_CRD_IS_MISSING } else { BETWEEN_REGISTRATIONS };
+        let is_wrong = is_missing || (self.may_decide() && self.statuses.is_pruned());
+        if !is_wrong || self.registered.is_some_and(|at| at.elapsed() < pause) {
+            return;
+        }
+        self.registered = Some(Instant::now());
+        self.register_crd().await;
+        // Without the right to register it, the slots of the Plans that went with it must still end.
+        if is_missing {
+            let is_absent = self.clock.during(crd::is_absent(&self.controller.home.api)).await;
+            self.shared.update(|world| {
+                world.crd_is_gone = false;
+                is_absent && world.lacks_crd() && plans::see_crd_gone(world)
+            });
+        }
     }
 
     /// Without the right to, usher makes do with the CRD that is there.
@@ -189,7 +205,7 @@ impl<'a> Driver<'a> {
 
     fn list_afresh(&mut self) {
         self.feeds = feeds::start(&self.controller.home, &self.shared, Stay::Watching);
-        self.demand.meet(&Needs::default());
+        self.demand.stop_all();
         self.reads.grant([]);
         self.statuses.forget();
     }
@@ -198,6 +214,7 @@ impl<'a> Driver<'a> {
         let world = self.shared.read();
         world.sees_all()
             && world.rival.presence == Presence::Absent
+            && !world.reruns.are_arriving()
             && self.policies.has_started
             && matches!(self.store.ledger(), Some(Ok(_)))
             && self.store.rests_until().or(self.rests_until).is_none()
@@ -216,6 +233,11 @@ impl<'a> Driver<'a> {
     async fn pass(&mut self) {
         let Some((outcome, judgements)) = self.decide() else { return };
         let Outcome { ledger, actions, reports, changes, needs, again, .. } = outcome;
+        use ChangeKind::{Admitted, Done, Ended, Retried};
+        let rests_on_health = changes.iter().any(|change| matches!(change.kind, Admitted | Retried | Done | Ended));
+        if rests_on_health && self.clock.during(self.shared.pulses().check()).await {
+            return self.shared.announce();
+        }
         let actions = self.writer.select(actions);
         if !self.clock.during(self.store.commit(ledger, !actions.is_empty(), &self.controller.metrics)).await {
             return self.shared.announce();

@@ -1,6 +1,7 @@
 //! The standing watches, and how each event changes the facts.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
@@ -50,7 +51,8 @@ impl Starter<'_> {
     ) -> Task {
         let (shared, kind) = (self.shared.clone(), collection.kind.clone());
         shared.write(|world| world.feeds.insert(feed, FeedState::Listing));
-        Task::spawn(follow(self.home.api.clone(), collection, self.stay, move |seen| {
+        let pulse = if feed == Feed::Nodes { shared.pulses().add() } else { Rc::default() };
+        Task::spawn(follow(self.home.api.clone(), collection, self.stay, pulse, move |seen| {
             shared.update(|world| {
                 let state = match (&seen, &world.feeds[&feed]) {
                     (Seen::Listed(_), _) => FeedState::Current,
@@ -80,6 +82,7 @@ fn see_node(world: &mut World, seen: Seen<wire::Node>) -> bool {
     let now = Timestamp::now();
     match seen {
         Seen::Item(node) | Seen::Put(node) => {
+            world.reruns.notice(world.facts.nodes.named(&node.metadata.name), &node);
             let contested = world.contested.remove(&node.metadata.name);
             world.facts_mut().nodes.put(node.into(), now) || contested
         }

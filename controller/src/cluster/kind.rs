@@ -10,6 +10,8 @@ use super::api::{JSON, METADATA, TIMEOUT};
 
 /// A page of nodes is then about half a megabyte, which is all that is ever held of the fleet's JSON.
 const PAGE: u32 = 50;
+/// For what is listed during a rollout, where each request counts. A page of pods is then a few megabytes.
+const LARGE_PAGE: u32 = 500;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,6 +80,10 @@ impl Collection {
 
     pub(super) fn in_pages_of(self, page: u32) -> Self {
         Self { page, ..self }
+    }
+
+    pub(super) fn in_large_pages(self) -> Self {
+        self.in_pages_of(LARGE_PAGE)
     }
 
     /// Has each event of a watch carry only the object's `metadata`.

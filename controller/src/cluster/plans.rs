@@ -11,6 +11,7 @@ use crate::plan::{Plan, PlanSpec, PlanStatus};
 
 /// Gives whether the event was news.
 pub(super) fn see(world: &mut World, seen: Seen<Value>) -> bool {
+    world.crd_is_gone &= matches!(seen, Seen::Lost(_));
     match seen {
         Seen::Item(object) => put(world, &object, false),
         Seen::Put(object) => put(world, &object, true),
@@ -26,6 +27,13 @@ pub(super) fn see(world: &mut World, seen: Seen<Value>) -> bool {
         }
         Seen::Lost(_) => false,
     }
+}
+
+/// The Plans have gone with their CRD, whether or not the watch showed each one go.
+pub(super) fn see_crd_gone(world: &mut World) -> bool {
+    see(world, Seen::Listed(Default::default()));
+    world.crd_is_gone = true;
+    true
 }
 
 /// The facts and the status of a Plan as the API server gives it.

@@ -1,6 +1,9 @@
 //! Follows a collection: a paged list, then a watch, and a new list after any gap. It never goes back in time.
+//!
+//! A broken connection is no gap as long as the server resumes the watch from the last resource version.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::time::Duration;
 
 use http::{Request, header};
@@ -16,11 +19,15 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::api::TIMEOUT;
 use super::backoff::Backoff;
 use super::home::Bare;
+use super::pulse::Pulse;
 use super::{Api, ApiError, Collection};
 use crate::facts::{Text, wire};
 
 /// The server is asked to end each watch after about this long, so one that outlasts it is known to be dead.
-const WATCH_SECONDS: std::ops::Range<u64> = 40..60;
+const WATCH_SECONDS: u64 = 60;
+const SHORTEST_WATCH_SECONDS: u64 = 6;
+/// How often in a row a watch may fail to open, or end at once, before that counts as a gap.
+const ATTEMPTS: u32 = 3;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) enum Seen<W> {
@@ -52,12 +59,14 @@ pub(super) async fn follow<W: Object>(
     api: Api,
     collection: Collection,
     stay: Stay,
+    pulse: Rc<Pulse>,
     mut sink: impl FnMut(Seen<W>) -> Result<(), ApiError>,
 ) {
     let mut backoff = Backoff::default();
     loop {
         let began = Instant::now();
-        let Err(error) = list_and_watch(&api, &collection, stay, &mut sink).await else { return };
+        let Err(error) = list_and_watch(&api, &collection, stay, &pulse, &mut sink).await else { return };
+        pulse.stop();
         let _ = sink(Seen::Lost(error));
         if stay == Stay::Once {
             return;
@@ -73,6 +82,7 @@ async fn list_and_watch<W: Object>(
     api: &Api,
     collection: &Collection,
     stay: Stay,
+    pulse: &Pulse,
     sink: &mut impl FnMut(Seen<W>) -> Result<(), ApiError>,
 ) -> Result<(), ApiError> {
     let mut listed = HashSet::new();
@@ -85,15 +95,33 @@ async fn list_and_watch<W: Object>(
         return sink(Seen::Listed(listed));
     }
     // A list that cannot be followed is no ground for decisions.
-    let mut watch = Watch::open(api, collection, &version).await?;
+    let (mut seconds, mut brief) = (WATCH_SECONDS, 0);
+    let mut watch = Watch::open(api, collection, &version, seconds).await?;
     sink(Seen::Listed(listed))?;
     loop {
         let opened = Instant::now();
-        watch.read(|line| take(line, collection, &mut version, sink)).await?;
-        if opened.elapsed() < Duration::from_secs(1) {
+        pulse.hear();
+        let end = watch.read(pulse, |line| take(line, collection, &mut version, sink)).await?;
+        brief = if opened.elapsed() < Duration::from_secs(1) { brief + 1 } else { 0 };
+        if brief == ATTEMPTS {
             return Err(ApiError::Unknown("the API server ends watches at once".to_owned()));
         }
-        watch = Watch::open(api, collection, &version).await?;
+        // A watch that ends in good order ends with a bookmark. One that a proxy always cuts gets none, and its resource
+        // version grows too old to resume from. So the next watches end before the proxy would cut them.
+        match end {
+            End::Closed | End::Doubted => {}
+            End::Cut { idle } => seconds = (idle.as_secs() * 3 / 4).clamp(SHORTEST_WATCH_SECONDS, seconds),
+            End::Silent => {
+                tracing::warn!(kind = %collection.kind, "a watch has gone silent; resuming it");
+                seconds = (seconds / 2).max(SHORTEST_WATCH_SECONDS);
+            }
+        }
+        watch = Watch::reopen(api, collection, &version, seconds).await?;
+        if end != End::Closed {
+            pulse.resume();
+        }
+        // The trouble may have passed, and short watches cost requests.
+        seconds = (seconds + u64::from(end == End::Closed)).min(WATCH_SECONDS);
     }
 }
 
@@ -137,9 +165,33 @@ struct Watch {
     deadline: Instant,
 }
 
+/// The ways in which a watch can end and be resumed.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Closed,
+    /// The connection broke, or was closed early, after so long without traffic.
+    Cut {
+        idle: Duration,
+    },
+    Silent,
+    Doubted,
+}
+
 impl Watch {
-    async fn open(api: &Api, collection: &Collection, version: &str) -> Result<Self, ApiError> {
-        let seconds = rand::random_range(WATCH_SECONDS);
+    /// The pool may hold other connections that the same proxy has just closed.
+    async fn reopen(api: &Api, collection: &Collection, version: &str, longest: u64) -> Result<Self, ApiError> {
+        let (began, mut backoff) = (Instant::now(), Backoff::default());
+        for _ in 1..ATTEMPTS {
+            match Self::open(api, collection, version, longest).await {
+                Err(ApiError::Unknown(_)) if began.elapsed() < GRACE => sleep(backoff.next()).await,
+                opened => return opened,
+            }
+        }
+        Self::open(api, collection, version, longest).await
+    }
+
+    async fn open(api: &Api, collection: &Collection, version: &str, longest: u64) -> Result<Self, ApiError> {
+        let seconds = rand::random_range(longest * 2 / 3..=longest);
         let address = collection.query(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -152,12 +204,28 @@ impl Watch {
         Ok(Self { body: response.into_body(), deadline: Instant::now() + Duration::from_secs(seconds) + GRACE })
     }
 
-    /// Until the server ends it.
-    async fn read(&mut self, mut each_line: impl FnMut(&[u8]) -> Result<(), ApiError>) -> Result<(), ApiError> {
-        let silent = |_| ApiError::Unknown("a watch of the API server has gone silent".to_owned());
-        let mut begun = Vec::new();
-        while let Some(frame) = timeout_at(self.deadline, self.body.frame()).await.map_err(silent)? {
-            let Ok(bytes) = frame.map_err(|error| ApiError::unreachable(&error))?.into_data() else { continue };
+    /// An event that is cut in half is dropped, and comes again when the watch is resumed.
+    async fn read(
+        mut self,
+        pulse: &Pulse,
+        mut each_line: impl FnMut(&[u8]) -> Result<(), ApiError>,
+    ) -> Result<End, ApiError> {
+        let (mut begun, mut heard) = (Vec::new(), Instant::now());
+        loop {
+            let frame = tokio::select! {
+                biased;
+                frame = timeout_at(self.deadline, self.body.frame()) => frame,
+                () = pulse.doubted() => return Ok(End::Doubted),
+            };
+            let frame = match frame {
+                Ok(Some(Ok(frame))) => frame,
+                Ok(None) if Instant::now() + 2 * GRACE > self.deadline => return Ok(End::Closed),
+                Ok(None | Some(Err(_))) => return Ok(End::Cut { idle: heard.elapsed() }),
+                Err(_) => return Ok(End::Silent),
+            };
+            heard = Instant::now();
+            pulse.hear();
+            let Ok(bytes) = frame.into_data() else { continue };
             for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
                 begun.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
@@ -165,7 +233,6 @@ impl Watch {
                 }
             }
         }
-        Ok(())
     }
 }
 

@@ -10,6 +10,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::ApiError;
+use super::pulse::Pulses;
+use super::reruns::Reruns;
 use super::rival::Rival;
 use crate::facts::{Facts, Text};
 use crate::plan::PlanStatus;
@@ -36,6 +38,9 @@ pub(super) struct World {
     /// The ledger's resource version in the last event, which is empty for a deletion.
     pub ledger_seen: Option<Text>,
     pub rival: Rival,
+    pub reruns: Reruns,
+    /// The Plan CRD is known not to exist, and so there are known to be no Plans.
+    pub crd_is_gone: bool,
 }
 
 /// The collections that no pass may do without.
@@ -72,7 +77,7 @@ pub(super) struct StoredPlan {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Shared(Rc<(RefCell<World>, Notify)>);
+pub(super) struct Shared(Rc<(RefCell<World>, Notify, Pulses)>);
 
 impl World {
     /// No copy of the facts outlives a pass, so this copies nothing.
@@ -93,7 +98,13 @@ impl World {
     }
 
     pub fn sees_all(&self) -> bool {
-        !self.feeds.is_empty() && self.feeds.values().all(|state| matches!(state, FeedState::Current))
+        let is_known = |&feed: &Feed| self.sees(feed) || (feed == Feed::Plans && self.crd_is_gone && self.lacks_crd());
+        !self.feeds.is_empty() && self.feeds.keys().all(is_known)
+    }
+
+    /// Whether the API server does not serve Plans. One that is starting may say so of a CRD that exists.
+    pub fn lacks_crd(&self) -> bool {
+        matches!(self.feeds.get(&Feed::Plans), Some(FeedState::Lost(trouble)) if trouble.error.is_not_found())
     }
 
     pub fn troubles(&self) -> impl Iterator<Item = &Trouble> {
@@ -133,6 +144,10 @@ impl Shared {
         } else if self.read().routine_since != routine_since {
             self.nudge();
         }
+    }
+
+    pub fn pulses(&self) -> &Pulses {
+        &self.0.2
     }
 
     /// Asks for a pass.

@@ -5,6 +5,7 @@ mod client;
 #[cfg(test)]
 mod mock;
 pub mod prometheus;
+mod restart;
 #[cfg(test)]
 mod tests;
 mod trust;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Client, StatusCode, Url};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::header::{AUTHORIZATION, DATE, HeaderValue};
+use reqwest::{Client, Response, StatusCode, Url};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::Error;
@@ -15,12 +17,16 @@ use super::client::{client, failure, parse_url, send, server};
 /// A backstop: each read has a shorter limit of its own.
 const TIMEOUT: Duration = Duration::from_secs(300);
 pub const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// Of its rules or its configuration.
+const MAX_DESCRIPTION_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Prometheus {
     client: Client,
     url: Url,
     authorization: Option<HeaderValue>,
+    /// The warm-up of the process that started at this time.
+    pub(super) warm_up: Option<(Timestamp, Duration)>,
 }
 
 impl Prometheus {
@@ -30,24 +36,62 @@ impl Prometheus {
         let base = url.path().trim_end_matches('/').trim_end_matches("/api/v1/query").to_owned();
         url.set_path(&format!("{base}/api/v1/query"));
         let authorization = token.map(bearer).transpose()?;
-        Ok(Self { client: client(&url, ca_pem, TIMEOUT)?, url, authorization })
+        Ok(Self { client: client(&url, ca_pem, TIMEOUT)?, url, authorization, warm_up: None })
     }
 
     /// The samples, each as `{"labels": {…}, "value": number}`. A scalar is one sample with no labels.
     pub async fn query(&self, promql: &str) -> Result<Vec<Value>, Error> {
-        let mut request = self.client.get(self.url.clone()).query(&[("query", promql)]);
+        let response = self.get("query", &[("query", promql)]).await?;
+        let status = response.status();
+        let Some(body) = self.body(response, MAX_ANSWER_BYTES).await? else {
+            return Err(Error::new("the answer is over 1 MiB; aggregate in the query, with sum or max"));
+        };
+        samples(&server(&self.url), status, &body)
+    }
+
+    /// What the server says of itself, and the time by its own clock.
+    ///
+    /// None if it does not say: other servers answer only queries, and a token may allow no more.
+    pub(super) async fn describe<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<Option<(T, Timestamp)>, Error> {
+        #[derive(Deserialize)]
+        struct Described<T> {
+            data: T,
+        }
+        let response = self.get(endpoint, parameters).await?;
+        let status = response.status();
+        if matches!(status.as_u16(), 408 | 429 | 500 | 502..=504) {
+            return Err(Error::new(format!("{} answered {status} for {endpoint}", server(&self.url))));
+        }
+        let date = response.headers().get(DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+        let body = self.body(response, MAX_DESCRIPTION_BYTES).await?.filter(|_| status.is_success());
+        let described = body.and_then(|body| serde_json::from_slice(&body).ok());
+        Ok(described.map(|Described { data }| (data, date.unwrap_or_else(Timestamp::now))))
+    }
+
+    async fn get(&self, endpoint: &str, parameters: &[(&str, &str)]) -> Result<Response, Error> {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{endpoint}", self.url.path().trim_end_matches("query")));
+        let mut request = self.client.get(url).query(parameters);
         if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
-        let mut response = send(request, &self.url).await?;
+        send(request, &self.url).await
+    }
+
+    /// None if it is over the limit.
+    async fn body(&self, mut response: Response, limit: usize) -> Result<Option<Vec<u8>>, Error> {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| failure(error, &self.url))? {
-            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                return Err(Error::new("the answer is over 1 MiB; aggregate in the query, with sum or max"));
+            if body.len() + chunk.len() > limit {
+                return Ok(None);
             }
             body.extend_from_slice(&chunk);
         }
-        samples(&server(&self.url), response.status(), &body)
+        Ok(Some(body))
     }
 }
 

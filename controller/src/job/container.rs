@@ -29,8 +29,6 @@ fn common(settings: &Settings, order: &Order, spec: &ContainerSpec, volumes: &Vo
         env: Some(environment(order, spec)),
         env_from: non_empty(&spec.env_from),
         volume_mounts: Some(volumes.mounts(spec)),
-        // Brings a failed script's last lines to the Plan's status, with no right to read logs.
-        termination_message_policy: text("FallbackToLogsOnError"),
         ..Default::default()
     }
 }

@@ -43,6 +43,10 @@ pub const WORKLOADS_SAFEGUARD: &str = "workloads";
 // On ConfigMaps.
 pub const POLICY_LABEL: &str = "usher.upgrade.cattle.io/policy";
 
+// On Secrets.
+/// With the value `true`, policies may name the Secret.
+pub const OFFERED_LABEL: &str = "usher.upgrade.cattle.io/offered";
+
 // Where every container finds the host and its own labels.
 pub const HOST_VOLUME: (&str, &str) = ("host-root", "/host");
 pub const POD_INFO_VOLUME: (&str, &str) = ("pod-info", "/run/system-upgrade/pod");

@@ -48,6 +48,7 @@ fn every_key_is_read() {
     assert_eq!(manifest.reads[0].to_string(), "batch: v1 Pod in jobs with team=render");
     let secret = |name: &str, key: &str| Some(SecretKey { name: name.into(), key: key.into() });
     let query = Read::Prometheus {
+        alerts: false,
         name: "errors".into(),
         url: "https://prometheus.monitoring:9090".into(),
         query: "sum(rate(errors_total[5m]))".into(),

@@ -63,6 +63,8 @@ spec:
           args: ["--http-address=:{{ .Values.httpPort }}"]
           envFrom:
             - configMapRef: {name: default-controller-env}
+            # The site's own values, which no install overwrites.
+            - configMapRef: {name: usher-env, optional: true}
           env:
             - name: SYSTEM_UPGRADE_CONTROLLER_NAME
               valueFrom:

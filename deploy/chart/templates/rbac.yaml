@@ -44,6 +44,10 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [get, list, watch]
+  # Whether an owner of any other kind has been scaled down. This shows only its count of replicas.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

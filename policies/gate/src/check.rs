@@ -102,6 +102,7 @@ impl Check {
 
     pub fn grant(&self, server: Option<&Prometheus>) -> Option<Grant> {
         match self.query.as_deref().or(self.alerts.as_ref().map(Alerts::query)) {
+            Some(query) if self.alerts.is_some() => Some(server?.grant(&self.name, query).with("alerts", true)),
             Some(query) => Some(server?.grant(&self.name, query)),
             None => Some(self.objects.as_ref()?.grant(&self.name)),
         }
@@ -145,9 +146,11 @@ impl Check {
             return Err(self.wait("the answer is empty".into()));
         }
         let mut chosen = vec![true; read.len()];
+        let doubts = self.doubts(read)?;
         if let Some(alerts) = &self.alerts {
             let names = read.column::<String>(&["labels", "alertname"])?;
-            if let Some(heartbeat) = alerts.heartbeat.as_ref().filter(|_| !names.contains(&alerts.heartbeat)) {
+            let beats = names.iter().zip(&doubts).any(|(name, doubt)| *name == alerts.heartbeat && doubt.is_none());
+            if let Some(heartbeat) = alerts.heartbeat.as_ref().filter(|_| !beats) {
                 return Err(self.wait(format!("{heartbeat} is not firing, so alerting may be down")));
             }
             chosen = names.iter().map(|name| alerts.holds(name.as_deref().unwrap_or_default())).collect();
@@ -159,7 +162,10 @@ impl Check {
             if needs_items && test.needs_its_field() && seen.iter().all(|seen| seen.value.is_none()) {
                 return unknown(&test.field);
             }
-            chosen.iter_mut().zip(seen).for_each(|(chosen, seen)| *chosen &= seen.passes);
+            // A rule that has yet to be evaluated lacks the labels that its alerts will get from their series.
+            for ((chosen, seen), doubt) in chosen.iter_mut().zip(seen).zip(&doubts) {
+                *chosen &= seen.passes || (seen.value.is_none() && doubt.is_some());
+            }
         }
         match &self.node_field {
             Some(field) if needs_items && field.column(read)?.iter().all(Option::is_none) => unknown(field),
@@ -167,10 +173,17 @@ impl Check {
         }
     }
 
+    /// For each item, why the controller lists it though Prometheus does not report it as firing.
+    fn doubts(&self, read: &Read) -> Result<Vec<Option<String>>, Wait> {
+        if self.alerts.is_some() { read.column(&["doubt"]) } else { Ok(vec![None; read.len()]) }
+    }
+
     fn faults(&self, read: &Read, chosen: Vec<bool>) -> Result<Vec<Fault>, Wait> {
         let columns = self.require.0.iter().map(|test| Ok((test, test.on(read)?)));
         let columns = columns.collect::<Result<Vec<_>, Wait>>()?;
+        let doubts = self.doubts(read)?;
         let complaint = |item: usize| match self.expect() {
+            _ if doubts[item].is_some() => doubts[item].clone(),
             Expect::None if self.alerts.is_some() => Some("is active".into()),
             Expect::None => Some("is there".into()),
             _ => {

@@ -13,6 +13,9 @@ mod source;
 #[cfg(test)]
 mod tests;
 
+/// Prometheus scrapes once a minute unless it is told otherwise.
+const USUAL_DELAY: Duration = Duration::from_minutes(1);
+
 /// Holds a node until Prometheus queries, alerts or the fields of Kubernetes objects look healthy.
 ///
 /// No data, stale data and errors hold too.
@@ -23,9 +26,9 @@ struct Gate {
     checks: Vec<Check>,
     /// The server that the checks with a `query` or `alerts` ask.
     prometheus: Option<Prometheus>,
-    /// How long after a Job's end the facts are not yet believed, since they lag behind the cluster.
-    #[serde(default)]
-    delay: Duration,
+    /// How long after a Job's end the facts are not yet believed, since they lag behind the cluster. The default
+    /// is 1m, or half of `timeout` if that is less.
+    delay: Option<Duration>,
     /// A node that has not passed this long after its Job's end has failed. The default is to wait on.
     timeout: Option<Duration>,
 }
@@ -42,7 +45,7 @@ policy!(
                     return Err(ConfigError::new(format!("checks[{index}].name"), "is used twice; rename one"));
                 }
             }
-            if self.timeout.is_some_and(|timeout| timeout <= self.delay) {
+            if self.timeout.is_some_and(|timeout| timeout <= self.delay()) {
                 return Err(ConfigError::new("timeout", "is not longer than `delay`, so every node would fail"));
             }
             Ok(())
@@ -53,6 +56,9 @@ policy!(
         }
 
         fn admit_plan(&self, plan: Plan) -> Verdict {
+            if plan.retrying().is_some_and(is_out_of_service) {
+                return Ok(());
+            }
             for check in self.asked(When::Start) {
                 // Unless the last node's release waited for this check, no answer has yet shown what that node did.
                 if let Some(released) = plan.last_release().filter(|_| !check.when.contains(&When::Release)) {
@@ -63,14 +69,17 @@ policy!(
             Ok(())
         }
 
-        fn admit_node(&self, _: Plan, node: Node) -> Verdict {
+        fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
+            if plan.retrying().is_some_and(is_out_of_service) {
+                return Ok(());
+            }
             self.asked(When::Start).try_for_each(|check| check.findings()?.on(node))
         }
 
         /// A long `prepare` may lie between admission and the cordon. After the cordon the node is itself a cause of
         /// ill health, so it is not asked again.
         fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
-            if slot.phase() == Phase::Draining {
+            if slot.phase() == Phase::Draining || (slot.attempt() > 1 && slot.node().cordon() == Cordon::ByUsher) {
                 return Ok(());
             }
             self.admit_node(slot.plan(), slot.node()).map_err(Proceed::GiveBack)
@@ -94,18 +103,30 @@ policy!(
 );
 
 impl Gate {
+    fn delay(&self) -> Duration {
+        let within_timeout = self.timeout.map(|timeout| Duration::from_secs(timeout.as_secs() / 2));
+        self.delay.unwrap_or(within_timeout.map_or(USUAL_DELAY, |half| half.min(USUAL_DELAY)))
+    }
+
     fn asked(&self, when: When) -> impl Iterator<Item = &Check> {
         self.checks.iter().filter(move |check| check.when.contains(&when))
     }
 
     fn answered_since(&self, check: &Check, end: Time, what: &str) -> Verdict {
-        let (name, due) = (&check.name, end + self.delay);
+        let (name, due) = (&check.name, end + self.delay());
         if !due.has_come() {
-            return Err(Wait::new(format!("{name} is looked at {} after {what}", self.delay)).until(due));
+            return Err(Wait::new(format!("{name} is looked at {} after {what}", self.delay())).until(due));
         }
         if check.findings()?.as_of < due {
             return Err(Wait::new(format!("{name} has no answer from after {what} yet")).awaits_fact(name));
         }
         Ok(())
     }
+}
+
+/// A node whose upgrade failed and that is still cordoned may itself be what a check finds. Trying it again disturbs
+/// nothing further, and its release is checked as any other is.
+fn is_out_of_service(slot: Slot) -> bool {
+    let was_upgraded = slot.failure().is_some_and(|failure| matches!(failure.stage, Stage::Upgrade | Stage::Release));
+    was_upgraded && slot.node().cordon() == Cordon::ByUsher
 }

@@ -73,7 +73,7 @@ pub struct Alerts {
     /// Whether an alert holds while it is pending, too.
     #[serde(default)]
     pending: bool,
-    /// An alert that always fires, such as Watchdog. Without it, a lack of alerts is not believed.
+    /// An alert that always fires, such as Watchdog. While it does not, the check holds.
     pub heartbeat: Option<String>,
 }
 

@@ -8,7 +8,7 @@ const URL: &str = "http://prometheus.monitoring:9090";
 
 fn config(mut check: Value) -> Value {
     check["name"] = json!("it");
-    json!({"prometheus": {"url": URL}, "checks": [check]})
+    json!({"prometheus": {"url": URL}, "delay": "0s", "checks": [check]})
 }
 
 fn world(config: Value) -> World<Gate> {
@@ -56,7 +56,7 @@ fn it_asks_the_controller_for_what_its_checks_look_at() {
         World::<Gate>::check(config).unwrap(),
         [
             json!({"name": "it", "apiVersion": "longhorn.io/v1beta2", "kind": "Volume", "namespace": "longhorn-system"}),
-            json!({"name": "quiet", "prometheus": URL, "query": query, "interval": "86400s", "tokenSecret": "reader"}),
+            json!({"name": "quiet", "prometheus": URL, "query": query, "alerts": true, "interval": "86400s", "tokenSecret": "reader"}),
         ]
     );
 }
@@ -102,6 +102,20 @@ fn a_firing_alert_holds_unless_it_is_routine_ignored_or_filtered_out() {
     ] {
         assert_eq!(judge(check, firing()), "hold: it: alert EtcdDown is active");
     }
+}
+
+#[test]
+fn an_alert_that_a_restart_may_hide_holds_unless_it_is_known_not_to_count() {
+    let doubted = |name, severity| {
+        let mut alert = alert(name, severity);
+        alert["doubt"] = json!("is pending");
+        [alert]
+    };
+    let check = json!({"alerts": {"ignore": ["Kube*"]}, "where": {"labels.severity": "critical", "labels.team": "db"}});
+    assert_eq!(judge(check.clone(), doubted("EtcdDown", "critical")), "hold: it: alert EtcdDown is pending");
+    assert_eq!(judge(check.clone(), doubted("EtcdDown", "warning")), "pass");
+    assert_eq!(judge(check, doubted("KubeJobFailed", "critical")), "pass");
+    assert!(judge(json!({"alerts": {"heartbeat": "Alive"}}), doubted("Alive", "none")).contains("Alive is not firing"));
 }
 
 #[test]
@@ -216,6 +230,32 @@ fn facts_are_believed_after_the_delay_and_a_node_fails_at_the_timeout() {
     assert_eq!(world.advance("1m").read("it", sample(1.0)).release("os", "a").verdict, "wait");
     assert_eq!(world.wake(), Some(world.after("9m")));
     assert_eq!(world.advance("9m").release("os", "a"), "fail: after 10m, it: the sample has value 1.0, not below 0.01");
+}
+
+#[test]
+fn by_default_facts_are_believed_a_minute_after_the_job_or_halfway_to_a_short_timeout() {
+    for (timeout, delay) in [(Value::Null, "1m"), (json!("1h"), "1m"), (json!("40s"), "20s")] {
+        let mut config = config(errors());
+        (config["delay"], config["timeout"]) = (Value::Null, timeout);
+        let mut world = world(config);
+        world.start("os", "a").phase(Phase::Settling);
+        assert_eq!(world.read("it", sample(0.0)).release("os", "a").until, Some(world.after(delay)));
+    }
+}
+
+#[test]
+fn only_a_retry_of_a_node_that_is_out_of_service_starts_while_a_check_holds() {
+    for (stage, cordon, verdict) in [
+        (Stage::Upgrade, Cordon::ByUsher, "pass"),
+        (Stage::Upgrade, Cordon::Open, "hold"),
+        (Stage::Drain, Cordon::ByUsher, "hold"),
+    ] {
+        let mut world = world(config(errors()));
+        world.read("it", sample(1.0)).start("os", "a").fail(stage);
+        world.node("a").cordon(cordon);
+        assert_eq!(world.admit_retry("os", "a").verdict, verdict);
+        assert_eq!(world.admit_node("os", "b").verdict, "hold");
+    }
 }
 
 #[test]

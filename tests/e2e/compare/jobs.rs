@@ -19,9 +19,6 @@ pub fn in_common_form(jobs: Vec<Value>) -> Value {
     let own_jobs = others.iter().map(|job| &job["spec"]["template"]["spec"]["containers"][0]);
     let first = items(&pod["initContainers"]).iter().filter(|container| container["name"] == "prepare");
     pod["initContainers"] = first.chain(own_jobs).cloned().collect();
-    for list in ["initContainers", "containers"] {
-        pod[list].as_array_mut().unwrap().iter_mut().for_each(|each| remove(each, "/terminationMessagePolicy"));
-    }
     remove(
         pod,
         "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields",

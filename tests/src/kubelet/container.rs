@@ -55,6 +55,10 @@ impl<'a> Container<'a> {
         Self { pod, spec, env, script }
     }
 
+    pub fn log(&self) -> &str {
+        &self.script.log
+    }
+
     pub fn image_is_missing(&self) -> bool {
         self.script.image_is_missing
     }

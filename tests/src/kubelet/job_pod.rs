@@ -67,11 +67,13 @@ async fn run(statuses: &mut Statuses<'_>, index: usize) -> bool {
             Exit::Rebooted => "Unknown",
         },
     });
-    // Last words are in the log, which a kubelet reads only if the container's spec says so.
-    if let Exit::Code(1.., words) = &exit
-        && spec["terminationMessagePolicy"] == "FallbackToLogsOnError"
-    {
-        ended["message"] = format!("{words}\n").into();
+    // A kubelet reads the log only if the termination file is empty, and the container's spec says so.
+    if let Exit::Code(1.., words) = &exit {
+        let quotes_log = words.is_empty() && spec["terminationMessagePolicy"] == "FallbackToLogsOnError";
+        let message = if quotes_log { container.log() } else { words };
+        if !message.is_empty() {
+            ended["message"] = format!("{message}\n").into();
+        }
     }
     statuses.set(index, Some(&id), json!({"terminated": ended}));
     if matches!(exit, Exit::Killed) {

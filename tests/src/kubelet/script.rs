@@ -20,6 +20,7 @@ pub struct Script {
     pub(super) held: bool,
     pub(super) image_is_missing: bool,
     pub(super) ending: Ending,
+    pub(super) log: String,
 }
 
 #[derive(Clone)]
@@ -43,6 +44,7 @@ impl Script {
             held: false,
             image_is_missing: false,
             ending: Ending::Exit(0, String::new()),
+            log: String::new(),
         }
     }
 
@@ -81,6 +83,12 @@ impl Script {
         Self { lingers, ..self }
     }
 
+    /// What it prints.
+    pub fn logs(self, log: &str) -> Self {
+        Self { log: log.into(), ..self }
+    }
+
+    /// It writes `last_words` to its termination file.
     pub fn fails(self, exit_code: i32, last_words: &str) -> Self {
         Self { ending: Ending::Exit(exit_code, last_words.into()), ..self }
     }

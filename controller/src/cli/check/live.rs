@@ -58,11 +58,12 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
             subject.secrets.extend(secret.context("a Plan's hash depends on its Secrets")?);
         }
     }
+    subject.reserved = vec![home.ledger_name(), home.roster_name()];
     subject.namespace = Some(home.namespace);
     Ok(())
 }
 
-fn unchecked(what: &str, error: &ApiError) -> Problem {
+pub(super) fn unchecked(what: &str, error: &impl std::fmt::Display) -> Problem {
     Problem::about("cluster", format!("{what} are not checked: {error}")).into_warning()
 }
 

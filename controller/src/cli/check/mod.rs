@@ -1,10 +1,12 @@
 //! `usher check`: finds what is wrong with Plans and policies before the controller acts on them.
 
 mod advice;
+mod limits;
 mod live;
 mod plans;
 mod policies;
 mod report;
+mod secrets;
 
 use std::path::PathBuf;
 
@@ -44,6 +46,8 @@ struct Subject {
     nodes: Vec<NodeFacts>,
     /// The controller's, once a cluster has been read. Only then is a Secret that is not here missing.
     namespace: Option<String>,
+    /// The names of the controller's own ConfigMaps, once a cluster has been read.
+    reserved: Vec<String>,
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
@@ -64,7 +68,9 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         bail!("the files hold no Plan and no policy; a Plan has apiVersion {} and kind Plan", Plan::API_VERSION);
     }
     plans::check(&subject, &mut report);
-    policies::check(&subject, &mut report)?;
+    limits::of_ledger(&subject, &mut report);
+    let loaded = policies::check(&subject, &mut report)?;
+    block_on(secrets::check(args.live.then_some(access), &subject, &loaded, &mut report.problems))?;
     report.finish(args.strict);
     args.output.print(&report, || report.text(args.live && args.files.is_empty()))?;
     if unreadable > 0 {

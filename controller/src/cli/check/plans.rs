@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::report::{CheckedPlan, Nodes, Report, few};
-use super::{Subject, advice, live};
+use super::{Subject, advice, limits, live};
 use crate::facts::{NodeFacts, Outcome, PlanFacts};
 use crate::input::{Document, Problem};
 use crate::job::Obstacle;
@@ -16,6 +16,7 @@ pub(super) fn check(subject: &Subject, report: &mut Report) {
     let mut seen = BTreeSet::new();
     for document in &subject.plans {
         let mut problems = document.plan_problems();
+        problems.extend(limits::of_object(document));
         if !seen.insert((document.namespace(), document.name())) && !document.name().is_empty() {
             problems.push(
                 document.warning("metadata.name", "an earlier Plan has this name, and this one would replace it"),

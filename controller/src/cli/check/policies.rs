@@ -5,20 +5,28 @@ use std::collections::BTreeSet;
 use anyhow::anyhow;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::Subject;
-use super::report::{CheckedPolicy, Report};
+use super::report::{CheckedPolicy, Report, few};
+use super::{Subject, limits};
 use crate::facts::PlanFacts;
 use crate::input::{Document, Problem, nearest};
 use crate::plan::names;
-use crate::policy::{Compiler, Loader, MANIFEST_KEY, STACK_BYTES, STANDARD, Source};
+use crate::policy::limits::MAX_POLICIES;
+use crate::policy::{Compiler, Loaded, Loader, MANIFEST_KEY, Registry, STACK_BYTES, STANDARD, Source};
+use crate::rollout::PolicyState;
 
-pub(super) fn check(subject: &Subject, report: &mut Report) -> anyhow::Result<()> {
+/// Gives the policies that are switched on, broken ones too.
+pub(super) fn check<'a>(subject: &'a Subject, report: &mut Report) -> anyhow::Result<Vec<(&'a Document, Loaded)>> {
+    let mut loaded = Vec::new();
     let plans: Vec<_> =
         subject.plans.iter().filter_map(|document| Some((document, PlanFacts::new(&document.plan().ok()?)))).collect();
     if !subject.policies.is_empty() {
         let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
-        let check_all =
-            || subject.policies.iter().for_each(|document| check_one(&loader, document, subject, &plans, report));
+        let check_all = || {
+            for document in &subject.policies {
+                loaded.extend(check_one(&loader, document, subject, &plans, report).map(|policy| (document, policy)));
+            }
+            check_number(&loader, &loaded, report);
+        };
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, check_all)?;
             thread.join().map_err(|_| anyhow!("the sandbox failed"))
@@ -36,7 +44,33 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> anyhow::Result<()
             }
         }
     }
-    Ok(())
+    Ok(loaded)
+}
+
+/// The registry decides which policies are too many, as it does in the controller.
+fn check_number(loader: &Loader, loaded: &[(&Document, Loaded)], report: &mut Report) {
+    let usual = loaded.iter().find_map(|(document, _)| document.namespace());
+    let namespaces: BTreeSet<_> = loaded.iter().map(|(document, _)| document.namespace().or(usual)).collect();
+    for namespace in namespaces {
+        let beside = Vec::from_iter(loaded.iter().filter(|(document, _)| document.namespace().or(usual) == namespace));
+        if beside.len() <= MAX_POLICIES {
+            continue;
+        }
+        let mut registry = Registry::new(loader.standard());
+        beside.iter().for_each(|(_, policy)| registry.put(policy.clone()));
+        let mut surplus = Vec::new();
+        for listed in registry.list() {
+            let sound = beside.iter().rfind(|(_, policy)| *policy.name() == listed.name && policy.fault().is_none());
+            if let (PolicyState::Broken(fault), Some((document, _))) = (listed.state, sound) {
+                surplus.push((document, fault.cause));
+            }
+        }
+        let names = Vec::from_iter(surplus.iter().map(|(document, _)| document.name().to_owned()));
+        report.policies.iter_mut().filter(|it| names.contains(&it.name)).for_each(|it| it.valid = false);
+        if let Some((document, cause)) = surplus.first() {
+            report.problems.push(document.error("metadata.name", format!("{} would not load: {cause}", few(&names))));
+        }
+    }
 }
 
 fn check_one(
@@ -45,14 +79,14 @@ fn check_one(
     subject: &Subject,
     plans: &[(&Document, PlanFacts)],
     report: &mut Report,
-) {
+) -> Option<Loaded> {
     report.problems.extend(document.repeated_keys());
-    let source = match source(document) {
-        Ok(Some(source)) => source,
-        Ok(None) => return,
+    let source = match source(document, subject) {
+        Ok(source) => source?,
         Err(problem) => {
             report.problems.push(problem);
-            return report.policies.push(CheckedPolicy::of(document));
+            report.policies.push(CheckedPolicy::of(document));
+            return None;
         }
     };
     let loaded = loader.load(&source);
@@ -78,15 +112,20 @@ fn check_one(
         plans: selected,
         ..CheckedPolicy::of(document)
     });
+    Some(loaded)
 }
 
 /// None for a policy that its label turns off.
-fn source(document: &Document) -> Result<Option<Source>, Problem> {
+fn source(document: &Document, subject: &Subject) -> Result<Option<Source>, Problem> {
     let config_map: ConfigMap = document.parse()?;
     if !names::is_dns_subdomain(document.name()) {
         return Err(document.error("metadata.name", "a policy needs a name of lower-case letters, digits, '-' and '.'"));
     }
-    document.unlabelled_policy().map_or(Ok(()), Err)?;
+    if subject.reserved.iter().any(|own| own == document.name()) {
+        return Err(document.error("metadata.name", "the controller keeps this name for itself; choose another"));
+    }
+    let refusals = limits::of_config_map(document, &config_map).into_iter().chain(limits::of_object(document));
+    document.unlabelled_policy().into_iter().chain(refusals).next().map_or(Ok(()), Err)?;
     Ok(Source::from_config_map(&config_map))
 }
 

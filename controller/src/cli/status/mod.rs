@@ -1,7 +1,6 @@
 //! `usher status`.
 
 mod estimate;
-mod logs;
 mod screen;
 
 use std::collections::BTreeMap;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::live_plan::LivePlan;
-use super::{Access, Answer, Output, block_on, print};
+use super::{Access, Answer, Output, block_on, logs, print};
 use crate::cluster::Home;
 use crate::facts::{Text, Timestamp, clip};
 use crate::report::{Progress, STANDSTILL, State, printed_message};

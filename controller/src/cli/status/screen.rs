@@ -3,6 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::{Entry, Status};
+use crate::cli::logs;
 use crate::facts::{Timestamp, clip};
 use crate::report::{Progress, SlotProgress, State, text};
 
@@ -17,10 +18,15 @@ pub(super) fn draw(status: &Status, now: Timestamp) -> String {
     if status.plans.is_empty() {
         return format!("There are no Plans in the namespace {}.\n", status.namespace);
     }
-    status.plans.iter().map(|entry| plan(entry, now).join("\n") + "\n").collect::<Vec<_>>().join("\n")
+    status
+        .plans
+        .iter()
+        .map(|entry| plan(&status.namespace, entry, now).join("\n") + "\n")
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
-fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {
+fn plan(namespace: &str, entry: &Entry, now: Timestamp) -> Vec<String> {
     let name = format!("{BOLD}{}{BOLD:#}", entry.name);
     let Some(progress) = &entry.progress else {
         let known = format!("usher has not judged this Plan. {}", entry.message);
@@ -46,8 +52,10 @@ fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {
     let width = progress.slots.iter().map(|slot| slot.node.len()).max().unwrap_or(0);
     for slot in progress.slots.iter().take(SLOTS_SHOWN) {
         lines.push(slot_line(slot, width, now));
-        let log = entry.logs.get(&slot.node).into_iter().flatten();
-        lines.extend(log.map(|line| format!("    {DIM}| {line}{DIM:#}")));
+        match entry.logs.get(&slot.node) {
+            Some(log) => lines.extend(log.iter().map(|line| format!("    {DIM}| {line}{DIM:#}"))),
+            None => lines.extend(logs::hint(namespace, slot).map(|hint| format!("    {DIM}{hint}{DIM:#}"))),
+        }
     }
     let unshown = (counts.under_way + counts.failed).saturating_sub(progress.slots.len().min(SLOTS_SHOWN) as u32);
     lines.extend((unshown > 0).then(|| format!("  and {unshown} more")));

@@ -3,6 +3,8 @@
 //! Only the controller has watched for unbroken health, asked Prometheus and had requests turned down. So where its
 //! status has a wait, that is the one to tell.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::cli::live_plan::LivePlan;
@@ -26,6 +28,8 @@ pub struct Why {
     /// What holds it besides policies.
     pub waits: Vec<WaitProgress>,
     pub unblock: Vec<String>,
+    /// The last lines of each failed node's log, if the user may read it.
+    pub logs: BTreeMap<Text, Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -82,6 +86,7 @@ impl Why {
             unblock: unblock(enforced.chain(waits.iter().map(|wait| &wait.reason))),
             verdicts,
             waits,
+            logs: BTreeMap::new(),
         })
     }
 }

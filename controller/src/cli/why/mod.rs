@@ -8,12 +8,13 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::live_plan::{self, LivePlan};
+use super::logs::Logs;
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{self, Home};
 use crate::facts::Timestamp;
 use crate::job;
 use crate::policy::{Compiler, Loader, Registry};
-use crate::report::State;
+use crate::report::{Progress, State};
 use crate::rollout::{self, Census, Focus, Input, Outcome};
 
 /// One pass may ask for pods, and the next for their workloads.
@@ -38,7 +39,11 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         };
         let focus = Focus { plan: &plan.facts.name, node: node.as_ref().map(|node| &*node.name) };
         let (outcome, registry) = hear(&home, focus).await?;
-        answer::Why::new(&plan, node.as_ref(), &outcome, &registry).context("the Plan has just been deleted")
+        let why =
+            answer::Why::new(&plan, node.as_ref(), &outcome, &registry).context("the Plan has just been deleted")?;
+        let mut slots = Progress::read(&plan.status).unwrap_or_default().slots;
+        slots.retain(|slot| focus.node.is_none_or(|node| *slot.node == *node));
+        Ok(answer::Why { logs: Logs::default().of_failures(&home, &slots).await, ..why })
     })?;
     args.output.print(&why, || screen::draw(&why))?;
     Ok(Answer::good_if(!matches!(why.state, State::Stopped | State::Invalid)))

@@ -26,6 +26,10 @@ pub(super) fn draw(why: &Why) -> String {
             lines.extend(items.iter().map(|item| format!("  - {}", line(item))));
         }
     }
+    for (node, log) in &why.logs {
+        lines.extend([String::new(), format!("{BOLD}The end of the log on {}:{BOLD:#}", line(node))]);
+        lines.extend(log.iter().map(|text| format!("  | {text}")));
+    }
     lines.join("\n")
 }
 

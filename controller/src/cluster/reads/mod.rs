@@ -6,6 +6,7 @@ mod query;
 use std::collections::BTreeMap;
 
 pub use objects::{MAX_READ_BYTES, MAX_READ_OBJECTS};
+pub use query::offered_value;
 
 use self::query::Query;
 use super::Home;
@@ -66,8 +67,8 @@ impl Reader {
             Read::Prometheus { .. } if self.stay == Stay::Once => {
                 self.unavailable("only the controller asks Prometheus")
             }
-            Read::Prometheus { url, query, interval, timeout, token, ca, .. } => {
-                self.poll(Query { url, promql: query, interval, timeout, secrets: [token, ca] }).await;
+            Read::Prometheus { url, query, alerts, interval, timeout, token, ca, .. } => {
+                self.poll(Query { url, promql: query, alerts, interval, timeout, secrets: [token, ca] }).await;
             }
         }
     }

@@ -68,7 +68,7 @@ impl Reader {
             self.shared.update(|_| changed);
             Ok(())
         };
-        follow(self.home.api.clone(), collection, self.stay, sink).await;
+        follow(self.home.api.clone(), collection, self.stay, self.shared.pulses().add(), sink).await;
     }
 }
 

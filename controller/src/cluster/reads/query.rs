@@ -8,8 +8,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Reader;
 use crate::cluster::Kind;
-use crate::facts::{Reading, Sight, Text, Timestamp};
+use crate::facts::{Reading, Sight, Timestamp};
 use crate::fetch::prometheus::Prometheus;
+use crate::plan::names::OFFERED_LABEL;
 use crate::policy::SecretKey;
 
 const AFTER_ERROR: Duration = Duration::from_secs(10);
@@ -17,14 +18,15 @@ const AFTER_ERROR: Duration = Duration::from_secs(10);
 pub(super) struct Query {
     pub url: String,
     pub promql: String,
+    pub alerts: bool,
     pub interval: Duration,
     pub timeout: Duration,
     /// The token and the certificate of the authority.
     pub secrets: [Option<SecretKey>; 2],
 }
 
-/// With the hashes of the Secrets that it was made from.
-type Connection = ([Option<Text>; 2], Prometheus);
+/// With the values of the Secrets that it was made from.
+type Connection = ([Option<Vec<u8>>; 2], Prometheus);
 
 impl Reader {
     pub(super) async fn poll(&self, query: Query) {
@@ -48,23 +50,18 @@ impl Reader {
     }
 
     async fn ask(&self, query: &Query, connection: &mut Option<Connection>) -> Result<Vec<Value>, String> {
-        let hash = |secret: &SecretKey| self.shared.read().facts.secrets.get(&*secret.name).cloned();
-        let hashes = query.secrets.each_ref().map(|secret| secret.as_ref().and_then(hash));
-        let prometheus = match connection.take().filter(|(made_from, _)| *made_from == hashes) {
+        // Read for each query, so that none is sent with a Secret that is no longer offered.
+        let [token, ca] = &query.secrets;
+        let values = [self.secret(token.as_ref()).await?, self.secret(ca.as_ref()).await?];
+        let prometheus = match connection.take().filter(|(made_from, _)| *made_from == values) {
             Some((_, prometheus)) => prometheus,
-            None => self.connect(&query.url, &query.secrets).await?,
+            None => connect(&query.url, &values)?,
         };
-        let (_, prometheus) = connection.insert((hashes, prometheus));
-        match timeout(query.timeout, prometheus.query(&query.promql)).await {
+        let (_, prometheus) = connection.insert((values, prometheus));
+        match timeout(query.timeout, prometheus.read(&query.promql, query.alerts)).await {
             Ok(answer) => answer.map_err(|error| error.to_string()),
             Err(_) => Err(format!("Prometheus gave no answer in {:?}", query.timeout)),
         }
-    }
-
-    async fn connect(&self, url: &str, [token, ca]: &[Option<SecretKey>; 2]) -> Result<Prometheus, String> {
-        let (token, ca) = (self.secret(token.as_ref()).await?, self.secret(ca.as_ref()).await?);
-        let token = token.map(|token| String::from_utf8_lossy(&token).trim().to_owned());
-        Prometheus::new(url, ca.as_deref(), token.as_deref()).map_err(|error| error.to_string())
     }
 
     async fn secret(&self, wanted: Option<&SecretKey>) -> Result<Option<Vec<u8>>, String> {
@@ -74,7 +71,22 @@ impl Reader {
         let secret = secret.map_err(|error| error.to_string())?;
         let secret =
             secret.ok_or_else(|| format!("Secret {name} does not exist: create it in namespace {namespace}"))?;
-        let value = secret.data.and_then(|mut data| data.remove(key));
-        value.map(|value| Some(value.0)).ok_or_else(|| format!("Secret {name} has no key {key}"))
+        offered_value(&secret, key).map(Some)
     }
+}
+
+fn connect(url: &str, [token, ca]: &[Option<Vec<u8>>; 2]) -> Result<Prometheus, String> {
+    let token = token.as_ref().map(|token| String::from_utf8_lossy(token).trim().to_owned());
+    Prometheus::new(url, ca.as_deref(), token.as_deref()).map_err(|error| error.to_string())
+}
+
+/// A value of a Secret that a policy names. A policy also names the address, so the Secret's owner has to agree.
+pub fn offered_value(secret: &Secret, key: &str) -> Result<Vec<u8>, String> {
+    let name = secret.metadata.name.as_deref().unwrap_or_default();
+    if secret.metadata.labels.as_ref().and_then(|labels| labels.get(OFFERED_LABEL)).is_none_or(|it| it != "true") {
+        return Err(format!("Secret {name} is not offered to policies: give it the label {OFFERED_LABEL}=true"));
+    }
+    let written = || Some(secret.string_data.as_ref()?.get(key)?.clone().into_bytes());
+    let stored = || Some(secret.data.as_ref()?.get(key)?.0.clone());
+    written().or_else(stored).ok_or_else(|| format!("Secret {name} has no key {key}"))
 }

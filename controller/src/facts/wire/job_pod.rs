@@ -12,7 +12,33 @@ const LAST_WORDS_BYTES: usize = 200;
 #[serde(default)]
 pub struct JobPod {
     pub metadata: Meta,
+    spec: Spec,
     status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    #[serde(deserialize_with = "or_default")]
+    init_containers: Vec<ContainerSpec>,
+    #[serde(deserialize_with = "or_default")]
+    containers: Vec<ContainerSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerSpec {
+    name: Text,
+    termination_message_policy: String,
+}
+
+impl Spec {
+    /// Whether the kubelet may have taken the container's termination message from its log, which can hold Secrets.
+    /// usher asks for no such thing, but an adopted Job or a mutating webhook may.
+    fn may_quote_log(&self, container: &str) -> bool {
+        let mut all = self.init_containers.iter().chain(&self.containers);
+        all.any(|it| *it.name == *container && it.termination_message_policy == "FallbackToLogsOnError")
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -93,10 +119,11 @@ impl Status {
         Some(cause(&unusual.reason, &unusual.message))
     }
 
-    fn exit(&self) -> Option<Exit> {
+    fn exit(&self, spec: &Spec) -> Option<Exit> {
         self.containers().find_map(|container| {
             let end = container.state.real_end().filter(|end| end.exit_code != 0)?;
-            let words = if end.message.trim().is_empty() && end.reason != "Error" { &end.reason } else { &end.message };
+            let message = if spec.may_quote_log(&container.name) { "" } else { &end.message };
+            let words = if message.trim().is_empty() && end.reason != "Error" { &end.reason } else { message };
             Some(Exit {
                 container: container.name.clone(),
                 code: end.exit_code,
@@ -107,7 +134,7 @@ impl Status {
 }
 
 impl From<JobPod> for facts::JobPod {
-    fn from(JobPod { metadata, status }: JobPod) -> Self {
+    fn from(JobPod { metadata, spec, status }: JobPod) -> Self {
         let (plan, node) = metadata.plan_and_node(metadata.stamp().as_ref());
         // Kubernetes before 1.27 has only the label without a prefix.
         let job_uid = ["batch.kubernetes.io/controller-uid", "controller-uid"].map(|key| metadata.labels.get(key));
@@ -122,7 +149,7 @@ impl From<JobPod> for facts::JobPod {
             deleting: metadata.deletion_timestamp.is_some(),
             departed: false,
             trouble: status.trouble(),
-            exit: status.exit(),
+            exit: status.exit(&spec),
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,

@@ -15,8 +15,9 @@ pub struct Pod {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
+    restart_policy: String,
     #[serde(deserialize_with = "or_default")]
     volumes: Vec<Volume>,
     #[serde(deserialize_with = "or_default")]
@@ -66,6 +67,10 @@ struct Status {
 }
 
 impl Pod {
+    pub fn is_kept_running(&self) -> bool {
+        !matches!(&*self.spec.restart_policy, "Never" | "OnFailure")
+    }
+
     /// Ready, and not on its way out.
     pub fn is_ready(&self) -> bool {
         self.metadata.deletion_timestamp.is_none() && self.status.conditions.iter().any(|it| it.holds("Ready"))

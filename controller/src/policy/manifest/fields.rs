@@ -45,6 +45,12 @@ impl<'a> Fields<'a> {
         text.ok_or_else(|| format!("{} is missing", self.path_of(key)))
     }
 
+    /// Off unless it is given.
+    pub fn switch(&self, key: &str) -> Result<bool, String> {
+        let Some(value) = self.get(key) else { return Ok(false) };
+        value.as_bool().ok_or_else(|| format!("{} is {}; write true or false", self.path_of(key), kind(value)))
+    }
+
     /// One value stands for a list of one.
     pub fn list(&self, key: &str) -> Option<&'a [Value]> {
         self.get(key).map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))

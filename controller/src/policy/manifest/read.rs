@@ -13,7 +13,8 @@ use crate::policy::limits::{MAX_READS, MIN_QUERY_INTERVAL};
 
 pub(in crate::policy) const WORKLOADS: &str = "workloads";
 const OBJECT_KEYS: [&str; 5] = ["name", "apiVersion", "kind", "namespace", "selector"];
-const QUERY_KEYS: [&str; 7] = ["name", "prometheus", "query", "interval", "timeout", "tokenSecret", "caSecret"];
+const QUERY_KEYS: [&str; 8] =
+    ["name", "prometheus", "query", "alerts", "interval", "timeout", "tokenSecret", "caSecret"];
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,6 +32,8 @@ pub enum Read {
         name: Text,
         url: String,
         query: String,
+        /// The answer also lists the alerts that a restart of the server may be hiding.
+        alerts: bool,
         interval: Duration,
         timeout: Duration,
         token: Option<SecretKey>,
@@ -85,6 +88,7 @@ impl Read {
                 name,
                 url: address(fields)?,
                 query: fields.required("query")?,
+                alerts: fields.switch("alerts")?,
                 interval: duration(fields, "interval")?.unwrap_or(DEFAULT_INTERVAL),
                 timeout: duration(fields, "timeout")?.unwrap_or(DEFAULT_TIMEOUT),
                 token: SecretKey::read(fields, "tokenSecret", "token")?,

@@ -1,4 +1,4 @@
-//! The last lines that failed Jobs wrote.
+//! The last lines that failed Jobs wrote. The controller stores none, so they are read with the user's own rights.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -20,16 +20,11 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Logs(HashMap<Text, Vec<String>>);
 
 impl Logs {
-    /// By node. A log that cannot be had is left out: the failure has the container's last words.
+    /// By node. A log that cannot be had is left out: see [`hint`].
     pub async fn of_failures(&mut self, home: &Home, slots: &[SlotProgress]) -> BTreeMap<Text, Vec<String>> {
         let mut logs = BTreeMap::new();
         for slot in slots.iter().filter(|slot| slot.failure.is_some()).take(NODES) {
-            let container = match slot.failure.as_ref().map(|failure| failure.stage) {
-                Some(FailureStage::Prepare) => "prepare",
-                Some(FailureStage::Upgrade) => "upgrade",
-                _ => continue,
-            };
-            let Some(job) = &slot.job else { continue };
+            let Some((job, container)) = source(slot) else { continue };
             if !self.0.contains_key(job) {
                 let lines = tokio::time::timeout(PATIENCE, tail(home, job, container)).await.ok().flatten();
                 self.0.insert(job.clone(), lines.unwrap_or_default());
@@ -40,6 +35,22 @@ impl Logs {
         }
         logs
     }
+}
+
+/// For a failed node whose log could not be read.
+pub fn hint(namespace: &str, slot: &SlotProgress) -> Option<String> {
+    let (job, container) = source(slot)?;
+    Some(clip(&format!("for its log: kubectl -n {namespace} logs job/{job} -c {container}"), 300))
+}
+
+/// The Job and the container that failed.
+fn source(slot: &SlotProgress) -> Option<(&Text, &'static str)> {
+    let container = match slot.failure.as_ref()?.stage {
+        FailureStage::Prepare => "prepare",
+        FailureStage::Upgrade => "upgrade",
+        _ => return None,
+    };
+    Some((slot.job.as_ref()?, container))
 }
 
 async fn tail(home: &Home, job: &str, container: &str) -> Option<Vec<String>> {
