@@ -101,6 +101,7 @@ fn what_is_legal_and_unlikely_to_be_meant_is_a_warning() {
         ("example/upgrade", "os@sha256:00:v1".to_owned(), "cannot be pulled"),
         ("  name: os", annotated("usher.upgrade.cattle.io/pause: x"), "did you mean usher.upgrade.cattle.io/paused?"),
         ("  name: os", annotated("usher.upgrade.cattle.io/roll-on: 'true'"), "write spec"),
+        ("  name: os", annotated("usher.upgrade.cattle.io/waive: 'skew, qorum'"), "\"qorum\" in"),
         ("  name: os", annotated("upgrade.cattle.io/digest: 'spec.cordon, spec.upgrade'"), "has a space in it"),
         (
             "spec:\n  version: v1.2.3",
@@ -159,10 +160,18 @@ fn a_name_that_just_misses_a_policy_and_a_server_plan_that_is_not_there_are_warn
     let requiring = |name| format!("{POLICY}---\n{}", plan("os").annotate("requires", name).0);
     assert!(check(&[], &requiring("clam")).succeeded().contains("did you mean calm?"));
     check(&["--strict"], &requiring("one-in-the-cluster")).succeeded();
-    let agents = |servers| plan("agents").spec(json!({"prepare": {"image": "k3s", "args": ["prepare", servers]}})).0;
+    let agents = |servers| {
+        plan("agents").spec(json!({"prepare": {"image": "rancher/k3s-upgrade", "args": ["prepare", servers]}})).0
+    };
     assert!(check(&[], &format!("{PLAN}---\n{}", agents("servers"))).succeeded().contains("waits for Plan servers"));
     check(&["--strict"], &format!("{PLAN}---\n{}", agents("os"))).succeeded();
     check(&["--strict"], &agents("servers").to_string()).succeeded();
+    for prepare in
+        [json!({"image": "example/firmware"}), json!({"image": "rancher/k3s-upgrade", "command": ["/fw.sh"]})]
+    {
+        let other = PlanBuilder(agents("bios")).spec(json!({"prepare": prepare})).0;
+        check(&["--strict"], &format!("{PLAN}---\n{other}")).succeeded();
+    }
 }
 
 #[test]

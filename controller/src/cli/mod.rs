@@ -14,6 +14,7 @@ mod node_request;
 mod output;
 mod pause;
 mod policy;
+mod release;
 mod rerun;
 mod resume;
 mod retry;
@@ -58,6 +59,7 @@ commands! {
     Rerun => rerun,
     Retry => retry,
     Skip => skip,
+    Release => release,
     Approve => approve,
     Check => check,
     Simulate => simulate,

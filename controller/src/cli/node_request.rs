@@ -1,4 +1,4 @@
-//! What `rerun`, `retry` and `skip` share: choosing among nodes, asking through an annotation, and telling the result.
+//! What `rerun`, `retry`, `skip` and `release` share: choosing among nodes, asking through an annotation, and telling the result.
 
 use serde::Serialize;
 use serde_json::json;
@@ -31,12 +31,17 @@ pub struct Ignored {
 
 impl Chosen {
     /// Of nodes that the user did not name, those that do not fit are passed over in silence.
-    pub fn among(plan: &LivePlan, nodes: &[NodeFacts], named: bool, fits: impl Fn(Standing) -> bool) -> Self {
+    pub fn among(
+        plan: &LivePlan,
+        nodes: &[NodeFacts],
+        named: bool,
+        fits: impl Fn(Standing, &NodeFacts) -> bool,
+    ) -> Self {
         let mut chosen = Self { plan: plan.facts.name.clone(), nodes: Vec::new(), ignored: Vec::new() };
         let hash = crate::report::Progress::read(&plan.status).and_then(|progress| progress.target).map(|it| it.hash);
         for node in nodes {
             let standing = standing(plan, hash.as_deref().unwrap_or(&plan.status.latest_hash), node);
-            if fits(standing) {
+            if fits(standing, node) {
                 chosen.nodes.push(node.name.clone());
             } else if named {
                 let reason = plan.passes_over(node).unwrap_or_else(|| describe(standing).to_owned());
@@ -49,17 +54,7 @@ impl Chosen {
     /// Adds the Plan to each node's `retry` or `skip` annotation.
     pub async fn annotate(&self, home: &Home, key: &str) -> anyhow::Result<()> {
         for name in &self.nodes {
-            for attempt in 1.. {
-                let node = live_plan::node(home, name).await?;
-                let others = node.annotations.list(key).filter(|plan| *plan != &*self.plan);
-                let plans = others.chain([&*self.plan]).collect::<Vec<_>>().join(",");
-                let metadata = json!({"resourceVersion": node.resource_version, "annotations": {key: plans}});
-                match live_plan::patch_node(home, name, metadata).await {
-                    Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
-                    Err(error) => return Err(error.into()),
-                    Ok(()) => break,
-                }
-            }
+            ask(home, &self.plan, name, key).await?;
         }
         Ok(())
     }
@@ -74,6 +69,27 @@ impl Chosen {
         })?;
         Ok(Answer::good_if(!self.nodes.is_empty() && self.ignored.is_empty()))
     }
+}
+
+/// Adds the Plan to one of the node's list annotations.
+pub async fn ask(home: &Home, plan: &str, name: &str, key: &str) -> anyhow::Result<()> {
+    let mut attempt = 1;
+    loop {
+        let node = live_plan::node(home, name).await?;
+        let plans = Vec::from_iter(node.annotations.list(key).filter(|other| *other != plan).chain([plan])).join(",");
+        let metadata = json!({"resourceVersion": node.resource_version, "annotations": {key: plans}});
+        match live_plan::patch_node(home, name, metadata).await {
+            Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
+            written => return Ok(written?),
+        }
+    }
+}
+
+/// Whether the Plan has done the node, which is not Ready, and nobody has said to go on without it.
+pub fn is_down_since_done(plan: &LivePlan, node: &NodeFacts) -> bool {
+    let mark = node.mark(&names::mark_annotation(&plan.facts.name)).filter(|mark| mark.slot.is_none());
+    let last = mark.and_then(|mark| mark.last.as_ref());
+    !node.is_ready() && last.is_some_and(|last| last.outcome == Outcome::Done && !last.excused)
 }
 
 /// As far as the node itself shows. One under way that has no mark yet looks pending.

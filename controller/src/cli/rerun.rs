@@ -30,7 +30,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         let home = access.home().await?;
         let plan = LivePlan::get(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, args.selector.as_deref()).await?;
-        let fits = |standing| matches!(standing, Standing::Done | Standing::Skipped);
+        let fits = |standing, _: &_| matches!(standing, Standing::Done | Standing::Skipped);
         let chosen = Chosen::among(&plan, &nodes, !args.nodes.is_empty(), fits);
         relabel(&home, &plan, &chosen.nodes).await?;
         Ok(chosen)

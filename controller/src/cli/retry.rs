@@ -22,7 +22,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         let home = access.home().await?;
         let plan = LivePlan::get(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, None).await?;
-        let fits = |standing| standing == Standing::Failed || (named && standing == Standing::Skipped);
+        let fits = |standing, _: &_| standing == Standing::Failed || (named && standing == Standing::Skipped);
         let chosen = Chosen::among(&plan, &nodes, named, fits);
         chosen.annotate(&home, names::RETRY).await?;
         Ok(chosen)

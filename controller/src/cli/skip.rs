@@ -1,7 +1,7 @@
 //! `usher skip`.
 
 use super::live_plan::{self, LivePlan};
-use super::node_request::Chosen;
+use super::node_request::{Chosen, is_down_since_done};
 use super::{Access, Answer, Output, block_on};
 use crate::plan::names;
 use crate::rollout::Standing;
@@ -25,7 +25,8 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         let home = access.home().await?;
         let plan = LivePlan::get(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, None).await?;
-        let chosen = Chosen::among(&plan, &nodes, !args.failed, |standing| match standing {
+        let chosen = Chosen::among(&plan, &nodes, !args.failed, |standing, node| match standing {
+            Standing::Done | Standing::Unselected if is_down_since_done(&plan, node) => !args.failed,
             Standing::Failed => true,
             Standing::Pending | Standing::UnderWay => !args.failed,
             // Under `roll-on`, a node may have the hash and still be pending.

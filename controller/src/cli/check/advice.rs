@@ -7,8 +7,16 @@ use crate::plan::schema::{self, Shape};
 use crate::plan::{DrainTimeout, Plan, PlanSpec, is_placeholder, munge_version, names};
 
 const OWN_PREFIX: &str = "usher.upgrade.cattle.io/";
-const OWN_ANNOTATIONS: [&str; 6] =
-    [names::APPROVE, names::OVERRIDE, names::PAUSED, names::REQUIRES, names::ROLL_ON, names::RUN];
+const OWN_ANNOTATIONS: [&str; 8] = [
+    names::APPROVE,
+    names::APPROVED_JOB,
+    names::OVERRIDE,
+    names::PAUSED,
+    names::REQUIRES,
+    names::ROLL_ON,
+    names::RUN,
+    names::WAIVE,
+];
 
 /// Pairs of a field's path and a warning.
 pub(super) fn on(plan: &Plan) -> Vec<(String, String)> {
@@ -82,13 +90,18 @@ fn on_annotation(key: &str, value: &str) -> Option<String> {
     if key == names::ROLL_ON && value.trim() != "spec" {
         return Some(format!("{key} has no effect with the value {value:?}; write spec"));
     }
+    if key == names::WAIVE {
+        let unknown =
+            value.split(',').map(str::trim).find(|name| !name.is_empty() && !names::SAFEGUARDS.contains(name))?;
+        return Some(format!("{unknown:?} in {key} waives nothing; list some of {}", names::SAFEGUARDS.join(",")));
+    }
     let (prefix, name) = key.split_once('/')?;
     if OWN_ANNOTATIONS.contains(&key) || !(prefix.starts_with("usher.") || prefix == "upgrade.cattle.io") {
         return None;
     }
     let known = OWN_ANNOTATIONS.map(|own| own.trim_start_matches(OWN_PREFIX));
     match nearest(name, known) {
-        _ if [names::RETRY, names::SKIP].contains(&key) => {
+        _ if [names::RETRY, names::SKIP, names::RELEASE].contains(&key) => {
             Some(format!("{key} has no effect on a Plan; put it on the node"))
         }
         Some(near) => Some(format!("{key} has no effect; did you mean {OWN_PREFIX}{near}?")),

@@ -6,6 +6,7 @@ mod live;
 mod plans;
 mod policies;
 mod report;
+mod safeguards;
 mod secrets;
 
 use std::path::PathBuf;
@@ -27,7 +28,7 @@ pub struct Args {
     /// Manifests, folders of them, or - for standard input. Nodes and Secrets among them are taken into account
     #[arg(value_name = "FILE", required_unless_present = "live")]
     files: Vec<PathBuf>,
-    /// Check the cluster, with any files laid over it, and say whether usher would upgrade a node again
+    /// Check the cluster, with any files laid over it, and say what usher would upgrade again or hold
     #[arg(long)]
     live: bool,
     /// Exit with 1 on a warning too
@@ -71,6 +72,12 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     limits::of_ledger(&subject, &mut report);
     let loaded = policies::check(&subject, &mut report)?;
     block_on(secrets::check(args.live.then_some(access), &subject, &loaded, &mut report.problems))?;
+    if args.live {
+        match block_on(async { safeguards::holds(&access.home().await?, &subject, &report, &loaded).await }) {
+            Ok(holds) => report.holds = Some(holds),
+            Err(error) => report.problems.push(live::unchecked("the safeguards' holds", &format!("{error:#}"))),
+        }
+    }
     report.finish(args.strict);
     args.output.print(&report, || report.text(args.live && args.files.is_empty()))?;
     if unreadable > 0 {

@@ -64,10 +64,9 @@ impl<'a> Check<'a> {
 
     /// One Plan alone in the files may wait for another that is in the cluster.
     fn prerequisite(&mut self) {
-        let arguments = self.plan.spec.prepare.as_ref().map_or(&[][..], |prepare| &prepare.args);
-        let [verb, name, ..] = arguments else { return };
+        let Some(name) = self.plan.spec.prerequisite(self.document.name()) else { return };
         let all = &self.subject.plans;
-        let is_missing = verb == "prepare" && !name.starts_with('-') && all.iter().all(|plan| plan.name() != name);
+        let is_missing = all.iter().all(|plan| plan.name() != name);
         if is_missing && (self.subject.namespace.is_some() || all.len() > 1) {
             let message = format!("it waits for Plan {name}, which is not among these; name the servers' Plan here");
             self.problems.push(self.document.warning("spec.prepare.args[1]", message));

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::safeguards::{self, Hold};
 use crate::facts::clip;
 use crate::input::{Document, Problem};
 
@@ -13,6 +14,8 @@ pub(super) struct Report {
     pub plans: Vec<CheckedPlan>,
     pub policies: Vec<CheckedPolicy>,
     pub problems: Vec<Problem>,
+    /// None without a cluster.
+    pub holds: Option<Vec<Hold>>,
 }
 
 /// What cannot be known from the input is null.
@@ -104,6 +107,7 @@ impl Report {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
         lines.extend(self.plans.iter().map(CheckedPlan::line));
         lines.extend(self.policies.iter().map(CheckedPolicy::line));
+        lines.extend(self.holds.iter().flat_map(|holds| safeguards::lines(holds)));
         let errors = self.problems.iter().filter(|problem| problem.is_error()).count();
         let warnings = count(self.problems.len() - errors, "warning");
         let (plans, policies) = (count(self.plans.len(), "Plan"), count(self.policies.len(), "policy"));

@@ -1,0 +1,114 @@
+//! `usher release`.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::live_plan::{self, LivePlan};
+use super::node_request::{ask, is_down_since_done};
+use super::{Access, Answer, Output, block_on};
+use crate::cluster::Home;
+use crate::facts::{Mark, NodeFacts, Outcome, Progress, Text, clip};
+use crate::plan::names;
+use crate::policy::STANDARD;
+use crate::report::{WaitProgress, text};
+
+/// A controller that is down must not keep the command from ending.
+const PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(250);
+
+/// Stop waiting for one upgraded node, and the workloads that were on it, to be healthy.
+#[derive(clap::Args)]
+pub struct Args {
+    plan: String,
+    /// One that is settling, or is done and not Ready
+    node: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Released {
+    plan: Text,
+    node: Text,
+    /// The request was written on the node.
+    asked: bool,
+    released: bool,
+    /// What still holds the node.
+    waits: Vec<WaitProgress>,
+    message: String,
+}
+
+pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    let answer = block_on(async {
+        let home = access.home().await?;
+        let (plan, node) = (LivePlan::get(&home, &args.plan).await?, live_plan::node(&home, &args.node).await?);
+        let (name, waits, message) = (plan.facts.name.clone(), Vec::new(), String::new());
+        let mut answer =
+            Released { plan: name, node: node.name.clone(), asked: false, released: false, waits, message };
+        match mark_of(&node, &answer.plan).slot.filter(|open| *open.namespace == home.namespace) {
+            Some(open) if matches!(open.progress, Progress::Succeeded(_)) => answer.ask(&home, Some(&open.id)).await?,
+            None if is_down_since_done(&plan, &node) => answer.ask(&home, None).await?,
+            open => {
+                let Released { plan, node, .. } = &answer;
+                let way_on = match open.map(|open| open.progress) {
+                    Some(Progress::Failed(_)) => {
+                        format!("it has failed: use `usher retry` or `usher skip {plan} {node}`")
+                    }
+                    _ => format!("see `usher why {plan} {node}`"),
+                };
+                answer.message = format!("{node} is left alone, since it has no settling slot of {plan}; {way_on}.");
+            }
+        }
+        Ok(answer)
+    })?;
+    args.output.print(&answer, || clip(&answer.message, 1500))?;
+    Ok(Answer::good_if(answer.released))
+}
+
+fn mark_of(node: &NodeFacts, plan: &str) -> Mark {
+    node.mark(&names::mark_annotation(plan)).cloned().unwrap_or_default()
+}
+
+impl Released {
+    /// Writes the request, and finds out what comes of it. A node that is done has no slot.
+    async fn ask(&mut self, home: &Home, slot: Option<&Text>) -> anyhow::Result<()> {
+        let (plan, name, began) = (self.plan.clone(), self.node.clone(), Instant::now());
+        ask(home, &plan, &name, names::RELEASE).await?;
+        self.asked = true;
+        self.message = loop {
+            let node = live_plan::node(home, &name).await?;
+            let Mark { last, slot: open, .. } = mark_of(&node, &plan);
+            let is_asked = node.annotations.list(names::RELEASE).any(|it| *it == *plan);
+            match open.filter(|open| Some(&open.id) == slot).map(|open| open.progress) {
+                Some(Progress::Failed(failure)) => break format!("{name} has failed: {}", text::failure(&failure)),
+                None if !is_asked || slot.is_some() => {
+                    let was_heeded =
+                        |excused| excused || (slot.is_some() && mark_of(&node, &plan).closed.as_ref() == slot);
+                    self.released = last.is_some_and(|last| last.outcome == Outcome::Done && was_heeded(last.excused));
+                    self.waits.clear();
+                    break match self.released {
+                        true => format!("{name} is released: {plan} no longer waits for it."),
+                        false => {
+                            format!("{name} was not released, since it has changed. See `usher why {plan} {name}`.")
+                        }
+                    };
+                }
+                _ => {}
+            }
+
+            self.waits = LivePlan::get(home, &plan).await?.progress().map(|it| it.waits).unwrap_or_default();
+            self.waits.retain(|wait| !wait.shadow && wait.nodes.contains(&name));
+            // Until `standard` has no wait, the status may be from before the request.
+            let is_others =
+                !self.waits.is_empty() && self.waits.iter().all(|it| it.policy.as_deref() != Some(STANDARD));
+            if is_others || began.elapsed() > PATIENCE {
+                let waits = Vec::from_iter(self.waits.iter().map(|wait| &*wait.message)).join("; ");
+                let why = if waits.is_empty() { "the controller has not answered; is it running?" } else { &waits };
+                break format!("{name} is not released yet, and the request stands: {why}");
+            }
+            tokio::time::sleep(POLL).await;
+        };
+        Ok(())
+    }
+}
