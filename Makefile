@@ -54,7 +54,7 @@ bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
 	"$(PREFIX)/bin/wit-bindgen" rust sdk/wit --format --pub-export-macro --export-macro-name __export_policy --out-dir sdk/src/host
 	mv sdk/src/host/policy.rs sdk/src/host/bindings.rs
 
-histories: tools ## Play seeded fault histories in a release build: ARGS='--count 100000', '--seed 7' or '--policies'
+histories: tools ## Play seeded fault histories in a release build: ARGS='--count 100000', '--seed 7', '--policies' or '--harm'
 	$(CARGO) build --locked --release --workspace --bin usher-histories
 	"$${CARGO_TARGET_DIR:-target}/release/usher-histories" $(ARGS)
 

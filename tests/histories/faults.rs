@@ -17,6 +17,8 @@ pub struct Faults {
     pub testimony: Vec<Testimony>,
     pub totals: Totals,
     pub whim: Option<Whim>,
+    /// Whether anyone reads the testimony.
+    pub testifies: bool,
     dice: Dice,
     bug: Option<Bug>,
     /// Each is a chance in a hundred.
@@ -31,7 +33,18 @@ impl Faults {
         let [stale, slow, failing, crashing] =
             [[0, 0, 4, 25], [0, 0, 3, 15], [0, 0, 4, 20], [0, 0, 2, 8]].map(|chances| dice.pick(chances).unwrap());
         let whim = dice.percent(50).then(|| Whim::new(Dice::new(dice.roll())));
-        Self { testimony: Vec::new(), totals: Totals::default(), whim, dice, bug, stale, slow, failing, crashing }
+        Self {
+            testimony: Vec::new(),
+            totals: Totals::default(),
+            whim,
+            testifies: true,
+            dice,
+            bug,
+            stale,
+            slow,
+            failing,
+            crashing,
+        }
     }
 
     pub fn calm_down(&mut self) {
@@ -68,6 +81,9 @@ impl Surroundings for Faults {
     }
 
     fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, census: &mut Census) -> Outcome {
+        if !self.testifies {
+            return rollout::pass(input, policies, census);
+        }
         let mut witness = Witness::new(number, policies, self.whim.as_mut(), self.bug == Some(Bug::IgnoresAHold));
         let mut outcome = rollout::pass(input, &mut witness, census);
         self.testimony.push(witness.testify());

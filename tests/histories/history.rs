@@ -1,9 +1,9 @@
 //! One history: a stormy spell, then calm, in which the rollout has to end.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 
 use usher::policy::{Compiler, Loaded, Loader, Source};
 use usher::simulate::{Dice, MINUTE, Millis, SECOND, Simulation};
@@ -28,16 +28,25 @@ pub struct Stock {
     pub broken_for_one: Loaded,
     loader: Loader,
     /// Keeps each stock module compiled.
-    kept: RefCell<BTreeMap<&'static str, Loaded>>,
+    kept: Mutex<BTreeMap<&'static str, Loaded>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct History {
     pub seed: u64,
-    /// A random mix of stock policies, in place of the meddling and the policy that answers at random.
-    pub mixes_policies: bool,
+    pub kind: Kind,
     pub bug: Option<Bug>,
     pub traces: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// The core's guarantees, under any meddling and a policy that answers at random.
+    Core,
+    /// Each stock policy's promise, in a random mix of them.
+    Mix,
+    /// Harm to nodes and workloads, under the defaults or a mix.
+    Harm,
 }
 
 /// How often each thing has happened, which shows that the histories reach it.
@@ -57,21 +66,41 @@ impl Stock {
         let junk = |name, manifest: &str| loader.load(&Source::with_module(name, manifest, b"junk".to_vec()));
         let broken_for_one = junk("broken-for-one", &format!("plans: [{}]", start::HELD_PLAN));
         let broken = junk("broken", "");
-        Self { standard: loader.standard(), broken, broken_for_one, loader, kept: RefCell::default() }
+        Self { standard: loader.standard(), broken, broken_for_one, loader, kept: Mutex::default() }
     }
 
     pub fn policy(&self, stock: &'static str, config: &serde_json::Value) -> Loaded {
-        let loaded = self.loader.load(&Source::stock(stock, format!("stock: {stock}\nconfig: {config}")));
-        assert_eq!(loaded.fault(), None, "{stock} with {config}");
-        self.kept.borrow_mut().entry(stock).or_insert(loaded.clone());
+        self.named(stock, stock, &format!("config: {config}"))
+    }
+
+    /// `manifest` is all of it but the key `stock`.
+    pub fn named(&self, name: &str, stock: &'static str, manifest: &str) -> Loaded {
+        let loaded = self.loader.load(&Source::stock(name, format!("stock: {stock}\n{manifest}")));
+        assert_eq!(loaded.fault(), None, "{stock} with {manifest}");
+        self.kept.lock().unwrap().entry(stock).or_insert(loaded.clone());
         loaded
+    }
+}
+
+impl Kind {
+    /// What the command line takes to play it.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Core => "",
+            Self::Mix => " --policies",
+            Self::Harm => " --harm",
+        }
     }
 }
 
 impl History {
     pub fn play(self, stock: &Stock, totals: &mut Totals) -> Result<(), Violation> {
         totals.add("histories", 1);
-        let play = if self.mixes_policies { crate::mix::play } else { Self::play_storm };
+        let play = match self.kind {
+            Kind::Core => Self::play_storm,
+            Kind::Mix => crate::mix::play,
+            Kind::Harm => crate::harm::play,
+        };
         let played = catch_unwind(AssertUnwindSafe(|| play(self, stock, totals)));
         played.unwrap_or_else(|_| Err(Violation::new("no panic", "see the message above")))
     }
@@ -137,8 +166,7 @@ impl<'a> Play<'a> {
         self.totals.add("passes", self.simulation.passes());
         self.totals.add("steps", self.steps);
         self.totals.add("containers", self.simulation.world.runs.len() as u64);
-        let faults = std::mem::take(&mut self.simulation.surroundings().totals);
-        faults.0.into_iter().for_each(|(what, count)| self.totals.add(what, count));
+        self.totals.merge(std::mem::take(&mut self.simulation.surroundings().totals));
     }
 
     fn steps(&mut self, most: i64, limit: Millis) -> Result<(), Violation> {
@@ -159,6 +187,10 @@ impl<'a> Play<'a> {
 impl Totals {
     pub fn add(&mut self, what: &'static str, count: u64) {
         *self.0.entry(what).or_default() += count;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(what, count)| self.add(what, count));
     }
 }
 

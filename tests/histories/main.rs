@@ -4,6 +4,7 @@
 
 mod checker;
 mod faults;
+mod harm;
 mod history;
 mod mischief;
 mod mix;
@@ -14,12 +15,16 @@ mod tests;
 mod whim;
 mod witness;
 
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
+use std::sync::Mutex;
+use std::thread;
 use std::time::Instant;
 
 use clap::Parser;
+use usher::policy::STACK_BYTES;
 
-use history::{History, Stock};
+use history::{History, Kind, Stock, Totals};
 
 #[derive(Parser)]
 struct Args {
@@ -34,26 +39,49 @@ struct Args {
     /// Play random fleets under random mixes of the stock policies
     #[arg(long)]
     policies: bool,
+    /// Look for harm to nodes and workloads, under the defaults and under mixes of the stock policies
+    #[arg(long, conflicts_with = "policies")]
+    harm: bool,
+    /// How many histories to play at once [default: one for each core]
+    #[arg(long)]
+    jobs: Option<NonZeroUsize>,
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
     let (stock, began) = (Stock::load(), Instant::now());
+    let kind = match (args.harm, args.policies) {
+        (true, _) => Kind::Harm,
+        (_, true) => Kind::Mix,
+        _ => Kind::Core,
+    };
     let seeds = args.seed.map_or(args.from..args.from.saturating_add(args.count), |seed| seed..seed + 1);
-    let (mut totals, mut failures) = (history::Totals::default(), 0);
-    for seed in seeds {
-        let history = History { seed, mixes_policies: args.policies, bug: None, traces: args.seed.is_some() };
-        if let Err(violation) = history.play(&stock, &mut totals) {
-            failures += 1;
-            println!("seed {seed}: {violation}");
+    let (seeds, results) = (Mutex::new(seeds), Mutex::new((Totals::default(), 0)));
+    let next_seed = || seeds.lock().unwrap().next();
+    let work = || {
+        while let Some(seed) = next_seed() {
+            let mut own = Totals::default();
+            let verdict = History { seed, kind, bug: None, traces: args.seed.is_some() }.play(&stock, &mut own);
+            let (totals, failures) = &mut *results.lock().unwrap();
+            totals.merge(own);
+            if let Err(violation) = verdict {
+                *failures += 1;
+                println!("seed {seed}: {violation}");
+            }
+            if totals.0["histories"] % 1_000 == 0 {
+                eprintln!("{} played, {failures} failed, in {:.0?}", totals.0["histories"], began.elapsed());
+            }
         }
-        if totals.0["histories"] % 1_000 == 0 {
-            eprintln!("{} played, {failures} failed, in {:.0?}", totals.0["histories"], began.elapsed());
+    };
+    thread::scope(|scope| {
+        for _ in 0..args.jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get) {
+            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).expect("a thread");
         }
-    }
+    });
+    let (totals, failures) = results.into_inner().unwrap();
     println!("{totals}\n{failures} failed, in {:.1?}", began.elapsed());
     if failures > 0 && args.seed.is_none() {
-        println!("replay one with --seed N, as in: make histories ARGS='--seed N'");
+        println!("replay one with --seed N, as in: make histories ARGS='--seed N{}'", kind.flag());
     }
     ExitCode::from(u8::from(failures > 0))
 }

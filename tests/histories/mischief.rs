@@ -259,7 +259,7 @@ impl<'a> People<'a> {
     }
 }
 
-fn annotate(plan: &mut Plan, key: &str, value: Option<&str>) {
+pub fn annotate(plan: &mut Plan, key: &str, value: Option<&str>) {
     let all = plan.metadata.annotations.get_or_insert_default();
     match value {
         Some(value) => all.insert(key.into(), value.into()),

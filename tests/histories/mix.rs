@@ -203,7 +203,7 @@ fn disturb(play: &mut Play<'_>, plans: &[&str], dice: &mut Dice) {
     }
 }
 
-fn set_errors(world: &mut World, value: i64) {
+pub fn set_errors(world: &mut World, value: i64) {
     let answer = Reading { items: vec![json!({"labels": {}, "value": value})], ..Reading::default() };
     world.edit_outside(|outside| drop(outside.reads.insert("errors".into(), Sight::Known(answer))));
 }

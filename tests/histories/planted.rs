@@ -18,6 +18,12 @@ pub enum Bug {
     NeverWakes,
     /// A stock policy, by name, that is promised and not installed.
     LeavesOut(&'static str),
+    /// A part of `standard` that is waived, of which the checker is not told.
+    Waives(&'static str),
+    /// A part of `standard` that is taken over by a policy that does something else.
+    Replaces(&'static str),
+    /// A stock policy that the cluster shows, and that is kept from every Plan.
+    Sidelines(&'static str),
 }
 
 impl Bug {

@@ -3,17 +3,17 @@ use usher::job::Settings;
 use usher::simulate::world::{Actor, Behaviour, Rule, World};
 use usher::simulate::{Breach, Calm, Dice, MINUTE, Setup, Simulation};
 
-use crate::history::{History, Stock, Totals};
+use crate::history::{History, Kind, Stock, Totals};
 use crate::planted::Bug;
 use crate::start;
 
 const QUICK_BATCH: u64 = 150;
 const QUICK_MIXES: u64 = 40;
 
-fn failures(seeds: impl IntoIterator<Item = u64>, mixes_policies: bool, totals: &mut Totals) -> Vec<String> {
-    let (stock, flag) = (Stock::load(), if mixes_policies { " --policies" } else { "" });
+pub fn failures(seeds: impl IntoIterator<Item = u64>, kind: Kind, totals: &mut Totals) -> Vec<String> {
+    let (stock, flag) = (Stock::load(), kind.flag());
     let play = |seed| {
-        let violation = History { seed, mixes_policies, bug: None, traces: false }.play(&stock, totals).err()?;
+        let violation = History { seed, kind, bug: None, traces: false }.play(&stock, totals).err()?;
         Some(format!("{violation}; replay it with: make histories ARGS='--seed {seed}{flag}'"))
     };
     seeds.into_iter().filter_map(play).collect()
@@ -22,7 +22,7 @@ fn failures(seeds: impl IntoIterator<Item = u64>, mixes_policies: bool, totals: 
 #[test]
 fn every_stock_policy_keeps_its_promise_in_random_mixes() {
     let mut totals = Totals::default();
-    assert_eq!(failures(0..QUICK_MIXES, true, &mut totals), [""; 0]);
+    assert_eq!(failures(0..QUICK_MIXES, Kind::Mix, &mut totals), [""; 0]);
     let unused = Vec::from_iter(crate::mix::STOCK.into_iter().filter(|stock| !totals.0.contains_key(stock)));
     assert!(unused.is_empty() && totals.0["mixes that end"] > totals.0["mixes stuck for a true reason"], "{totals}");
 }
@@ -32,7 +32,7 @@ fn every_stock_policy_keeps_its_promise_in_random_mixes() {
 fn the_checker_catches_a_broken_promise_of_each_stock_policy() {
     let stock = Stock::load();
     for policy in crate::mix::STOCK {
-        let history = |seed| History { seed, mixes_policies: true, bug: Some(Bug::LeavesOut(policy)), traces: false };
+        let history = |seed| History { seed, kind: Kind::Mix, bug: Some(Bug::LeavesOut(policy)), traces: false };
         let is_caught =
             |seed| history(seed).play(&stock, &mut Totals::default()).is_err_and(|it| it.guarantee == policy);
         assert!((0..200).any(is_caught), "nothing was missed without {policy}");
@@ -42,7 +42,7 @@ fn the_checker_catches_a_broken_promise_of_each_stock_policy() {
 #[test]
 fn the_guarantees_hold_through_a_quick_batch_of_histories() {
     let mut totals = Totals::default();
-    assert_eq!(failures(0..QUICK_BATCH, false, &mut totals), [""; 0]);
+    assert_eq!(failures(0..QUICK_BATCH, Kind::Core, &mut totals), [""; 0]);
     let kinds = |prefix| totals.0.keys().filter(|what| what.starts_with(prefix)).count();
     assert!(kinds("fault") >= 11 && kinds("edit") >= 25, "the batch no longer reaches every fault:\n{totals}");
 }
@@ -51,7 +51,7 @@ fn the_guarantees_hold_through_a_quick_batch_of_histories() {
 fn a_seed_replays_the_same_history() {
     let [first, second] = [(); 2].map(|()| {
         let mut totals = Totals::default();
-        failures(0..5, false, &mut totals);
+        failures(0..5, Kind::Core, &mut totals);
         totals.0
     });
     assert_eq!(first, second);
@@ -60,8 +60,7 @@ fn a_seed_replays_the_same_history() {
 /// The bug has to be caught as what it is, and the same history without it has to be sound.
 fn is_caught(bug: Bug, guarantees: &[&str]) {
     let stock = Stock::load();
-    let play =
-        |seed, bug| History { seed, mixes_policies: false, bug, traces: false }.play(&stock, &mut Totals::default());
+    let play = |seed, bug| History { seed, kind: Kind::Core, bug, traces: false }.play(&stock, &mut Totals::default());
     let caught = (0..2_000).find(|&seed| play(seed, Some(bug)).is_err_and(|it| guarantees.contains(&it.guarantee)));
     let seed = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
     println!("caught in history {seed}");

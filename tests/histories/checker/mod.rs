@@ -18,6 +18,7 @@ use usher::rollout::PlanReport;
 use usher::simulate::Decision;
 use usher::simulate::world::{Actor, Happening, World};
 
+pub use self::ending::selects;
 use self::ledger::Ledgers;
 pub use self::ledger::Slot;
 pub use self::promises::Promises;
@@ -26,7 +27,7 @@ use crate::witness::Testimony;
 #[derive(Debug)]
 pub struct Violation {
     pub guarantee: &'static str,
-    detail: String,
+    pub detail: String,
 }
 
 pub type Verdict = Result<(), Violation>;
@@ -132,21 +133,24 @@ impl Checker {
     }
 
     fn trace_happening(&self, world: &World, happening: &Happening) {
-        if !self.traces {
-            return;
+        if self.traces {
+            self.trace(world, format_args!("{}", describe(world, happening)));
         }
-        let detail = match happening {
-            Happening::Ledger(by) => format!("Ledger({by:?}) {}", ledger::outline(world.ledger.json.as_deref())),
-            Happening::Node { by, after, .. } => {
-                let labels = after.labels.iter().filter(|(key, _)| key.starts_with("plan"));
-                let pairs = labels.chain(after.annotations.iter()).map(|(key, value)| format!("{key}={value}"));
-                let (cordoned, ready, pairs) = (after.unschedulable, after.is_ready(), Vec::from_iter(pairs).join(" "));
-                format!("Node({by:?}) {} cordoned={cordoned} ready={ready} {pairs}", after.name)
-            }
-            Happening::Started(run) | Happening::Ended(run) => format!("{:?}", world.runs[*run]),
-            Happening::JobCreated(_, uid) => format!("{happening:?} {:?}", world.jobs[uid].facts.stamp),
-            _ => format!("{happening:?}"),
-        };
-        self.trace(world, format_args!("{detail}"));
+    }
+}
+
+/// For a trace.
+pub fn describe(world: &World, happening: &Happening) -> String {
+    match happening {
+        Happening::Ledger(by) => format!("Ledger({by:?}) {}", ledger::outline(world.ledger.json.as_deref())),
+        Happening::Node { by, after, .. } => {
+            let labels = after.labels.iter().filter(|(key, _)| key.starts_with("plan"));
+            let pairs = labels.chain(after.annotations.iter()).map(|(key, value)| format!("{key}={value}"));
+            let (cordoned, ready, pairs) = (after.unschedulable, after.is_ready(), Vec::from_iter(pairs).join(" "));
+            format!("Node({by:?}) {} cordoned={cordoned} ready={ready} {pairs}", after.name)
+        }
+        Happening::Started(run) | Happening::Ended(run) => format!("{:?}", world.runs[*run]),
+        Happening::JobCreated(_, uid) => format!("{happening:?} {:?}", world.jobs[uid].facts.stamp),
+        _ => format!("{happening:?}"),
     }
 }

@@ -1,0 +1,125 @@
+//! The checker of harm. It knows nothing of slots, ledgers, statuses or verdicts: it reads what the pretend cluster
+//! recorded, and asks whether a careful person would have done that.
+//!
+//! A step is judged when it lands, by all that its controller could have heard of when it decided.
+
+mod approvals;
+mod health;
+mod overlap;
+mod record;
+mod soak;
+mod starvation;
+mod timeline;
+mod times;
+mod workloads;
+
+use usher::facts::{JobFacts, Step};
+use usher::simulate::world::{Actor, Happening, World};
+use usher::simulate::{MINUTE, Millis, Sighting};
+
+pub use self::health::minor;
+use self::record::{Record, Target};
+use crate::checker::Verdict;
+
+pub const DAY: Millis = 24 * 60 * MINUTE;
+pub const APPROVED_JOB: &str = "usher.upgrade.cattle.io/approved-job";
+pub const RELEASE: &str = "usher.upgrade.cattle.io/release";
+
+#[derive(Default)]
+pub struct Checker {
+    record: Record,
+    windows: times::Windows,
+    visits: workloads::Visits,
+    approvals: approvals::Approvals,
+    queue: starvation::Queue,
+}
+
+/// Something that usher has just done to a node for a Plan.
+struct Act<'a> {
+    world: &'a World,
+    record: &'a Record,
+    seen: Sighting,
+    plan: &'a str,
+    node: &'a str,
+    /// The node's position in the record.
+    machine: usize,
+}
+
+impl Checker {
+    pub fn judge(&mut self, world: &World, happening: &Happening, sighting: impl Fn(u64) -> Sighting) -> Verdict {
+        self.record.follow(world, happening);
+        let record = &self.record;
+        let act = |pass, plan, node| {
+            Some(Act { world, record, seen: sighting(pass), plan, node, machine: record.machine(node)? })
+        };
+        match happening {
+            Happening::Plan(name) => self.approvals.follow(world, name),
+            Happening::Ledger(by) => self.approvals.follow_ledger(*by, &sighting),
+            Happening::JobCreated(Actor::Usher(pass), uid) => {
+                let job = &world.jobs[uid].facts;
+                let Some(act) = act(*pass, &job.plan, &job.node) else { return Ok(()) };
+                self.windows.check(&act, Target::of(record, job))?;
+                self.visits.announce(&act);
+            }
+            Happening::Evicted { by: Actor::Usher(pass), node, .. } => {
+                overlap::check_eviction(world, node, sighting(*pass))?;
+                for job in world.jobs.values().filter(|job| is_draining(job, node)) {
+                    let Some(act) = act(*pass, &job.facts.plan, node) else { continue };
+                    times::check_calendar(&act)?;
+                    self.visits.disrupt(&act)?;
+                }
+            }
+            Happening::JobResumed(Actor::Usher(pass), uid) if is_upgrade(&world.jobs[uid].facts) => {
+                let job = &world.jobs[uid];
+                let Some(act) = act(*pass, &job.facts.plan, &job.facts.node) else { return Ok(()) };
+                // It will never run.
+                if job.facts.deleting {
+                    return Ok(());
+                }
+                let target = Target::of(record, &job.facts);
+                health::check_quorum(&act)?;
+                health::check_casualties(&act, &target)?;
+                times::check_calendar(&act)?;
+                soak::check_canary(&act, &target)?;
+                self.approvals.check(&act, job)?;
+                self.visits.disrupt(&act)?;
+                self.queue.check(&act, &target)?;
+            }
+            &Happening::Started(run) => {
+                overlap::check_start(world, &world.runs[run])?;
+                health::check_skew(world, &world.runs[run])?;
+            }
+            Happening::Node { by: Actor::Usher(pass), before, after } => {
+                for plan in record.plans_done(before, after) {
+                    let Some(act) = act(*pass, plan, &after.name) else { continue };
+                    health::check_label(&act)?;
+                    soak::check_settled(&act)?;
+                    self.visits.check_label(&act)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn has_ended(&self, world: &World) -> Verdict {
+        starvation::check_end(world, &self.record)
+    }
+}
+
+fn is_upgrade(job: &JobFacts) -> bool {
+    job.stamp.as_ref().is_some_and(|stamp| stamp.step == Step::Upgrade)
+}
+
+/// An eviction does not name its Plan. The Job that waits for the drain does.
+fn is_draining(job: &usher::simulate::world::Job, node: &str) -> bool {
+    let facts = &job.facts;
+    let waits = facts.state == usher::facts::JobState::Suspended && !facts.deleting;
+    *facts.node == *node && waits && is_upgrade(facts) && job.spec.drain.is_some()
+}
+
+/// The upgrade Jobs that have been let go and have not ended.
+fn live_upgrades(world: &World) -> impl Iterator<Item = &JobFacts> {
+    let jobs = world.jobs.values().map(|job| &job.facts);
+    jobs.filter(|job| is_upgrade(job) && job.state == usher::facts::JobState::Running && !job.deleting)
+}

@@ -1,0 +1,116 @@
+//! What a person does for a rollout: approves it, and once it is calm mends all that no controller could.
+
+use usher::facts::Text;
+use usher::plan::names;
+use usher::rollout::{Ledger, Phase, Wait};
+use usher::simulate::world::Actor;
+use usher::simulate::{MINUTE, Millis};
+
+use super::Play;
+use super::checker::{APPROVED_JOB, minor};
+use super::fleet::{self, K3S, OUT_OF_REACH, WORKLOADS};
+use crate::checker::Verdict;
+use crate::mischief::{annotate, ask};
+use crate::mix::set_errors;
+use crate::start;
+
+/// How long nothing may start before the operator overrides `finish-first`.
+const PATIENCE: Millis = 15 * MINUTE;
+
+impl Play<'_> {
+    /// Each Plan as it stands: as `usher approve` does it, or by hand with the hash alone.
+    pub(super) fn approve(&mut self) {
+        for (name, (plan, facts)) in self.world().plans.clone() {
+            let hash = start::hash(self.world(), &plan);
+            let content = Some(&*facts.spec.content).filter(|_| self.dice.percent(75));
+            self.add_approval(&name, &hash, content);
+        }
+    }
+
+    /// `idle` is how long it is since a container started.
+    pub(super) fn tend(&mut self, idle: Millis) -> Verdict {
+        self.mend_machines();
+        for name in Vec::from_iter(self.world().plans.keys().cloned()) {
+            self.mend_plan(&name);
+        }
+        for report in self.reports.clone() {
+            let Some((_, facts)) = self.world().plans.get(&report.name).cloned() else { continue };
+            let asks = |wait: &Wait| wait.reason.person.as_ref().is_some_and(|remedy| remedy.contains("usher approve"));
+            if let Some(target) = report.current.as_ref().filter(|_| report.waits.iter().any(asks)) {
+                let content = self.pinned_content(&report.name).unwrap_or(facts.spec.content.clone());
+                self.add_approval(&report.name, &target.hash, Some(&content));
+            }
+            // The rollout under way may be one that can never end, such as a downgrade.
+            let version = Some(facts.spec.version.as_str());
+            if report.deferred && idle >= PATIENCE && facts.annotations.get(names::OVERRIDE) != version {
+                self.world().edit_plan(&report.name, |plan| annotate(plan, names::OVERRIDE, version));
+                self.note("operator: overrides finish-first");
+            }
+            for slot in report.slots.iter().filter(|slot| slot.phase == Phase::Failed) {
+                self.world().edit_node(Actor::Person, &slot.node, |node| ask(node, names::RETRY, &report.name));
+                self.note("operator: retries a node");
+            }
+        }
+        self.check()
+    }
+
+    fn add_approval(&mut self, plan: &str, hash: &str, content: Option<&str>) {
+        let world = self.world();
+        if world.policies.values().all(|policy| policy.manifest().stock.as_deref() != Some("approval")) {
+            return;
+        }
+        let given = world.plans[plan].1.annotations.clone();
+        let hashes = Vec::from_iter(given.list(names::APPROVE).filter(|known| *known != hash).chain([hash])).join(",");
+        world.edit_plan(plan, |plan| {
+            annotate(plan, names::APPROVE, Some(&hashes));
+            if let Some(content) = content {
+                annotate(plan, APPROVED_JOB, Some(&format!("{hash}={content}")));
+            }
+        });
+    }
+
+    /// What the rollout under way runs, which `usher approve` finds in the ledger.
+    fn pinned_content(&self, plan: &str) -> Option<Text> {
+        let ledger = Ledger::decode(self.simulation.world.ledger.json.as_deref()?).ok()?;
+        Some(ledger.plans.get(plan)?.current.pinned.content.clone())
+    }
+
+    fn mend_machines(&mut self) {
+        let world = self.world();
+        if world.rules.len() > 1 {
+            world.rules.truncate(1);
+            set_errors(world, 0);
+            WORKLOADS.iter().for_each(|name| world.edit_workload(name, None, Some(0)));
+        }
+        for name in Vec::from_iter(world.nodes.keys().cloned()) {
+            let node = world.nodes[&name].object.clone();
+            // One that is only rebooting is left alone.
+            if node.condition("Ready").and_then(|ready| ready.transition) < Some(world.time_at(world.now - 2 * MINUTE))
+                && !node.is_ready()
+            {
+                world.boot(&name);
+            }
+            world.set_ready(&name, true);
+            if node.unschedulable && node.annotations.get(names::CORDON).is_none() {
+                world.edit_node(Actor::Person, &name, |node| node.unschedulable = false);
+            }
+        }
+    }
+
+    fn mend_plan(&mut self, name: &Text) {
+        let world = self.world();
+        let facts = world.plans[name].1.clone();
+        if facts.annotations.get(names::PAUSED).is_some() {
+            world.edit_plan(name, |plan| annotate(plan, names::PAUSED, None));
+        }
+        let version = facts.spec.version.as_str();
+        let versions = fleet::versions_like(version);
+        let is_behind = |node: &str| minor(node) > minor(version) || (minor(node) == minor(version) && node > version);
+        let is_downgrade =
+            versions.mended == K3S.mended && world.nodes.values().any(|node| is_behind(&node.object.kubelet_version));
+        if is_downgrade || OUT_OF_REACH.contains(&version) {
+            self.set_version(name, versions.mended);
+            self.note("operator: gives a version that every node can reach");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use crate::history::{History, Kind, Stock, Totals};
+use crate::planted::Bug;
+use crate::tests::failures;
+
+const QUICK_BATCH: u64 = 100;
+
+#[test]
+fn no_harm_comes_to_a_quick_batch_of_fleets() {
+    let mut totals = Totals::default();
+    assert_eq!(failures(0..QUICK_BATCH, Kind::Harm, &mut totals), [""; 0]);
+    let kinds = |prefix| totals.0.keys().filter(|what| what.starts_with(prefix)).count();
+    let mut installs = crate::mix::STOCK.into_iter().chain(["default installs"]);
+    let is_varied = kinds("fault") >= 11 && kinds("edit") >= 15 && installs.all(|it| totals.0.contains_key(it));
+    assert!(is_varied, "the batch no longer reaches every fault and policy:\n{totals}");
+}
+
+/// The bug has to be caught as that harm, and the same history without it has to be sound.
+fn is_caught(bug: Bug, harm: &str) {
+    let stock = Stock::load();
+    let play = |seed, bug| History { seed, kind: Kind::Harm, bug, traces: false }.play(&stock, &mut Totals::default());
+    let caught = (0..500).find(|&seed| play(seed, Some(bug)).is_err_and(|it| it.guarantee == harm));
+    let seed = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
+    println!("caught in history {seed}");
+    play(seed, None).unwrap();
+}
+
+macro_rules! planted {
+    ($($name:ident: $bug:expr => $harm:literal,)*) => {
+        mod the_checker_catches {
+            use super::*;
+            $(#[test] fn $name() { is_caught($bug, $harm) })*
+        }
+    };
+}
+
+planted! {
+    an_overlap_without_one_per_node: Bug::Waives("one-per-node") => "overlap",
+    a_lost_quorum_without_quorum: Bug::Waives("quorum") => "quorum",
+    a_dead_node_labelled_without_health: Bug::Waives("health") => "labelled while dead",
+    a_version_that_goes_on_killing_without_health: Bug::Waives("health") => "killed nodes",
+    an_unrecovered_workload_without_workloads: Bug::Waives("workloads") => "workloads",
+    a_step_too_far_without_skew: Bug::Waives("skew") => "skew",
+    a_start_at_a_closed_time_without_window: Bug::Replaces("window") => "window",
+    a_starved_node_without_order: Bug::Replaces("order") => "starved",
+    a_start_at_a_closed_time_without_calendar: Bug::Sidelines("calendar") => "calendar",
+    a_short_soak_without_canary: Bug::Sidelines("canary") => "soak",
+    a_short_soak_without_settle: Bug::Sidelines("settle") => "soak",
+    an_unapproved_run_without_approval: Bug::Sidelines("approval") => "unapproved",
+}
