@@ -83,7 +83,7 @@ impl Ledgers {
     /// A write `is_late` if a person has deleted the ledger since its pass: only one that creates a ledger can be.
     pub fn store(&mut self, by: Actor, json: Option<&str>, is_late: bool) -> Verdict {
         let is_late = is_late && self.last_json.is_none();
-        let read = |json| serde_json::from_str::<Ledger>(json).ok().filter(|it| it.format == 1).map(|it| it.slots);
+        let read = |json| serde_json::from_str::<Ledger>(json).ok().filter(|it| it.format <= 2).map(|it| it.slots);
         let slots = json.map_or(Some(Vec::new()), read);
         if by == Actor::Person && json != self.last_json.as_deref() {
             self.was_forged |= json.is_some() && slots.is_some();
