@@ -21,6 +21,9 @@ pub struct Mark {
     /// The slot under way, with enough to rebuild it should the ledger be lost or its Plan be deleted and created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<Box<OpenSlot>>,
+    /// The workloads that a slot drained before it was given back, until they have recovered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recovering: Vec<Baseline>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -90,7 +90,7 @@ impl NodeFacts {
     pub(super) fn needs_attention(&self) -> bool {
         let asks = [names::CORDON, names::RETRY, names::SKIP, names::RELEASE];
         asks.iter().any(|key| self.annotations.get(key).is_some())
-            || self.marks.iter().any(|(_, mark)| mark.slot.is_some())
+            || self.marks.iter().any(|(_, mark)| mark.slot.is_some() || !mark.recovering.is_empty())
     }
 
     pub(super) fn share(&mut self, pool: &mut Pool) {

@@ -116,7 +116,7 @@ impl Nodes {
         &self.stamps
     }
 
-    /// The nodes with an open mark, a claim on their cordon, or a `retry`, `skip` or `release` annotation.
+    /// The nodes with an open mark, workloads that have yet to recover, a claim on their cordon, or a `retry`, `skip` or `release` annotation.
     pub fn needing_attention(&self) -> impl Iterator<Item = NodeId> {
         self.attention.iter().filter_map(|name| self.id(name))
     }

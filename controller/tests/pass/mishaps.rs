@@ -184,3 +184,25 @@ fn a_finished_job_whose_deletion_hangs_does_not_keep_its_rollout_from_ending() {
     fleet.come_to_rest();
     assert!(fleet.pass().reports[0].complete);
 }
+
+#[test]
+fn a_node_that_goes_down_between_its_release_and_its_label_is_not_labelled() {
+    let mut fleet = with_plan(json!({}));
+    fleet.come_to_rest();
+    fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
+    let is_released = |fleet: &Fleet| fleet.ledger.as_ref().unwrap().slots[0].phase == Phase::Released;
+    for _ in 0..5 {
+        let mut outcome = fleet.pass();
+        outcome.actions.retain(|action| !matches!(action, Action::PatchNode(patch) if !patch.labels.is_empty()));
+        fleet.carry_out(outcome);
+    }
+    assert!(is_released(&fleet));
+
+    fleet.let_pass(1);
+    let mut node = fleet.facts.nodes.iter().next().unwrap().clone();
+    node.conditions.iter_mut().filter(|it| &*it.kind == "Ready").for_each(|ready| ready.status = "False".into());
+    fleet.put_node(node);
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Settling]);
+    assert!(fleet.facts.nodes.iter().all(|node| node.labels.get(&names::done_label("os")).is_none()));
+}

@@ -1,5 +1,6 @@
 //! The `canary` policy: a rollout widens step by step, and stops if the nodes that it has done fall ill.
 
+use usher_policy_common::down::only_reserves;
 use usher_policy_common::versions::servers_behind;
 use usher_sdk::prelude::*;
 
@@ -91,7 +92,7 @@ policy!(
         }
 
         fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
-            self.health.alarm(self, slot.plan()).map_err(Proceed::GiveBack)
+            self.health.alarm(self, slot.plan()).and_then(|()| self.fits_its_step(slot)).map_err(Proceed::GiveBack)
         }
 
         fn review(&self, plan: Plan) -> Verdict<Review> {
@@ -116,10 +117,25 @@ impl Canary {
         (0..self.steps.len()).find(|step| nodes <= self.limit(plan, *step)).unwrap_or(self.steps.len())
     }
 
-    /// Without a note, as for a node that joins late, the rollout is in the step of the last node that started. The
+    /// Without a note, as for a node that joins late, the rollout is in the step of the last node that was done. The
     /// note may have been lost with the word that the rollout was stopped, so the done nodes must have soaked.
     fn infer_position(&self, plan: Plan) -> Position {
-        Position { step: self.step_for(plan, started(plan)), was_stopped: done(plan) > 0 }
+        Position { step: self.step_for(plan, done(plan)), was_stopped: done(plan) > 0 }
+    }
+
+    /// The slot may have been granted while this policy was away.
+    fn fits_its_step(&self, slot: Slot) -> Verdict {
+        let plan = slot.plan();
+        if slot.attempt() > 1 || slot.upgrade_started() {
+            return Ok(());
+        }
+        let position = Position::of(plan).unwrap_or_else(|| self.infer_position(plan));
+        let ahead = done(plan)
+            + trials(plan).filter(|other| !only_reserves(*other) && other.phase() != Phase::Draining).count() as u32;
+        if ahead >= self.limit(plan, position.step) {
+            return Err(Wait::new(format!("step {} has no room for it", position.step + 1)));
+        }
+        if position.was_stopped { self.soaked(plan, None, || "the upgraded nodes are soaking".into()) } else { Ok(()) }
     }
 
     /// Passes if the step has room for another node, having moved on to the next step if it is time to.

@@ -3,6 +3,8 @@
 use usher_policy_common::recovery::{Doubt, alive_after, condition_since, workloads_since};
 use usher_sdk::prelude::*;
 
+use crate::quorum::RENEWED_WITHIN;
+
 const RELEASE: &str = "usher.upgrade.cattle.io/release";
 /// A node that stops being Ready within this long of being done is blamed on the rollout.
 const BLAMED_FOR: Duration = Duration::from_minutes(15);
@@ -88,6 +90,8 @@ pub fn is_released(slot: Slot) -> bool {
 pub fn node_recovered(slot: Slot, after: Time) -> Verdict {
     let node = slot.node();
     let ready = condition_since(node, "Ready", Status::True);
+    // Something else may hold the slot long after the first renewal, and the node die meanwhile.
+    let after = after.max(Time::now() - RENEWED_WITHIN);
     ready.and_then(|since| alive_after(node, after.max(since.unwrap_or(after)))).map_err(|doubt| wait(slot, doubt))
 }
 

@@ -13,7 +13,7 @@ use crate::waiver::how_to_waive;
 /// How long a member must be healthy after its upgrade. Many scripts schedule a reboot for a minute later, and exit 0.
 const PROBATION: Duration = Duration::from_secs(90);
 /// A kubelet renews its Lease twice in this long.
-const RENEWED_WITHIN: Duration = Duration::from_secs(20);
+pub const RENEWED_WITHIN: Duration = Duration::from_secs(20);
 /// A member that was upgraded longer ago than this is taken at its Ready condition, with no look at its Lease.
 const RECENTLY: Duration = Duration::from_minutes(15);
 

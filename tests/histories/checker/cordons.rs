@@ -15,6 +15,8 @@ pub struct Cordons {
     /// Those that a person cordoned again while a claim on the cordon before was still there to mislead.
     ambiguous: HashSet<Text>,
     inherited: Option<Text>,
+    /// The Plans that have been deleted at some time, which lifts their cordons.
+    deleted: HashSet<Text>,
     pub first_node: Text,
 }
 
@@ -23,12 +25,21 @@ impl Cordons {
         let inherited = world.jobs.values().find(|job| job.facts.cordons);
         let inherited = inherited.map(|job| world.nodes[&job.facts.node].object.uid.clone());
         let first_node = world.nodes.values().next().map(|node| node.object.uid.clone()).unwrap_or_default();
-        Self { ushers: HashSet::new(), ambiguous: inherited.iter().cloned().collect(), inherited, first_node }
+        Self {
+            ushers: HashSet::new(),
+            ambiguous: inherited.iter().cloned().collect(),
+            inherited,
+            deleted: HashSet::new(),
+            first_node,
+        }
     }
 }
 
 impl Checker {
     pub(super) fn check_cordons(&mut self, world: &World, happening: &Happening) -> Verdict {
+        if let Happening::PlanDeleted(name) = happening {
+            self.cordons.deleted.insert(name.clone());
+        }
         let Happening::Node { by, before, after } = happening else { return Ok(()) };
         let (cordons, uid, name) = (&mut self.cordons, &after.uid, &after.name);
         match (by, before.unschedulable, after.unschedulable) {
@@ -50,7 +61,8 @@ impl Checker {
                 {
                     let claimed = before.annotations.list(CLAIMS).any(|claim| claim.ends_with(&*slot.id));
                     let is_half_done = slot.failure.as_ref().is_some_and(|it| it.started && it.stage != "release");
-                    let is_kept = claimed && is_half_done && self.limits.of(&slot.plan).cordons;
+                    let was_let_go = !slot.cordon && cordons.deleted.contains(&slot.plan);
+                    let is_kept = claimed && is_half_done && !was_let_go && self.limits.of(&slot.plan).cordons;
                     ensure!(
                         !is_kept,
                         "a failed node stays cordoned",

@@ -17,6 +17,8 @@ pub struct Slot {
     pub phase: String,
     pub attempt: u32,
     pub tries: u32,
+    #[serde(default)]
+    pub cordon: bool,
     pub target: Target,
     pub job: Option<Job>,
     pub ending: Option<String>,

@@ -61,6 +61,10 @@ pub fn world(dice: &mut Dice, is_routine: bool) -> World {
         let replicas = dice.between(1, size.min(4)) as u32;
         let mut workload = start::workload(dice, replicas);
         (workload.id.name, workload.ready_after) = (name.into(), dice.pick([5, 20, 70]).unwrap() * SECOND);
+        // One node has to fit in a routine's window.
+        if is_routine {
+            workload.ready_after = 5 * SECOND;
+        }
         if dice.percent(30) {
             workload.nodes = world.nodes.keys().rev().take(replicas as usize).cloned().collect();
         }

@@ -200,6 +200,11 @@ impl Play<'_> {
             }
             9 if node.labels.get("role") == Some("agent") => {
                 world.delete_node(name);
+                // A pod that is tied to it would be missed for good.
+                let tied = world.workloads().filter(|workload| workload.nodes.iter().any(|node| **node == *name));
+                for workload in Vec::from_iter(tied.cloned()) {
+                    world.edit_workload(&workload.id.name, Some(workload.replicas.saturating_sub(1)), None);
+                }
                 "edit: a node is deleted"
             }
             9 | 10 if world.nodes.len() < 30 => {

@@ -96,7 +96,7 @@ impl Pass<'_> {
             );
             return false;
         }
-        !unrecorded
+        !unrecorded && !self.awaits_workloads(plan)
     }
 
     fn admit_nodes(&mut self, plan: PlanId) {

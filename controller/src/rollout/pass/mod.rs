@@ -6,6 +6,7 @@ mod approach;
 mod ask;
 mod evict;
 mod failed;
+mod given_back;
 mod inherit;
 mod job_writes;
 mod node_writes;

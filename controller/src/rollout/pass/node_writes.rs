@@ -22,6 +22,7 @@ impl Pass<'_> {
             let slots: Vec<SlotId> = self.view.all_slots_on(id).collect();
             let (name, resource_version) = (node.name.clone(), node.resource_version.clone());
             let mut patch = NodePatch { name, resource_version, ..NodePatch::default() };
+            self.follow_recovery(id, &mut patch);
             let marked: Vec<SlotId> = slots.iter().copied().filter(|&slot| self.write_mark(slot, &mut patch)).collect();
             self.write_cordon(node, &slots, &marked, &mut patch);
             let answered = self.answer_requests(id, &mut patch);
@@ -57,7 +58,7 @@ impl Pass<'_> {
         true
     }
 
-    fn put_mark(&self, plan: PlanId, mark: &Mark, patch: &mut NodePatch) {
+    pub(super) fn put_mark(&self, plan: PlanId, mark: &Mark, patch: &mut NodePatch) {
         let json = serde_json::to_string(mark).expect("a mark has only text keys");
         patch.annotations.insert(self.view.plan(plan).mark.to_string(), Some(json));
     }
@@ -90,7 +91,7 @@ impl Pass<'_> {
         };
         let known = self.view.mark_of(id);
         let (last, closed) = known.map_or((None, None), |mark| (mark.last.clone(), mark.closed.clone()));
-        Some(Mark { last, closed, slot: Some(Box::new(open)) })
+        Some(Mark { last, closed, slot: Some(Box::new(open)), recovering: Vec::new() })
     }
 
     fn measure_workloads(&mut self, id: SlotId) -> Option<Vec<Baseline>> {
@@ -144,7 +145,7 @@ impl Pass<'_> {
             Some(Ending::Skipped) => record(Outcome::Skipped, label.cloned()),
             _ => before,
         };
-        Mark { last, closed: Some(slot.id.clone()), slot: None }
+        Mark { last, closed: Some(slot.id.clone()), slot: None, recovering: self.left_to_recover(id).to_vec() }
     }
 
     fn record(&self, outcome: Outcome, target: Target, label: Option<Text>) -> Record {
@@ -215,7 +216,7 @@ impl Pass<'_> {
                 let label = node.labels.text(&names::done_label(&view.name)).cloned();
                 let target = keeping_run(course.target.running(&view.spec.content), mark.last.as_ref());
                 let last = Record { upgraded: mark.upgraded_at(), ..self.record(Outcome::Skipped, target, label) };
-                self.put_mark(plan, &Mark { last: Some(last), ..mark }, patch);
+                self.put_mark(plan, &Mark { last: Some(last), recovering: Vec::new(), ..mark }, patch);
             }
             Standing::Skipped if retry => self.put_mark(plan, &Mark { last: None, ..mark }, patch),
             Standing::Done if !retry && !node.is_ready() && mark.last.is_some() => {

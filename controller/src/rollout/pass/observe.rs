@@ -47,6 +47,9 @@ impl Pass<'_> {
         if phase != Phase::Released && self.view.shows_end(id) {
             return self.end(id, Ending::Returned, Some("it had already ended: the ledger is an old copy".into()));
         }
+        if self.fell_before_its_label(id) {
+            return self.settle_again(id);
+        }
         let Some(step) = slot.job.as_ref().map(|job| job.step) else { return };
         let Some(job) = self.job_of(id) else {
             return match phase {
@@ -133,6 +136,26 @@ impl Pass<'_> {
             && self.node_of(id).is_some_and(|node| !self.view.claims(id, node))
             && self.job_of(id).is_none_or(is_retired)
             && self.open_jobs.of_slot(&slot.id).is_empty()
+    }
+
+    /// Whether the slot was released as done, and its node is now seen not to be Ready and has yet to be labelled.
+    fn fell_before_its_label(&self, id: SlotId) -> bool {
+        let slot = self.view.slot(id);
+        let ready = self.node_of(id).and_then(|node| node.condition("Ready"));
+        (slot.phase, slot.ending) == (Phase::Released, Some(Ending::Done))
+            && ready.is_some_and(|ready| &*ready.status != "True" && ready.since > slot.since)
+            && !self.view.is_closed(id)
+    }
+
+    /// The policies consented on older news. The node has changed since, which voids the label that was on its way.
+    fn settle_again(&mut self, id: SlotId) {
+        if self.view.is_current(id)
+            && let Some(rollout) = self.course_mut(self.view.plan_of(id)).and_then(|course| course.rollout.as_mut())
+        {
+            rollout.released = rollout.released.saturating_sub(1);
+        }
+        self.enter(id, Phase::Settling);
+        self.slot_mut(id).ending = None;
     }
 
     fn succeed(&mut self, id: SlotId) {

@@ -44,5 +44,6 @@ impl Pass<'_> {
 /// It holds a failure, checks that have yet to pass, a skip or a run token.
 fn is_needed(mark: &Mark) -> bool {
     mark.slot.is_some()
+        || !mark.recovering.is_empty()
         || mark.last.as_ref().is_some_and(|last| last.outcome == Outcome::Skipped || last.target.run.is_some())
 }

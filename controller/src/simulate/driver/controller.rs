@@ -132,7 +132,9 @@ impl Controller {
             return None;
         }
         let heard_until = self.watches.values().map(|stream| stream.heard_until(world.now)).min().unwrap_or(world.now);
-        network.sightings.push(Sighting { at: world.now, heard_until, rested: network.rested.min(heard_until) });
+        network.lateness = network.lateness.max(world.now - heard_until);
+        let (rested, lateness) = (network.rested.min(heard_until), network.lateness);
+        network.sightings.push(Sighting { at: world.now, heard_until, rested, lateness });
         let (number, now) = (network.sightings.len() as u64, self.clock(world));
         self.caches.facts_mut().forget_old(now);
         let input = Input {
@@ -150,7 +152,7 @@ impl Controller {
         let at_rest = outcome.ledger.is_none() && outcome.actions.is_empty();
         // A request that was turned down is still to be made.
         if at_rest && self.caches.facts.refusals.is_empty() {
-            network.rested = network.rested.max(heard_until);
+            (network.rested, network.lateness) = (network.rested.max(heard_until), 0);
         }
         if !at_rest {
             if network.surroundings.breach() == Some(Breach::ActsBeforeStoring) {

@@ -40,6 +40,8 @@ pub struct Sighting {
     pub heard_until: Millis,
     /// What the last pass that had nothing to do had heard. Whatever this pass carries on was decided since.
     pub rested: Millis,
+    /// The most by which the news of any pass since then was late.
+    pub lateness: Millis,
 }
 
 struct Network<S> {
@@ -50,6 +52,7 @@ struct Network<S> {
     /// One for each pass.
     sightings: Vec<Sighting>,
     rested: Millis,
+    lateness: Millis,
 }
 
 /// A controller, in one of its lives.
@@ -77,7 +80,14 @@ enum Message {
 
 impl<S: Surroundings> Simulation<S> {
     pub fn new(world: World, standard: Loaded, surroundings: S) -> Self {
-        let network = Network { surroundings, agenda: Agenda::default(), serial: 0, sightings: Vec::new(), rested: 0 };
+        let network = Network {
+            surroundings,
+            agenda: Agenda::default(),
+            serial: 0,
+            sightings: Vec::new(),
+            rested: 0,
+            lateness: 0,
+        };
         Self { world, decisions: Vec::new(), controllers: Vec::new(), network, standard }
     }
 

@@ -88,7 +88,7 @@ impl World {
     pub fn delete_plan(&mut self, name: &str) {
         if let Some((name, _)) = self.plans.remove_entry(name) {
             self.delete_owned_jobs(&name);
-            self.happenings.push(Happening::Plan(name.clone()));
+            self.happenings.push(Happening::PlanDeleted(name.clone()));
             self.notices.push(Notice::Plan(name, None));
         }
     }

@@ -30,9 +30,10 @@ pub enum Happening {
     Rebooting(Text),
     /// The run at this position has killed its node.
     Killed(usize),
-    /// The Plan of this name was created, edited or deleted.
+    /// The Plan of this name was created or edited.
     Plan(Text),
-    /// The same of a policy.
+    PlanDeleted(Text),
+    /// The policy of this name was installed, changed or removed.
     Policy(Text),
     Readiness {
         workload: WorkloadRef,

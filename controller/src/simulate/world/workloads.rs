@@ -89,6 +89,10 @@ impl World {
         }
     }
 
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.all.iter().map(|state| &state.spec)
+    }
+
     pub fn pods_on(&self, node: &str) -> Vec<PodFacts> {
         self.uids_on(node).iter().map(|uid| self.workloads.pods[uid].facts.clone()).collect()
     }

@@ -79,9 +79,9 @@ pub fn check_label(act: &Act<'_>) -> Verdict {
     let ended = upgrade.and_then(Upgrade::succeeded);
     ensure!(ended.is_some(), DEAD, "{node} is done for {plan}, whose last upgrade there did not succeed");
     // A renewal that comes late passes for a new one.
-    let after_the_job = ended.unwrap_or_default() + 1 - (seen.at - seen.heard_until);
+    let after_the_job = ended.unwrap_or_default() + 1 - seen.lateness;
     let since = after_the_job.max(seen.rested - LEASE_SHOWS);
-    let lives = machine.ready.was_true_since(seen.rested) && machine.alive.was_true_since(since);
+    let lives = machine.ready.was_true_since(seen.heard_until) && machine.alive.was_true_since(since);
     ensure!(lives || upgrade.is_some_and(|upgrade| record.is_let_go(upgrade)), DEAD, "{node} is done for {plan}");
     Ok(())
 }

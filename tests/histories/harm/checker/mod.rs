@@ -80,7 +80,7 @@ impl Checker {
                 health::check_quorum(&act)?;
                 health::check_casualties(&act, &target)?;
                 times::check_calendar(&act)?;
-                soak::check_canary(&act, &target)?;
+                soak::check_canary(&act, &target, &job.spec.content)?;
                 self.approvals.check(&act, job)?;
                 self.visits.disrupt(&act)?;
                 self.queue.check(&act, &target)?;

@@ -43,6 +43,8 @@ pub struct Upgrade {
     pub machine: usize,
     pub job: Text,
     pub target: Target,
+    /// A digest of what the Job ran.
+    pub content: Text,
     pub started: Millis,
     /// Of its last container.
     pub ended: Option<(Millis, RunResult)>,
@@ -181,6 +183,7 @@ impl Record {
                     machine,
                     job: job.uid.clone(),
                     target: Target::of(self, job),
+                    content: world.jobs[&job.uid].spec.content.clone(),
                     started: now,
                     ended: None,
                     killed_its_node: false,

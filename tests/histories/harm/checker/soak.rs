@@ -13,14 +13,16 @@ use crate::checker::{Verdict, ensure};
 const SOAK: &str = "soak";
 
 /// Past each step, as many nodes as that step has must have run the target and been healthy for the soak.
-pub fn check_canary(act: &Act<'_>, target: &Target) -> Verdict {
+pub fn check_canary(act: &Act<'_>, target: &Target, content: &str) -> Verdict {
     let Act { world, record, seen, plan, node, .. } = act;
     let Some(config) = record.policy("canary", seen.heard_until) else { return Ok(()) };
-    let of_target = || record.upgrades.iter().filter(|it| *it.plan == **plan && it.target.covers(target));
+    // What ran before an edit proves nothing of what runs now.
+    let is_trial = |upgrade: &Upgrade| upgrade.target.covers(target) && *upgrade.content == *content;
+    let of_target = || record.upgrades.iter().filter(|it| *it.plan == **plan && is_trial(it));
     // A skipped node proves nothing, and another takes its place.
     let stands = |upgrade: &&Upgrade| {
         let machine = &record.machines[upgrade.machine];
-        !upgrade.skipped && !machine.was_asked(names::SKIP, plan, upgrade.started) && upgrade.target.covers(target)
+        !upgrade.skipped && !machine.was_asked(names::SKIP, plan, upgrade.started) && is_trial(upgrade)
     };
     let ran = record.fleet().filter_map(|(at, _)| record.upgrade(plan, at)).filter(stands).map(|it| it.machine);
     let mut started = BTreeSet::from_iter(ran);
@@ -28,6 +30,7 @@ pub fn check_canary(act: &Act<'_>, target: &Target) -> Verdict {
         return Ok(());
     }
     let running = live_upgrades(world).filter(|job| *job.plan == **plan && Target::of(record, job).covers(target));
+    let running = running.filter(|job| *world.jobs[&job.uid].spec.content == *content);
     started.extend(running.filter_map(|job| record.machine(&job.node)));
 
     let soak = seconds(&config["soak"]);
