@@ -31,7 +31,7 @@ spec:
   concurrency: 3
   nodeSelector: {matchLabels: {role: agent}}
   upgrade: {image: example.org/k3s-agent}
-  prepare: {image: example.org/k3s-agent, args: [prepare, k3s-server]}
+  prepare: {image: example.org/k3s-upgrade, args: [prepare, k3s-server]}
   drain: {force: true}
 ---
 apiVersion: v1

@@ -1,4 +1,4 @@
-# The second drain waits until the database has recovered from the first.
+# With `workloads` waived, the budget has the second drain wait until the database has recovered from the first.
 apiVersion: usher.upgrade.cattle.io/v1
 kind: Scenario
 nodes: 3
@@ -8,7 +8,7 @@ expect: {maxAtOnce: 1, waits: [budget default/db]}
 ---
 apiVersion: upgrade.cattle.io/v1
 kind: Plan
-metadata: {name: os}
+metadata: {name: os, annotations: {usher.upgrade.cattle.io/waive: workloads}}
 spec:
   version: v2
   concurrency: 1

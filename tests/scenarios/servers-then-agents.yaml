@@ -24,5 +24,5 @@ spec:
   concurrency: 2
   nodeSelector: {matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]}
   upgrade: {image: example.org/agent}
-  prepare: {image: example.org/agent, args: [prepare, server]}
+  prepare: {image: example.org/k3s-upgrade, args: [prepare, server]}
   drain: {force: true}

@@ -2,7 +2,7 @@
 apiVersion: usher.upgrade.cattle.io/v1
 kind: Scenario
 nodes: 3
-expect: {runs: 6, maxAtOnce: 2, within: 4m}
+expect: {runs: 6, maxAtOnce: 2, within: 5m}
 ---
 apiVersion: v1
 kind: ConfigMap

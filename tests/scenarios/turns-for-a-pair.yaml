@@ -25,7 +25,7 @@ spec:
   concurrency: 2
   nodeSelector: {matchLabels: {role: agent}}
   upgrade: {image: example.org/agent}
-  prepare: {image: example.org/agent, args: [prepare, server]}
+  prepare: {image: example.org/k3s-upgrade, args: [prepare, server]}
 ---
 apiVersion: upgrade.cattle.io/v1
 kind: Plan

@@ -47,7 +47,7 @@ pub use plans::PlanStatus;
 pub use programs::{Output, repository, usher_binary};
 pub use prometheus::Prometheus;
 pub use proxy::{Fate, Proxy};
-pub use rehearsal::{Rehearsal, rehearse};
+pub use rehearsal::{Rehearsal, rehearse, simulate};
 pub use serde_json::{Value, json};
 pub use tour::tour;
 pub use waiting::{eventually, millis, never, secs, until};

@@ -14,10 +14,21 @@ pub struct Rehearsal(pub Value);
 /// Scenario's `expect` is met.
 #[track_caller]
 pub fn rehearse(examples: &Section, more: impl IntoIterator<Item = Objects>, scenario: &str) -> Rehearsal {
+    play(examples.blocks("yaml"), more, scenario)
+}
+
+/// As [`rehearse`], with no examples.
+#[track_caller]
+pub fn simulate(objects: impl IntoIterator<Item = Objects>, scenario: &str) -> Rehearsal {
+    play(Vec::new(), objects, scenario)
+}
+
+#[track_caller]
+fn play(examples: Vec<&str>, more: impl IntoIterator<Item = Objects>, scenario: &str) -> Rehearsal {
     let mut scenario = Objects::from(scenario).0.remove(0);
     (scenario["apiVersion"], scenario["kind"]) = ("usher.upgrade.cattle.io/v1".into(), "Scenario".into());
     let objects = more.into_iter().flat_map(|objects| objects.0).chain([scenario]).map(|object| object.to_string());
-    let documents = Vec::from_iter(examples.blocks("yaml").into_iter().map(str::to_owned).chain(objects));
+    let documents = Vec::from_iter(examples.into_iter().map(str::to_owned).chain(objects));
     let mut command = Command::new(usher_binary());
     let output = Output::of(command.args(["simulate", "-o", "json", "-"]), &documents.join("\n---\n"));
     let played: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{}", output.stderr));

@@ -35,6 +35,7 @@ pub struct Progress {
     #[serde(skip_serializing_if = "Not::not")]
     pub deferred: bool,
     /// A digest of what the Job runs, for `usher approve`.
+    #[serde(skip_serializing_if = "str::is_empty")]
     pub content: Text,
     /// It has changed since the `approve` annotation first named the target's hash.
     #[serde(skip_serializing_if = "Not::not")]

@@ -4,6 +4,7 @@ mod cost;
 mod fleet;
 mod full_ledger;
 mod layers;
+mod many_plans;
 mod mishaps;
 mod neighbours;
 mod stored;

@@ -98,7 +98,7 @@ fn a_new_node_is_not_credited_with_the_job_of_an_earlier_one_of_its_name() {
     fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
     fleet.let_pass(60);
     let old = fleet.facts.nodes.iter().next().unwrap().clone();
-    fleet.put_node(NodeFacts { uid: "new".into(), created: fleet.now, ..old });
+    fleet.put_node(NodeFacts { uid: "new".into(), created: fleet.now, marks: Vec::new(), ..old });
 
     fleet.ledger = None;
     fleet.come_to_rest();
@@ -140,7 +140,7 @@ fn an_old_copy_of_the_ledger_takes_the_outcome_of_the_job_that_it_was_about_to_m
     fail_job(&mut fleet);
     fleet.let_pass(3600);
     fleet.come_to_rest();
-    assert!(only_job(&fleet).has_ttl);
+    assert!(!only_job(&fleet).has_ttl, "a failed node's pod is kept for its log");
 
     fleet.ledger = backup;
     assert!(!fleet.pass().actions.iter().any(|action| matches!(action, Action::CreateJob(_) | Action::ResumeJob(_))));

@@ -80,7 +80,7 @@ fn a_ledger_that_is_newer_damaged_or_at_odds_with_itself_is_not_read() {
         edit(&mut ledger);
         Ledger::decode(&ledger.to_string()).unwrap_err()
     };
-    assert_eq!(edited(|ledger| *ledger = json!({"format": 2, "slots": "elsewhere"})), Unreadable::Newer(2));
+    assert_eq!(edited(|ledger| *ledger = json!({"format": 9, "slots": "elsewhere"})), Unreadable::Newer(9));
     let damages: [fn(&mut Value); 4] = [
         |ledger| ledger["slots"][0]["unheardOf"] = true.into(),
         |ledger| ledger["slots"] = json!([ledger["slots"][0], ledger["slots"][0]]),

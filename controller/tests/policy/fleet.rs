@@ -15,7 +15,7 @@ pub fn new_loader() -> Loader {
 
 pub static LOADER: LazyLock<Loader> = LazyLock::new(new_loader);
 
-/// The Plans `os` and `k3s`, each of concurrency 1, on the same nodes.
+/// The Plans `os` and `k3s`, each of concurrency 1, which may share a node.
 pub struct Fleet {
     pub registry: Registry,
     pub facts: Arc<Facts>,
@@ -44,7 +44,8 @@ impl Fleet {
             let plan = json!({
                 "apiVersion": "upgrade.cattle.io/v1",
                 "kind": "Plan",
-                "metadata": {"name": name, "namespace": "system-upgrade", "uid": name, "labels": {"tier": name}},
+                "metadata": {"name": name, "namespace": "system-upgrade", "uid": name, "labels": {"tier": name},
+                    "annotations": {"usher.upgrade.cattle.io/waive": "one-per-node"}},
                 "spec": {"concurrency": 1, "version": "v2", "nodeSelector": {}, "upgrade": {"image": "upgrader"}},
             });
             facts.put_plan(PlanFacts::new(&serde_json::from_value(plan).unwrap()));

@@ -183,3 +183,30 @@ fn steps_that_do_not_widen_are_refused() {
     assert!(error(json!([0])).starts_with("`steps[0]` is 0"));
     assert!(error(json!([])).starts_with("`steps` is empty"));
 }
+
+#[test]
+fn slots_of_an_earlier_target_or_from_before_an_edit_are_no_canaries() {
+    let changes: [fn(&mut World<Canary>); 2] = [
+        |world| _ = world.plan("os").version("v2"),
+        |world| _ = world.plan("os").spec(json!({"upgrade": {"image": "other"}})),
+    ];
+    for change in changes {
+        let mut world = World::<Canary>::new(json!({"steps": [1, "100%"], "soak": "1h"}));
+        world.nodes(&["a", "b", "c", "d", "e", "f"]).finish("os", "a").advance("1h");
+        ["b", "c"].into_iter().for_each(|node| _ = world.start("os", node).fail(Stage::Upgrade));
+        world.admit_plan("os");
+        change(&mut world);
+        assert_eq!(world.admit_retry("os", "b"), "pass");
+        world.start("os", "b");
+        assert!(!world.admit_retry("os", "c").passes() && world.fill("os").is_empty());
+    }
+}
+
+#[test]
+fn a_stopped_rollout_soaks_again_though_its_note_is_lost() {
+    let mut world = World::<Canary>::new(json!({"steps": [3, "100%"], "soak": "1h"}));
+    world.nodes(&["a", "b", "c", "d"]).finish("os", "a").node("a").ready(false);
+    world.review("os");
+    world.advance("2h").node("a").ready(true);
+    assert_eq!(world.lose_notes().admit_plan("os").until, Some(world.after("1h")));
+}

@@ -2,6 +2,9 @@
 
 use usher_sdk::prelude::*;
 
+/// A kubelet renews its Lease twice in this long.
+pub const RENEWED_WITHIN: Duration = Duration::from_secs(20);
+
 /// Why a node is not known to be healthy.
 pub enum Doubt {
     /// What is wrong with it.
@@ -33,10 +36,11 @@ pub fn workloads_since(slot: Slot) -> Result<Option<Time>, Doubt> {
     Ok(since)
 }
 
-/// Ready stays True for most of a minute on a dead node. Only a renewed Lease shows that it was alive after a time.
+/// Ready stays True for most of a minute on a dead node. Only a renewed Lease shows that it was alive after a time,
+/// and still is.
 pub fn alive_after(node: Node, time: Time) -> Result<(), Doubt> {
     match node.lease().map_err(Doubt::Unknown)? {
-        Some(lease) if lease.renewed < Some(time) => {
+        Some(lease) if lease.renewed < Some(time.max(Time::now() - RENEWED_WITHIN)) => {
             Err(Doubt::Unhealthy("its kubelet has yet to renew its Lease".into()))
         }
         _ => Ok(()),

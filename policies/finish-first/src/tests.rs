@@ -1,6 +1,6 @@
 use usher_sdk::prelude::*;
 use usher_sdk::serde_json::Value;
-use usher_sdk::testing::{World, json};
+use usher_sdk::testing::{Answer, World, json};
 
 use super::{FinishFirst, OVERRIDE};
 
@@ -17,8 +17,19 @@ fn k3s_pair(edits: &str) -> World<FinishFirst> {
     let mut world = World::new(json!({"edits": edits}));
     world.node("s1").label("server", "true");
     world.nodes(&["a1", "a2"]).plan("server").selects("server");
-    world.plan("agent").selects("!server").spec(json!({"prepare": {"args": ["prepare", "server"]}}));
     world
+        .plan("agent")
+        .selects("!server")
+        .spec(json!({"prepare": {"image": "k3s-upgrade", "args": ["prepare", "server"]}}));
+    world
+}
+
+#[track_caller]
+fn assert_deferred(answer: Answer, start: &str) {
+    assert!(
+        answer.verdict == "defer" && answer.reason.starts_with(start) && answer.reason.contains(OVERRIDE),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -26,9 +37,9 @@ fn a_new_version_or_an_edit_is_deferred_until_the_rollout_has_ended() {
     let mut world = rolling(json!({}));
     assert_eq!(world.supersede("os"), "pass", "nothing is locked");
     world.plan("os").candidate("v1.0.1");
-    assert_eq!(world.supersede("os"), "defer: the edit waits for v1.0.1 to finish");
+    assert_deferred(world.supersede("os"), "the edit waits for v1.0.1 to finish");
     world.plan("os").candidate("v1.0.2");
-    assert_eq!(world.supersede("os"), "defer: v1.0.2 waits for v1.0.1 to finish");
+    assert_deferred(world.supersede("os"), "v1.0.2 waits for v1.0.1 to finish");
     assert_eq!(world.finish("os", "n2").finish("os", "n3").supersede("os"), "pass");
 }
 
@@ -75,7 +86,7 @@ fn an_override_that_was_there_before_its_version_began_lets_no_edit_through_unti
     world.start("os", "n1");
     world.supersede("os");
     world.finish("os", "n1").plan("os").candidate("v1");
-    assert_eq!(world.supersede("os"), "defer: the edit waits for v1 to finish");
+    assert_deferred(world.supersede("os"), "the edit waits for v1 to finish");
 
     world.plan("os").annotation(OVERRIDE, "");
     world.supersede("os");
@@ -91,8 +102,8 @@ fn neither_servers_nor_agents_move_on_while_the_agents_are_still_to_get_the_last
     assert!(world.supersede("server").passes() && world.supersede("agent").passes(), "nothing has run yet");
 
     world.finish("server", "s1");
-    assert_eq!(world.supersede("server"), "defer: v2 waits for agent to finish v1 (0 of 2 nodes done)");
-    assert_eq!(world.supersede("agent"), "defer: v2 waits for v1 to finish");
+    assert_deferred(world.supersede("server"), "v2 waits for agent to finish v1 (0 of 2 nodes done");
+    assert_deferred(world.supersede("agent"), "v2 waits for v1 to finish");
     world.finish("agent", "a1").finish("agent", "a2");
     assert!(world.supersede("server").passes() && world.supersede("agent").passes());
 }
@@ -144,4 +155,23 @@ fn plans_listed_together_are_locked_as_one() {
     assert!(world.supersede("driver-gpu").reason.starts_with("driver-gpu moves with os"));
     assert_eq!(world.supersede("other"), "pass");
     assert!(World::<FinishFirst>::check(json!({"together": ["os"]})).unwrap_err().starts_with("`together`"));
+}
+
+#[test]
+fn a_return_to_the_previous_version_passes_and_a_drain_that_failed_lets_no_other_version_in() {
+    let mut world = World::<FinishFirst>::new(json!({"edits": "refuse"}));
+    world.finish("os", "n1").finish("os", "n2").finish("os", "n3").plan("os").version("v2");
+    world.finish("os", "n1").plan("os").candidate("v1");
+    assert_eq!(world.supersede("os"), "pass");
+    world.start("os", "n2").fail(Stage::Drain);
+    world.plan("os").candidate("v3");
+    assert_eq!(world.supersede("os").verdict, "refuse");
+}
+
+#[test]
+fn a_spent_override_stays_spent_when_the_note_is_lost() {
+    let mut world = World::<FinishFirst>::new(json!({}));
+    world.nodes(&["n1", "n2"]).plan("os").annotation(OVERRIDE, "v1");
+    world.finish("os", "n1").lose_notes().plan("os").candidate("v1");
+    assert_deferred(world.supersede("os"), "the edit waits");
 }

@@ -18,7 +18,10 @@ fn k3s_pair() -> World<OneAtATime> {
     let mut world = World::new(json!({}));
     world.node("s1").label("server", "true");
     world.nodes(&["a1", "a2"]).plan("server").selects("server");
-    world.plan("agent").selects("!server").spec(json!({"prepare": {"args": ["prepare", "server"]}}));
+    world
+        .plan("agent")
+        .selects("!server")
+        .spec(json!({"prepare": {"image": "k3s-upgrade", "args": ["prepare", "server"]}}));
     world.finish("server", "s1").advance("1m").finish("agent", "a1");
     world
 }

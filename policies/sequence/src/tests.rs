@@ -40,7 +40,7 @@ fn agents_do_not_wait_for_a_version_of_their_servers_that_is_waiting_for_them() 
     complete(&mut world, "os");
     complete(&mut world, "server");
     world.plan("server").candidate("v2");
-    world.plan("agent").spec(json!({"prepare": {"args": ["prepare", "server"]}}));
+    world.plan("agent").spec(json!({"prepare": {"image": "k3s-upgrade", "args": ["prepare", "server"]}}));
     assert_eq!(world.admitted("agent"), ["n1", "n2"]);
 }
 

@@ -137,3 +137,13 @@ fn a_node_that_has_settled_and_is_held_by_another_policy_gets_the_whole_timeout_
     assert_eq!(release(world.advance("59m")).verdict, "wait");
     assert_eq!(release(world.advance("1m")).verdict, "fail");
 }
+
+#[test]
+fn gaps_in_the_watch_are_named_and_cannot_put_off_the_timeout() {
+    let mut world = World::<Settle>::new(json!({"for": "5m", "timeout": "10m"}));
+    world.start("os", "a").phase(Phase::Settling);
+    let mut answers = (0..4).map(|_| world.advance("4m").interrupt_watch().release("os", "a"));
+    let first = answers.next().unwrap();
+    assert!(first.verdict == "wait" && first.reason.contains("lost sight of the cluster at"), "{first}");
+    assert_eq!(Vec::from_iter(answers.map(|answer| answer.verdict)), ["wait", "wait", "fail"]);
+}

@@ -1,9 +1,7 @@
 //! The parts `health` and `workloads`: a node is done only when it has recovered, and a version that kills nodes stops.
 
-use usher_policy_common::recovery::{Doubt, alive_after, condition_since, workloads_since};
+use usher_policy_common::recovery::{Doubt, RENEWED_WITHIN, alive_after, condition_since, workloads_since};
 use usher_sdk::prelude::*;
-
-use crate::quorum::RENEWED_WITHIN;
 
 const RELEASE: &str = "usher.upgrade.cattle.io/release";
 /// A node that stops being Ready within this long of being done is blamed on the rollout.
@@ -88,22 +86,25 @@ pub fn is_released(slot: Slot) -> bool {
 }
 
 pub fn node_recovered(slot: Slot, after: Time) -> Verdict {
-    let node = slot.node();
-    let ready = condition_since(node, "Ready", Status::True);
-    // Something else may hold the slot long after the first renewal, and the node die meanwhile.
-    let after = after.max(Time::now() - RENEWED_WITHIN);
-    ready.and_then(|since| alive_after(node, after.max(since.unwrap_or(after)))).map_err(|doubt| wait(slot, doubt))
+    let (node, name) = (slot.node(), slot.node().name());
+    let since = condition_since(node, "Ready", Status::True).map_err(|doubt| wait(slot, &name, doubt))?;
+    alive_after(node, after.max(since.unwrap_or(after))).map_err(|doubt| {
+        // Every node waits some seconds for its Lease. One sentence for them all keeps the status short.
+        let overdue = after + RENEWED_WITHIN;
+        overdue.wake();
+        wait(slot, if overdue.has_come() { &name } else { "NODE" }, doubt)
+    })
 }
 
 pub fn workloads_recovered(slot: Slot) -> Verdict {
-    workloads_since(slot).map(drop).map_err(|doubt| wait(slot, doubt))
+    workloads_since(slot).map(drop).map_err(|doubt| wait(slot, &slot.node().name(), doubt))
 }
 
 /// Such a wait is routine, so it gives the way out without asking for a person.
-fn wait(slot: Slot, doubt: Doubt) -> Wait {
+fn wait(slot: Slot, node: &str, doubt: Doubt) -> Wait {
     let what = match doubt {
         Doubt::Unhealthy(what) => what,
         Doubt::Unknown(wait) => wait.reason().into(),
     };
-    Wait::new(format!("{what} (`usher release {} {}` ends this wait)", slot.plan(), slot.node())).awaits_fact(what)
+    Wait::new(format!("{what} (`usher release {} {node}` ends this wait)", slot.plan())).awaits_fact(what)
 }

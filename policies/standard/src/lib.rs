@@ -89,6 +89,7 @@ policy!(
             Verdict::clone(&self.pause.get(plan, || fields::not_paused(plan)))
                 .and_then(|()| self.part(plan, "health", || self.health.proceed(slot, self.governs(plan, "concurrency"))))
                 .and_then(|()| self.part(plan, "one-per-node", || self.one_per_node.proceed(slot)))
+                .and_then(|()| self.part(plan, "skew", || self.skew.admit_node(plan, slot.node())))
                 .map_err(Proceed::GiveBack)?;
             if self.governs(plan, "quorum") { self.quorums.proceed(slot) } else { Ok(()) }
         }

@@ -12,8 +12,6 @@ use crate::waiver::how_to_waive;
 
 /// How long a member must be healthy after its upgrade. Many scripts schedule a reboot for a minute later, and exit 0.
 const PROBATION: Duration = Duration::from_secs(90);
-/// A kubelet renews its Lease twice in this long.
-pub const RENEWED_WITHIN: Duration = Duration::from_secs(20);
 /// A member that was upgraded longer ago than this is taken at its Ready condition, with no look at its Lease.
 const RECENTLY: Duration = Duration::from_minutes(15);
 
@@ -117,7 +115,7 @@ fn has_proved_itself(member: Node, last: Option<Time>, plan: Plan) -> Verdict {
     if (end + RECENTLY).has_come() {
         return Ok(());
     }
-    alive_after(member, end.max(Time::now() - RENEWED_WITHIN)).map_err(|doubt| match doubt {
+    alive_after(member, end).map_err(|doubt| match doubt {
         Doubt::Unknown(wait) => wait,
         Doubt::Unhealthy(_) => wait("has yet to renew its Lease").awaits_fact(format!("the Lease of {member}")),
     })

@@ -92,16 +92,24 @@ fn a_read_that_is_not_known_or_has_another_shape_is_a_wait() {
 }
 
 #[test]
-fn only_the_k3s_form_of_prepare_names_a_prerequisite() {
-    for (arguments, expected) in [
-        (json!(["prepare", "server"]), Some("server")),
-        (json!(["prepare"]), None),
-        (json!(["prepare", "agent"]), None),
-        (json!(["prepare", "--verbose"]), None),
-        (json!(["-c", "server"]), None),
+fn only_the_prepare_of_k3s_and_rke2_names_a_prerequisite() {
+    let k3s = "rancher/k3s-upgrade";
+    for (prepare, expected) in [
+        (json!({"image": k3s, "args": ["prepare", "server"]}), Some("server")),
+        (
+            json!({"image": "mirror.example:5000/rke2-upgrade:v1@sha256:0a", "args": ["prepare", "server"]}),
+            Some("server"),
+        ),
+        (json!({"image": k3s, "command": ["/bin/upgrade.sh", "prepare"], "args": ["server"]}), Some("server")),
+        (json!({"image": k3s, "command": ["/fw.sh"], "args": ["prepare", "server"]}), None),
+        (json!({"image": "example/firmware", "args": ["prepare", "server"]}), None),
+        (json!({"image": k3s, "args": ["prepare"]}), None),
+        (json!({"image": k3s, "args": ["prepare", "agent"]}), None),
+        (json!({"image": k3s, "args": ["prepare", "--verbose"]}), None),
+        (json!({"image": k3s, "args": ["-c", "server"]}), None),
     ] {
         let mut world = World::<Reader>::new(json!({}));
-        world.plan("agent").spec(json!({"prepare": {"args": arguments}}));
-        assert_eq!(world.inspect(|| fleet::plan("agent").unwrap().prerequisite()).as_deref(), expected);
+        world.plan("agent").spec(json!({"prepare": prepare}));
+        assert_eq!(world.inspect(|| fleet::plan("agent").unwrap().prerequisite()).as_deref(), expected, "{prepare}");
     }
 }

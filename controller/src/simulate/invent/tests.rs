@@ -41,7 +41,8 @@ fn servers_and_workers_stay_apart_though_one_node_could_be_both() {
 fn the_plan_that_another_prepares_for_has_the_servers_whatever_their_label() {
     let [mut servers, mut agents] = ["first", "second"].map(|key| expression(key, "Exists", &[]));
     servers.metadata.name = Some("servers".into());
-    agents.spec.prepare.get_or_insert_default().args = vec!["prepare".into(), "servers".into()];
+    let prepare = agents.spec.prepare.get_or_insert_default();
+    (prepare.image, prepare.args) = ("rancher/k3s-upgrade".into(), vec!["prepare".into(), "servers".into()]);
     assert_eq!(selected(&[servers, agents], 10), [3, 7]);
 }
 

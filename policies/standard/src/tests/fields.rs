@@ -1,7 +1,7 @@
 use usher_sdk::prelude::*;
 use usher_sdk::testing::{World, json};
 
-use super::Standard;
+use crate::Standard;
 
 fn world() -> World<Standard> {
     let mut world = World::new(json!({}));
@@ -62,14 +62,14 @@ fn a_window_that_can_never_open_asks_for_a_person() {
 #[test]
 fn exclusive_plans_never_share_a_node_even_after_one_is_deleted() {
     let mut world = world();
-    world.plan("os").spec(json!({"exclusive": true}));
+    world.plan("os").spec(json!({"exclusive": true})).replace("one-per-node");
     world.plan("k3s").spec(json!({"exclusive": true}));
     world.start("k3s", "a");
     world.start("plain", "b");
     world.plan("k3s").delete();
     assert_eq!(world.admit_node("os", "a"), "hold: k3s has the node, and both are exclusive");
     assert_eq!(world.admit_node("os", "b"), "pass");
-    world.plan("other");
+    world.plan("other").replace("one-per-node");
     assert_eq!(world.admit_node("other", "a"), "pass");
 }
 
@@ -103,7 +103,7 @@ fn nodes_go_in_the_order_of_their_digests_as_unsigned_numbers() {
 fn an_agent_plan_waits_until_the_servers_are_complete_at_its_version() {
     let mut world = world();
     world.node("a").label("role", "server");
-    world.plan("agent").version("v2").spec(json!({"prepare": {"args": ["prepare", "server"]}}));
+    world.plan("agent").version("v2").spec(json!({"prepare": {"image": "k3s-upgrade", "args": ["prepare", "server"]}}));
     assert_eq!(world.admit_plan("agent"), "hold: its prepare step waits for Plan server, which does not exist");
 
     world.plan("server").selects("role=server");
@@ -157,13 +157,13 @@ fn a_replaced_part_has_no_say() {
     world.start("k3s", "a");
     world.start("os", "b").phase(Phase::Settling);
     world.plan("os").spec(json!({
-        "concurrency": 0, "exclusive": true, "postCompleteDelay": "1h", "prepare": {"args": ["prepare", "missing"]},
+        "concurrency": 0, "exclusive": true, "postCompleteDelay": "1h", "prepare": {"image": "k3s-upgrade", "args": ["prepare", "missing"]},
     }));
     world
         .plan("late")
         .spec(json!({"window": {"days": ["sun"], "startTime": "1am", "endTime": "2am"}}))
         .replace("window");
-    for part in ["concurrency", "exclusive", "delay", "order", "prerequisite", "failure"] {
+    for part in ["concurrency", "exclusive", "delay", "order", "prerequisite", "failure", "one-per-node"] {
         world.plan("os").replace(part);
     }
     assert_eq!(world.admit_plan("late"), "pass");
