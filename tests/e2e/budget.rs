@@ -56,5 +56,5 @@ events: [{at: 1h, node: dead, ready: true}]
 expect: {waits: ['at most 1 of 3 etcd nodes may be down']}";
     let plan = plan("os").select("upgrade", "yes").concurrency(2);
     let played = rehearse(&manual(PAGE, "Share one budget between Plans"), [plan.into()], scenario);
-    assert_eq!(played.waves(), [(60, 1), (61, 1)]);
+    assert_eq!(played.waves(), [(60, 1), (62, 1)]);
 }

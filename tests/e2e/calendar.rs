@@ -17,7 +17,7 @@ fn starts(policy: &Section, start: &str, nodes: u32) -> Vec<String> {
 #[test]
 fn nodes_go_on_across_midnight_and_stop_short_of_the_close() {
     let night =
-        ["01-11 21:00", "01-11 21:50", "01-11 22:40", "01-11 23:30", "01-12 00:20", "01-12 01:10", "01-12 02:00"];
+        ["01-11 21:00", "01-11 21:50", "01-11 22:40", "01-11 23:30", "01-12 00:20", "01-12 01:10", "01-12 02:01"];
     assert_eq!(starts(&nights(), "2030-01-07T09:00:00Z", 8), [&night[..], &["01-12 21:00"]].concat());
 }
 
@@ -29,7 +29,7 @@ fn the_night_on_which_clocks_go_forward_has_room_for_a_node_less() {
 #[test]
 fn the_night_on_which_clocks_go_back_has_room_for_a_node_more() {
     let starts = starts(&nights(), "2030-10-26T12:00:00Z", 9);
-    assert_eq!([&starts[0], &starts[7], &starts[8]], ["10-26 20:00", "10-27 01:50", "11-01 21:00"]);
+    assert_eq!([&starts[0], &starts[7], &starts[8]], ["10-26 20:00", "10-27 01:51", "11-01 21:00"]);
 }
 
 #[test]

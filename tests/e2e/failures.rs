@@ -12,7 +12,7 @@ fn request_on(cluster: &Cluster, node: &str, request: &str) -> Value {
 }
 
 #[test]
-fn a_failure_outlives_its_job_a_touch_of_the_plan_and_a_restart() {
+fn a_failure_and_its_job_outlive_the_ttl_a_touch_of_the_plan_and_a_restart() {
     let cluster = Cluster::with_nodes(2);
     let usher = start(&cluster, "3");
     cluster.script(Script::any().fails(1, "no space left on device"));
@@ -20,7 +20,7 @@ fn a_failure_outlives_its_job_a_touch_of_the_plan_and_a_restart() {
     let failed = cluster.wait_upgrades("os", 1)[0].node.clone();
     let words = [&failed, "failed", "code 1", "no space left on device"];
     cluster.wait_message("os", &words);
-    eventually("the Job has expired", || cluster.jobs("os").is_empty());
+    never("the Job expires", secs(5), || cluster.jobs("os").is_empty());
 
     cluster.patch("Plan", "os", json!({"metadata": {"labels": {"touched": "yes"}, "annotations": {"by": "gitops"}}}));
     cluster.assert_stays_at("os", 1);
@@ -156,8 +156,8 @@ fn an_upgrade_that_hangs_until_its_deadline_or_whose_job_is_deleted_is_not_run_a
     let cluster = Cluster::with_nodes(1);
     let usher = start(&cluster, "1");
     cluster.script(Script::any().held());
-    cluster.apply(plan("hung").spec(json!({"jobActiveDeadlineSecs": 10})));
-    cluster.apply(plan("deleted"));
+    cluster.apply(plan("hung").waive("one-per-node").spec(json!({"jobActiveDeadlineSecs": 10})));
+    cluster.apply(plan("deleted").waive("one-per-node"));
     cluster.wait_upgrades("hung", 1);
     let job = cluster.wait_upgrades("deleted", 1)[0].job.clone();
     usher.kill();

@@ -18,7 +18,7 @@ fn only_ushers_own_cordon_is_lifted_and_only_when_the_last_plan_is_through_with_
     cluster.script(Script::plan("slow").held());
     cluster.apply(plan("slow").cordon().concurrency(2));
     cluster.wait_upgrades("slow", 2);
-    cluster.apply(plan("quick").drain(json!({})).concurrency(2));
+    cluster.apply(plan("quick").drain(json!({})).concurrency(2).waive("one-per-node"));
 
     cluster.wait_complete("quick", "v1");
     assert_eq!(cluster.cordoned(), ["n1", "n2"]);
@@ -43,7 +43,7 @@ fn a_deleted_plans_job_ends_by_itself_and_then_the_cordon_is_lifted_also_across_
     eventually("the cordon is lifted", || cluster.cordoned().is_empty());
     let [run] = &cluster.upgrades()[..] else { panic!("the other node is left alone") };
     assert_eq!((run.exit_code, run.killed), (Some(0), false));
-    assert_eq!(cluster.node_hash(&node, "os").as_deref(), Some(run.hash()));
+    eventually("the healthy node is labelled", || cluster.node_hash(&node, "os").as_deref() == Some(run.hash()));
 }
 
 #[test]

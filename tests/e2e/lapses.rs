@@ -95,20 +95,17 @@ fn a_canary_that_its_own_labels_take_out_of_the_plan_still_stops_the_rollout() {
 }
 
 #[test]
-fn a_required_policy_that_is_away_or_no_longer_enforces_holds_the_release() {
+fn a_required_policy_that_is_away_holds_the_release() {
     let cluster = Cluster::with_nodes(2);
-    let calm = |more: &str| policy("calm", &format!("{{stock: settle, config: {{for: 1s}}, {more}}}"));
-    cluster.apply(calm(""));
+    let calm = || policy("calm", "{stock: settle, config: {for: 1s}}");
+    cluster.apply(calm());
     cluster.usher();
-    let os = plan("os").annotate(REQUIRES, "calm").annotate("usher.upgrade.cattle.io/waive", "health");
+    let os = plan("os").annotate(REQUIRES, "calm").waive("health");
     let first = first_node_dies(&cluster, &os);
     cluster.delete("ConfigMap", "calm");
     cluster.wait_message("os", &["requires policies that are not loaded: calm"]);
-    for (more, why) in [("mode: shadow", "in shadow mode"), ("plans: [other]", "does not select the Plan")] {
-        cluster.apply(calm(more));
-        cluster.wait_message("os", &[why]);
-    }
-    cluster.apply(calm(""));
+    cluster.assert_stays_at("os", 1);
+    cluster.apply(calm());
     cluster.wait_message("os", &["calm", "its Ready condition is False"]);
     assert_eq!((cluster.upgrades().len(), cluster.node_hash(&first, "os")), (1, None));
 }

@@ -92,6 +92,10 @@ impl PlanBuilder {
     }
 
     /// Sets one of usher's annotations, given without its prefix.
+    pub fn waive(self, safeguards: &str) -> Self {
+        self.annotate("usher.upgrade.cattle.io/waive", safeguards)
+    }
+
     pub fn annotate(mut self, key: &str, value: &str) -> Self {
         self.0["metadata"]["annotations"][format!("usher.upgrade.cattle.io/{key}")] = value.into();
         self

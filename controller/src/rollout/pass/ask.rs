@@ -6,7 +6,7 @@ use super::Pass;
 use crate::facts::{NodeId, Text, clip};
 use crate::plan::names;
 use crate::rollout::{
-    Answer, Cause, Fault, Heard, Hook, MAX_NOTE_BYTES, Note, Part, PlanId, PolicyState, Question, Reason, Remark,
+    Answer, Cause, Fault, Heard, Hook, MAX_NOTE_BYTES, Note, Part, PlanId, PolicyInfo, PolicyState, Question, Reason, Remark,
     SlotId, Verdict, View, Word, room,
 };
 
@@ -96,16 +96,18 @@ impl Pass<'_> {
                 Some(facts) => facts.annotations.list(names::REQUIRES).collect(),
                 None => self.view.record(plan).iter().flat_map(|record| &record.requires).map(|name| &**name).collect(),
             };
-            let lack = |name: &str| match self.view.policies.iter().position(|info| &*info.name == name) {
-                Some(at) if self.view.policies[at].shadow => Some(format!("{name} (in shadow mode)")),
-                Some(at) if !view.policies.contains(&at) => Some(format!("{name} (it does not select the Plan)")),
-                Some(at) if !matches!(self.view.policies[at].state, PolicyState::Broken(_)) => None,
-                _ => Some(name.to_owned()),
+            let has_its_say = |(at, info): (usize, &PolicyInfo)| match info.state {
+                PolicyState::Ready => true,
+                PolicyState::Loading => !info.shadow && view.policies.contains(&at),
+                PolicyState::Broken(_) => false,
             };
-            let missing = required.into_iter().filter_map(lack).collect::<Vec<_>>().join(", ");
+            let is_missing = |name: &&str| {
+                !self.view.policies.iter().enumerate().any(|policy| *policy.1.name == **name && has_its_say(policy))
+            };
+            let missing = required.into_iter().filter(is_missing).collect::<Vec<_>>().join(", ");
             if !missing.is_empty() {
                 let remedy =
-                    format!("install or mend them, or take them out of the Plan's {} annotation", names::REQUIRES);
+                    format!("install {missing}, or take it out of the Plan's {} annotation", names::REQUIRES);
                 let reason = Reason::new(format!("the Plan requires policies that are not loaded: {missing}"));
                 self.findings[plan.index()].lacks_policy = Some(Arc::new(reason.awaiting_person(remedy)));
             }
