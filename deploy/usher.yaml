@@ -1024,13 +1024,16 @@ spec:
     # Writing down the version that a channel gave changes nothing.
     - name: pinned
       expression: variables.version != '' && variables.version == variables.latest
+    # A bad version can always be taken back.
+    - name: reverted
+      expression: variables.version != '' && variables.version == oldObject.?status.?usher.?previousVersion.orValue('')
     # What a channel will answer is not known here. The controller holds it to the annotation.
     - name: overridden
       expression: >-
         variables.version != '' ? variables.override == variables.version
         : (variables.override != '' && variables.override != variables.latest)
   validations:
-    - expression: size(variables.locks) == 0 || variables.unchanged || variables.pinned || variables.overridden
+    - expression: size(variables.locks) == 0 || variables.unchanged || variables.pinned || variables.reverted || variables.overridden
       messageExpression: string(variables.locks[0].message)
       message: a rollout is under way; wait for it, or set the annotation usher.upgrade.cattle.io/override to the new version
 ---

@@ -11,8 +11,10 @@ pub fn k3s_pair() -> [String; 2] {
     [agent.into(), server.into()]
 }
 
+/// `quorum` is waived, or each server would take 90 s.
 pub fn k3s_cluster() -> Cluster {
     let cluster = Cluster::start();
+    cluster.apply(policy("hurry", "{stock: standard, config: {waive: [quorum]}}"));
     cluster.add_nodes([
         node("server-1").control_plane(),
         node("server-2").control_plane(),

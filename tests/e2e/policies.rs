@@ -55,8 +55,8 @@ fn a_module_that_replaces_concurrency_alone_decides_how_many_nodes_run() {
     cluster.apply(module_policy("site", "{replaces: [concurrency], config: {slots: 3}}", &module));
     cluster.usher();
     cluster.script(Script::any().held());
-    cluster.apply(plan("one").concurrency(1));
-    cluster.apply(plan("none").spec(json!({"concurrency": null})));
+    cluster.apply(plan("one").concurrency(1).waive("one-per-node"));
+    cluster.apply(plan("none").waive("one-per-node").spec(json!({"concurrency": null})));
 
     for name in ["one", "none"] {
         cluster.wait_upgrades(name, 3);

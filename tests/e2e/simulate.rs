@@ -34,8 +34,8 @@ fn the_json_has_the_outcome_and_each_run_in_seconds() {
     let output = simulate(&plan("os").concurrency(2).0.to_string(), &["--nodes=3", "--job-duration=90s", "-ojson"]);
     let answer = answer(&output);
     let times = Vec::from_iter(answer["runs"].as_array().unwrap().iter().map(|run| json!([run["start"], run["end"]])));
-    assert_eq!((output.code, &answer["outcome"], &answer["seconds"]), (Some(0), &json!("complete"), &json!(180)));
-    assert_eq!(json!(times), json!([[0, 90], [0, 90], [90, 180]]));
+    assert_eq!((output.code, &answer["outcome"], &answer["seconds"]), (Some(0), &json!("complete"), &json!(200)));
+    assert_eq!(json!(times), json!([[0, 90], [0, 90], [100, 190]]), "each node waits 10 s for its Lease");
 }
 
 #[test]

@@ -11,7 +11,7 @@ expect:
   runs: 6
   maxAtOnce: 2
   atLeast: 2h
-  within: 2h3m
+  within: 2h4m
   waits: [another node of its rack, batch pod render]
 ---
 apiVersion: upgrade.cattle.io/v1

@@ -6,8 +6,8 @@ use super::Pass;
 use crate::facts::{NodeId, Text, clip};
 use crate::plan::names;
 use crate::rollout::{
-    Answer, Cause, Fault, Heard, Hook, MAX_NOTE_BYTES, Note, Part, PlanId, PolicyInfo, PolicyState, Question, Reason, Remark,
-    SlotId, Verdict, View, Word, room,
+    Answer, Cause, Fault, Heard, Hook, MAX_NOTE_BYTES, Note, Part, PlanId, PolicyInfo, PolicyState, Question, Reason,
+    Remark, SlotId, Verdict, View, Word, room,
 };
 
 const MAX_REMARKS: usize = 8;
@@ -106,8 +106,7 @@ impl Pass<'_> {
             };
             let missing = required.into_iter().filter(is_missing).collect::<Vec<_>>().join(", ");
             if !missing.is_empty() {
-                let remedy =
-                    format!("install {missing}, or take it out of the Plan's {} annotation", names::REQUIRES);
+                let remedy = format!("install {missing}, or take it out of the Plan's {} annotation", names::REQUIRES);
                 let reason = Reason::new(format!("the Plan requires policies that are not loaded: {missing}"));
                 self.findings[plan.index()].lacks_policy = Some(Arc::new(reason.awaiting_person(remedy)));
             }
