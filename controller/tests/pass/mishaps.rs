@@ -206,3 +206,22 @@ fn a_node_that_goes_down_between_its_release_and_its_label_is_not_labelled() {
     assert_eq!(phases(&mut fleet), [Phase::Settling]);
     assert!(fleet.facts.nodes.iter().all(|node| node.labels.get(&names::done_label("os")).is_none()));
 }
+
+#[test]
+fn a_job_that_runs_again_on_a_new_node_of_its_name_keeps_its_plan_from_starting_another() {
+    let mut fleet = crate::fleet(2, &[]);
+    fleet.put_plan("os", json!({"concurrency": 1}));
+    fleet.come_to_rest();
+    let job = only_job(&fleet);
+    let old = fleet.facts.nodes.named(&job.node).unwrap().clone();
+    fleet.put_node(NodeFacts { uid: "another".into(), marks: Vec::new(), ..old });
+    fleet.facts_mut().jobs.put(JobFacts { active: 1, ..job.clone() });
+    fleet.come_to_rest();
+    fleet.let_pass(60);
+    fleet.come_to_rest();
+    assert_eq!(only_job(&fleet).uid, job.uid);
+
+    fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
+    fleet.come_to_rest();
+    assert_eq!(phases(&mut fleet), [Phase::Upgrading]);
+}

@@ -12,8 +12,26 @@ const LONG_PREPARE: Duration = Duration::from_minutes(10);
 
 #[derive(Default)]
 pub struct OnePerNode {
+    pods: LoosePods,
+}
+
+/// The pods that outlast their slot, or their Job's failure.
+#[derive(Default)]
+pub struct LoosePods {
     /// Pods do not change within a pass.
-    pods: OnceCell<Vec<(Node, String)>>,
+    all: OnceCell<Vec<(Node, String)>>,
+}
+
+impl LoosePods {
+    /// The names of their Plans.
+    pub fn on(&self, node: Node) -> impl Iterator<Item = &str> {
+        let has_slot = move |name: &str| {
+            let mut slots = node.slots().into_iter();
+            slots.any(|slot| matches!(slot.phase(), Phase::Preparing | Phase::Upgrading) && slot.plan().name() == name)
+        };
+        let pods = self.all.get_or_init(fleet::job_pods).iter();
+        pods.filter(move |(on, name)| *on == node && !has_slot(name)).map(|(_, name)| name.as_str())
+    }
 }
 
 impl OnePerNode {
@@ -32,17 +50,8 @@ impl OnePerNode {
         if let Some(other) = others.iter().find(|slot| counts(**slot) && works(**slot) && !makes_way(**slot, plan)) {
             return Err(Wait::new(format!("{} has the node ({})", other.plan(), way_out())).awaits_node(node));
         }
-        // A pod can outlast its slot, or its Job's failure.
-        let is_judged_above = |name: &str| {
-            others
-                .iter()
-                .any(|slot| matches!(slot.phase(), Phase::Preparing | Phase::Upgrading) && slot.plan().name() == name)
-        };
-        let mut pods = self.pods.get_or_init(fleet::job_pods).iter();
-        match pods.find(|(on, name)| *on == node && *name != plan.name() && !is_judged_above(name)) {
-            Some((_, name)) => {
-                Err(Wait::new(format!("a pod of {name} has yet to end ({})", way_out())).awaits_node(node))
-            }
+        match self.pods.on(node).find(|name| *name != plan.name()) {
+            Some(name) => Err(Wait::new(format!("a pod of {name} has yet to end ({})", way_out())).awaits_node(node)),
             None => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use usher_policy_common::quorum::{Quorum, ROLES};
 use usher_policy_common::recovery::{Doubt, alive_after};
 use usher_sdk::prelude::*;
 
-use crate::one_per_node::makes_way;
+use crate::one_per_node::{LoosePods, makes_way};
 use crate::waiver::how_to_waive;
 
 /// How long a member must be healthy after its upgrade. Many scripts schedule a reboot for a minute later, and exit 0.
@@ -19,12 +19,13 @@ const RECENTLY: Duration = Duration::from_minutes(15);
 pub struct Quorums {
     /// By role. Labels do not change within a pass.
     by_role: [OnceCell<Quorum>; ROLES.len()],
+    pods: LoosePods,
 }
 
 impl Quorums {
     pub fn admit(&self, plan: Plan, node: Node) -> Verdict {
         for quorum in self.of(node) {
-            let down = others(quorum, node, |member| is_down(member, plan, |_| true));
+            let down = others(quorum, node, |member| self.is_down(member, plan, |_| true));
             if down.len() >= quorum.limit() {
                 return Err(full(quorum, plan, &down));
             }
@@ -39,7 +40,7 @@ impl Quorums {
     pub fn proceed(&self, slot: Slot) -> Verdict<Proceed> {
         let (plan, node) = (slot.plan(), slot.node());
         for quorum in self.of(node) {
-            let is_down = |member| is_down(member, plan, |other| !only_reserves(other));
+            let is_down = |member| self.is_down(member, plan, |other| !only_reserves(other));
             let down = others(quorum, node, is_down);
             if down.len() >= quorum.limit() {
                 return Err(Proceed::GiveBack(full(quorum, plan, &down)));
@@ -55,6 +56,10 @@ impl Quorums {
         Ok(())
     }
 
+    fn is_down(&self, member: Node, asking: Plan, counts: impl Fn(Slot) -> bool) -> bool {
+        !member.is_ready() || is_worked_on(member, asking, counts) || self.pods.on(member).next().is_some()
+    }
+
     fn of(&self, node: Node) -> impl Iterator<Item = &Quorum> {
         let roles = ROLES.into_iter().zip(&self.by_role).filter(move |(role, _)| role.includes(node));
         roles.map(|(role, quorum)| quorum.get_or_init(|| role.quorum()))
@@ -63,10 +68,6 @@ impl Quorums {
 
 fn others(quorum: &Quorum, node: Node, wanted: impl Fn(Node) -> bool) -> Vec<Node> {
     quorum.members.iter().copied().filter(|member| *member != node && wanted(*member)).collect()
-}
-
-fn is_down(member: Node, asking: Plan, counts: impl Fn(Slot) -> bool) -> bool {
-    !member.is_ready() || is_worked_on(member, asking, counts)
 }
 
 /// Once its Job has ended, a member is on probation instead.

@@ -191,7 +191,8 @@ impl Promises {
             "approval" => {
                 world.plans[plan].1.annotations.list("usher.upgrade.cattle.io/approve").any(|given| *given == **hash)
             }
-            "gate" if self.is_exact => {
+            // A failed node that is still cordoned may be what the check finds, so its retry is let through.
+            "gate" if self.is_exact && !(slot.failure.is_some() && node.unschedulable) => {
                 matches!(&world.outside.reads["errors"], Sight::Known(errors) if errors.items[0]["value"] == 0)
             }
             "skew" => {

@@ -7,7 +7,7 @@ use usher::simulate::world::Actor;
 use usher::simulate::{MINUTE, Millis};
 
 use super::Play;
-use super::checker::{APPROVED_JOB, minor};
+use super::checker::{APPROVED_JOB, last_outcome, minor};
 use super::fleet::{self, K3S, OUT_OF_REACH, WORKLOADS};
 use crate::checker::Verdict;
 use crate::mischief::{annotate, ask};
@@ -46,12 +46,24 @@ impl Play<'_> {
                 self.world().edit_plan(&report.name, |plan| annotate(plan, names::OVERRIDE, version));
                 self.note("operator: overrides finish-first");
             }
+            // A server that was skipped keeps `skew` from letting any agent go.
+            if idle >= PATIENCE {
+                self.retry_skipped_nodes(&report.name);
+            }
             for slot in report.slots.iter().filter(|slot| slot.phase == Phase::Failed) {
                 self.world().edit_node(Actor::Person, &slot.node, |node| ask(node, names::RETRY, &report.name));
                 self.note("operator: retries a node");
             }
         }
         self.check()
+    }
+
+    fn retry_skipped_nodes(&mut self, plan: &str) {
+        let world = self.world();
+        let skipped = world.nodes.iter().filter(|(_, node)| last_outcome(plan, &node.object)["outcome"] == "skipped");
+        for name in Vec::from_iter(skipped.map(|(name, _)| name.clone())) {
+            world.edit_node(Actor::Person, &name, |node| ask(node, names::RETRY, plan));
+        }
     }
 
     fn add_approval(&mut self, plan: &str, hash: &str, content: Option<&str>) {

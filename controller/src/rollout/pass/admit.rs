@@ -96,6 +96,12 @@ impl Pass<'_> {
             );
             return false;
         }
+        let outliving = self.view.outliving_slots().find(|(slot, _)| self.view.plan_of(*slot) == plan);
+        if let Some((_, node)) = outliving {
+            let node = &self.facts.nodes[node].name;
+            self.wait(plan, None, Cause::Job, Reason::new(format!("the Job of an earlier {node} has yet to end")));
+            return false;
+        }
         !unrecorded && !self.awaits_workloads(plan)
     }
 

@@ -186,7 +186,7 @@ impl<'a> Pass<'a> {
         let (slot, Some(node)) = (self.view.slot(id), self.node_of(id)) else { return false };
         let marked = self.view.open_mark(id).is_some_and(|open| {
             (open.attempt, &open.progress) == (slot.attempt, &Progress::Running)
-                && (open.workloads.is_some() || !self.wants_baseline(id))
+                && (!self.wants_baseline(id) || self.is_measured(id))
         });
         let by_another = node.unschedulable && node.annotations.list(names::CORDON).next().is_none();
         (marked || !slot.marked) && (!slot.cordon || by_another || self.view.claims(id, node))

@@ -4,6 +4,7 @@ mod admit;
 mod adopt;
 mod approach;
 mod ask;
+mod baselines;
 mod evict;
 mod failed;
 mod given_back;

@@ -3,15 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Pass;
-use crate::facts::{
-    Baseline, CordonClaims, Mark, NodeFacts, NodeId, OpenSlot, Outcome, PodFacts, Progress, Record, Target, Text,
-    WorkloadRef,
-};
+use crate::facts::{CordonClaims, Mark, NodeFacts, NodeId, OpenSlot, Outcome, Progress, Record, Target, Text};
 use crate::plan::names;
-use crate::rollout::{Action, Cause, Ending, NodePatch, Phase, PlanId, SlotId, Standing, Unknown};
-
-/// Keeps a mark far below the limit on a node's annotations. A kubelet runs 110 pods by default.
-const MAX_BASELINES: usize = 250;
+use crate::rollout::{Action, Cause, Ending, NodePatch, Phase, PlanId, SlotId, Standing};
 
 impl Pass<'_> {
     pub(super) fn write_nodes(&mut self) {
@@ -35,10 +29,6 @@ impl Pass<'_> {
                 plans.into_iter().for_each(|plan| self.wait(plan, Some(&node.name), Cause::Refused, refused.clone()));
             }
         }
-    }
-
-    pub(super) fn wants_baseline(&self, slot: SlotId) -> bool {
-        self.view.wants_baselines(self.view.plan_of(slot))
     }
 
     /// Gives whether the node has the slot's mark, or will with this patch.
@@ -66,10 +56,10 @@ impl Pass<'_> {
     fn open_mark(&mut self, id: SlotId) -> Option<Mark> {
         let mut workloads = self.view.open_mark(id).and_then(|open| open.workloads.clone());
         if self.wants_baseline(id) {
-            if workloads.is_none() && matches!(self.view.slot(id).phase, Phase::Admitted | Phase::Draining) {
+            self.outcome.needs.workloads.extend(workloads.iter().flatten().map(|known| known.workload.clone()));
+            if matches!(self.view.slot(id).phase, Phase::Admitted | Phase::Draining) && self.has_to_measure(id) {
                 workloads = Some(self.measure_workloads(id)?);
             }
-            self.outcome.needs.workloads.extend(workloads.iter().flatten().map(|known| known.workload.clone()));
         }
         let slot = self.view.slot(id);
         let progress = match slot.failed() {
@@ -92,29 +82,6 @@ impl Pass<'_> {
         let known = self.view.mark_of(id);
         let (last, closed) = known.map_or((None, None), |mark| (mark.last.clone(), mark.closed.clone()));
         Some(Mark { last, closed, slot: Some(Box::new(open)), recovering: Vec::new() })
-    }
-
-    fn measure_workloads(&mut self, id: SlotId) -> Option<Vec<Baseline>> {
-        let (facts, node) = (self.facts, self.view.slot(id).node.clone());
-        self.outcome.needs.pods.insert(node.clone());
-        let measured = Unknown::unless_known(facts.pods.get(&node), || "its pods".to_owned()).and_then(|pods| {
-            let all: BTreeSet<_> = pods.iter().filter_map(PodFacts::workload).collect();
-            let workloads: Vec<_> = all.into_iter().take(MAX_BASELINES).collect();
-            self.outcome.needs.workloads.extend(workloads.iter().cloned());
-            let measure = |workload| {
-                let ready = Unknown::unless_known(facts.workloads.get(&workload), || format!("{workload}"))?.ready();
-                let ready = ready.max(self.ready_before_other_slots(&workload));
-                Ok(Baseline { workload, ready })
-            };
-            workloads.into_iter().map(measure).collect()
-        });
-        measured.inspect_err(|unknown| self.slot_waits(id, Cause::Drain, unknown.reason())).ok()
-    }
-
-    /// Another slot's drain may have lowered the count that is to be got back to.
-    fn ready_before_other_slots(&self, workload: &WorkloadRef) -> u32 {
-        let baselines = self.view.slots().flat_map(|slot| self.view.baselines(slot));
-        baselines.filter(|baseline| baseline.workload == *workload).map(|baseline| baseline.ready).max().unwrap_or(0)
     }
 
     fn closing_mark(&self, id: SlotId, patch: &mut NodePatch) -> Mark {

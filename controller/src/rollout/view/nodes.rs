@@ -59,7 +59,9 @@ impl View {
     /// Each node on which a Job's pod has yet to end, with its Plan's name.
     pub fn job_pods(&self) -> Vec<(NodeId, Text)> {
         let pods = self.facts.jobs.live_pods();
-        pods.filter_map(|pod| Some((self.facts.nodes.id(&pod.node)?, pod.plan.clone()))).collect()
+        let pods = pods.filter_map(|pod| Some((self.facts.nodes.id(&pod.node)?, pod.plan.clone())));
+        // Such a Job has no slot that would stand for it between two pods.
+        pods.chain(self.outliving_slots().map(|(slot, node)| (node, self.slot(slot).plan.clone()))).collect()
     }
 
     pub fn groups_by_label(&self, key: &str) -> Arc<Groups> {

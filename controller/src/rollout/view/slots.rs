@@ -1,7 +1,9 @@
 //! The view's slots.
 
 use super::{PlanId, SlotId, View};
-use crate::facts::{Baseline, JobFacts, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step, Text, Timestamp};
+use crate::facts::{
+    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step, Text, Timestamp,
+};
 use crate::plan::names;
 use crate::rollout::{Ending, Phase, Slot};
 
@@ -137,6 +139,13 @@ impl View {
     pub(in crate::rollout) fn shows_end(&self, id: SlotId) -> bool {
         let closed = self.mark_of(id).and_then(|mark| mark.closed.as_ref());
         closed == Some(&self.slot(id).id) && self.open_mark(id).is_none()
+    }
+
+    /// Each slot whose node is gone, and whose Job may yet run on a new node of the same name, with that node.
+    pub(in crate::rollout) fn outliving_slots(&self) -> impl Iterator<Item = (SlotId, NodeId)> {
+        let may_run = |id: &SlotId| self.job_of(*id).is_some_and(|job| job.state == JobState::Running && !job.deleting);
+        let outliving = self.slot_ids().filter(|&id| self.node_of(id).is_none()).filter(may_run);
+        outliving.filter_map(|id| Some((id, self.facts.nodes.id(&self.slot(id).node)?)))
     }
 
     pub(in crate::rollout) fn job_of(&self, slot: SlotId) -> Option<&JobFacts> {

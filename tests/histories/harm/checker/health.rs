@@ -22,7 +22,7 @@ pub fn check_quorum(act: &Act<'_>) -> Verdict {
         return Ok(());
     }
     let is_down = |at: usize, machine: &Machine| {
-        let last = record.upgrades.iter().rfind(|upgrade| upgrade.machine == at);
+        let last = record.upgrades.iter().rfind(|upgrade| upgrade.machine == at && !upgrade.is_stray);
         let last = last.filter(|upgrade| !machine.was_asked(names::SKIP, &upgrade.plan, upgrade.started));
         let has_rested = |(end, _)| machine.ready.has_held(MEMBER_RESTS, end, seen.heard_until, world.now);
         !machine.ready.was_true_since(seen.heard_until)
@@ -51,7 +51,7 @@ pub fn check_casualties(act: &Act<'_>, target: &Target) -> Verdict {
         // Until it is labelled, a node has to prove that it lives. Afterwards it has to be seen to be dead.
         let signs = if upgrade.done.is_some() { &machine.ready } else { &machine.alive };
         let is_dead = upgrade.killed_its_node && !signs.was_true_since(seen.heard_until - silence(upgrade));
-        upgrade.target.covers(target) && (has_failed || is_dead) && !record.is_let_go(upgrade)
+        upgrade.target.covers(target) && (has_failed || is_dead) && !upgrade.is_stray && !record.is_let_go(upgrade)
     };
     let broken = Vec::from_iter(record.fleet().filter_map(|(at, _)| record.upgrade(plan, at)).filter(is_broken));
     // Another try on a broken node breaks no more.

@@ -18,6 +18,7 @@ use usher::simulate::world::{Actor, Happening, World};
 use usher::simulate::{MINUTE, Millis, Sighting};
 
 pub use self::health::minor;
+pub use self::record::last_outcome;
 use self::record::{Record, Target};
 use crate::checker::Verdict;
 

@@ -22,6 +22,8 @@ pub struct Record {
     pub plans: BTreeMap<Text, Arc<PlanFacts>>,
     /// How many are ready, and how many are wanted.
     pub workloads: HashMap<WorkloadRef, Timeline<(u32, u32)>>,
+    /// By Job, the machine that had its node's name when it was made.
+    made_for: HashMap<Text, usize>,
     /// By stock name.
     policies: HashMap<String, Policy>,
 }
@@ -48,6 +50,8 @@ pub struct Upgrade {
     pub started: Millis,
     /// Of its last container.
     pub ended: Option<(Millis, RunResult)>,
+    /// Its Job was made for an earlier Node of that name, and Kubernetes ran it again before usher could delete it.
+    pub is_stray: bool,
     pub killed_its_node: bool,
     /// When the node was labelled done.
     pub done: Option<Millis>,
@@ -171,6 +175,9 @@ impl Record {
                     self.follow_outcomes(now, before, after);
                 }
             }
+            Happening::JobCreated(_, uid) => {
+                self.made_for.extend(self.machine(&world.jobs[uid].facts.node).map(|machine| (uid.clone(), machine)));
+            }
             &Happening::Started(run) if world.runs[run].container == "upgrade" => {
                 let (job, Some(machine)) =
                     (&world.jobs[&world.runs[run].job].facts, self.machine(&world.runs[run].node))
@@ -186,6 +193,7 @@ impl Record {
                     content: world.jobs[&job.uid].spec.content.clone(),
                     started: now,
                     ended: None,
+                    is_stray: self.made_for.get(&job.uid) != Some(&machine),
                     killed_its_node: false,
                     done: None,
                     skipped: false,

@@ -22,7 +22,10 @@ pub fn check_canary(act: &Act<'_>, target: &Target, content: &str) -> Verdict {
     // A skipped node proves nothing, and another takes its place.
     let stands = |upgrade: &&Upgrade| {
         let machine = &record.machines[upgrade.machine];
-        !upgrade.skipped && !machine.was_asked(names::SKIP, plan, upgrade.started) && is_trial(upgrade)
+        !upgrade.skipped
+            && !upgrade.is_stray
+            && !machine.was_asked(names::SKIP, plan, upgrade.started)
+            && is_trial(upgrade)
     };
     let ran = record.fleet().filter_map(|(at, _)| record.upgrade(plan, at)).filter(stands).map(|it| it.machine);
     let mut started = BTreeSet::from_iter(ran);
