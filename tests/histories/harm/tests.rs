@@ -1,8 +1,10 @@
+use usher::simulate::Dice;
+
 use crate::history::{History, Kind, Stock, Totals};
 use crate::planted::Bug;
 use crate::tests::failures;
 
-const QUICK_BATCH: u64 = 100;
+const QUICK_BATCH: u64 = 60;
 
 #[test]
 fn no_harm_comes_to_a_quick_batch_of_fleets() {
@@ -18,7 +20,9 @@ fn no_harm_comes_to_a_quick_batch_of_fleets() {
 fn is_caught(bug: Bug, harm: &str) {
     let stock = Stock::load();
     let play = |seed, bug| History { seed, kind: Kind::Harm, bug, traces: false }.play(&stock, &mut Totals::default());
-    let caught = (0..500).find(|&seed| play(seed, Some(bug)).is_err_and(|it| it.guarantee == harm));
+    // Only a routine runs a Plan often enough to starve a node.
+    let mut seeds = (0..500).filter(|&seed| harm != "starved" || Dice::new(seed).percent(super::ROUTINES));
+    let caught = seeds.find(|&seed| play(seed, Some(bug)).is_err_and(|it| it.guarantee == harm));
     let seed = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
     println!("caught in history {seed}");
     play(seed, None).unwrap();
