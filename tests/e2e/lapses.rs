@@ -2,7 +2,6 @@
 
 use usher_tests::*;
 
-const REQUIRES: &str = "usher.upgrade.cattle.io/requires";
 const LEDGER: &str = "system-upgrade-controller-ledger";
 
 fn ramp() -> Value {
@@ -38,17 +37,20 @@ fn delete_until_forgotten(cluster: &Cluster) {
 
 #[test]
 fn a_new_version_begins_with_one_canary_while_the_old_one_runs_or_has_failed() {
-    let jobs = ["{version: v1, takes: 10m}", "{version: v1, node: n-2, fails: x}, {version: v1, node: n-3, fails: x}"];
+    let jobs =
+        ["{version: v1, takes: 10m}", "{version: v1, node: box-2, fails: x}, {version: v1, node: box-3, fails: x}"];
     for (jobs, at) in jobs.into_iter().zip(["75m", "2h"]) {
         let scenario = format!(
             "
-nodes: [{{name: n, count: 12}}]
+nodes: [{{name: box, count: 12}}]
 controller: {{backoffLimit: 0}}
 jobs: [{jobs}]
 events: [{{at: {at}, plan: os, spec: {{version: v2}}}}]"
         );
-        let first =
-            policy("ramp", "{stock: canary, config: {steps: [1, 100%], soak: 1h, first: kubernetes.io/hostname=n-1}}");
+        let first = policy(
+            "ramp",
+            "{stock: canary, config: {steps: [1, 100%], soak: 1h, first: kubernetes.io/hostname=box-1}}",
+        );
         let played = simulate([plan("os").concurrency(12).into(), first.into()], &scenario);
         let runs = played.0["runs"].as_array().unwrap().iter().filter(|run| run["version"] == "v2");
         let starts = Vec::from_iter(runs.map(|run| run["start"].as_f64().unwrap()));
@@ -65,7 +67,7 @@ fn a_new_version_of_a_live_rollout_gets_one_canary_and_a_re_created_plan_or_lost
     cluster.apply(os.clone());
     cluster.wait_upgrades("os", 4);
     cluster.apply(ramp());
-    let os = os.version("v2").annotate(REQUIRES, "ramp");
+    let os = os.version("v2").annotate("requires", "ramp");
     cluster.apply(os.clone());
     eventually("v2 is the target", || cluster.status("os").0["usher"]["target"]["version"] == "v2");
     cluster.release_all();
@@ -100,7 +102,7 @@ fn a_required_policy_that_is_away_holds_the_release() {
     let calm = || policy("calm", "{stock: settle, config: {for: 1s}}");
     cluster.apply(calm());
     cluster.usher();
-    let os = plan("os").annotate(REQUIRES, "calm").waive("health");
+    let os = plan("os").annotate("requires", "calm").waive("health");
     let first = first_node_dies(&cluster, &os);
     cluster.delete("ConfigMap", "calm");
     cluster.wait_message("os", &["requires policies that are not loaded: calm"]);
@@ -117,7 +119,7 @@ fn a_required_policy_that_is_away_holds_a_drain_under_way() {
     cluster.disruption_budget("db", 1);
     cluster.apply(policy("turns", "{stock: one-at-a-time}"));
     cluster.usher();
-    cluster.apply(plan("os").drain(json!({})).annotate(REQUIRES, "turns"));
+    cluster.apply(plan("os").drain(json!({})).annotate("requires", "turns"));
     cluster.wait_message("os", &["default/db"]);
     cluster.delete("ConfigMap", "turns");
     cluster.wait_message("os", &["requires policies that are not loaded: turns"]);
@@ -179,11 +181,11 @@ fn an_approval_does_not_cover_an_edited_job() {
         cluster.apply(policy("sign-off", "{stock: approval}"));
         cluster.usher();
         cluster.script(Script::any().held());
-        let os = plan("os").annotate(REQUIRES, "sign-off");
+        let os = plan("os").annotate("requires", "sign-off");
         cluster.apply(os.clone());
         cluster.wait_message("os", &["needs approval"]);
         if by_hand {
-            cluster.annotate("Plan", "os", "usher.upgrade.cattle.io/approve", cluster.status("os").hash());
+            cluster.annotate("Plan", "os", "approve", cluster.status("os").hash());
         } else {
             cluster.cli(&["approve", "os"]).succeeded();
         }
@@ -218,7 +220,7 @@ fn an_edited_secret_waits_for_the_window_though_a_dead_node_keeps_the_rollout_op
     cluster.apply(script("one"));
     cluster.patch("Node", "n2", json!({"spec": {"taints": [{"key": "example.com/off", "effect": "NoSchedule"}]}}));
     cluster.usher();
-    cluster.apply(plan("os").spec(json!({"secrets": [{"name": "script"}]})));
+    cluster.apply(plan("os").spec(json!({"secrets": [{"name": "script", "path": "/script"}]})));
     cluster.wait_message("os", &["1/2 done", "example.com/off"]);
     let in_three_days = (jiff::Timestamp::now() + secs(3 * 24 * 3600)).strftime("%A").to_string().to_lowercase();
     let window = json!({"days": [in_three_days], "startTime": "01:00", "endTime": "02:00"});
@@ -234,7 +236,7 @@ fn a_deferred_version_stays_deferred_when_the_ledger_is_lost() {
     let cluster = Cluster::with_nodes(3);
     cluster.apply(policy("finish", "{stock: finish-first}"));
     cluster.usher();
-    cluster.apply(plan("os").annotate(REQUIRES, "finish").spec(json!({"postCompleteDelay": "1h"})));
+    cluster.apply(plan("os").annotate("requires", "finish").spec(json!({"postCompleteDelay": "1h"})));
     cluster.wait_message("os", &["postCompleteDelay"]);
     cluster.set_version("os", "v2");
     cluster.wait_message("os", &["v2 waits for v1 to finish"]);

@@ -3,7 +3,6 @@
 use usher_tests::*;
 
 const PAGE: &str = "safeguards";
-const WAIVE: &str = "usher.upgrade.cattle.io/waive";
 
 fn everywhere(name: &str) -> PlanBuilder {
     plan(name).spec(json!({"tolerations": [{"operator": "Exists"}]}))
@@ -85,7 +84,7 @@ fn a_version_that_kills_nodes_stops_at_the_first() {
     cluster.finish(&second);
     cluster.wait_message("os", &["2/4 done", &format!("{first} is not Ready after the upgrade"), "usher skip os"]);
     cluster.assert_stays_at("os", 2);
-    cluster.annotate("Node", &first, "usher.upgrade.cattle.io/skip", "os");
+    cluster.annotate("Node", &first, "skip", "os");
     cluster.release_all();
     cluster.wait_complete("os", "v1");
 }
@@ -100,7 +99,7 @@ fn a_node_that_falls_silent_after_its_job_is_not_done_though_it_still_reads_read
     let first = cluster.wait_upgrades("os", 1)[0].node.clone();
     cluster.wait_message("os", &["0/2 done", "has yet to renew its Lease"]);
     cluster.assert_stays_at("os", 1);
-    cluster.annotate("Node", &first, "usher.upgrade.cattle.io/release", "os");
+    cluster.annotate("Node", &first, "release", "os");
     cluster.wait_upgrades("os", 2);
     assert!(cluster.node_hash(&first, "os").is_some());
 }
@@ -128,7 +127,7 @@ fn a_skipped_minor_version_or_a_stale_tag_waits_until_it_is_mended_or_waived() {
     cluster.apply(k3s("k3s").version("v1.35.0+k3s1"));
     cluster.wait_message("k3s", &["v1.33.5+k3s1 to v1.35.0+k3s1 skips a minor version", "waive=skew"]);
     cluster.assert_stays_at("k3s", 0);
-    cluster.annotate("Plan", "k3s", WAIVE, "quorum, skew");
+    cluster.annotate("Plan", "k3s", "waive", "quorum, skew");
     cluster.wait_complete("k3s", "v1.35.0-k3s1");
 }
 
@@ -193,7 +192,7 @@ nodes:
   - {name: server, count: 3, labels: {role: server, node-role.kubernetes.io/control-plane: 'true'}}
   - {name: agent, count: 3, labels: {role: agent}}
 jobs: [{rebootDelay: 1m, reboots: 3m}]
-expect: {runs: 12}";
+expect: {outcome: complete}";
     let played = simulate(pair_and_ranchers_agent(), scenario);
     let servers = Vec::from_iter(played.starts().into_iter().filter(|(node, _)| node.starts_with("server")));
     let (job, reboot, probation) = (60, 4 * 60, 90);

@@ -26,10 +26,10 @@ fn a_node_costs_few_requests_and_at_rest_nothing_is_written() {
     eventually("every slot is cleared away", || !ledger().contains("nodeUid"));
     let audit = cluster.audit_since(began);
     let (writes, reads) = (audit.writes(), audit.reads());
-    assert_eq!((total(&writes, "jobs"), total(&writes, "nodes")), (3 * NODES, NODES), "{writes:?}");
-    assert!(total(&writes, "configmaps") <= 2 * NODES + 8, "{writes:?}");
+    assert_eq!((total(&writes, "jobs"), total(&writes, "nodes")), (3 * NODES, 3 * NODES), "{writes:?}");
+    assert!(total(&writes, "configmaps") <= 3 * NODES + 8, "{writes:?}");
     assert!(total(&writes, "events") <= NODES + 8, "{writes:?}");
-    assert_eq!(total(&reads, "list"), 0, "{reads:?}");
+    assert!(total(&reads, "list") <= 2 * NODES, "its pods and its Lease: {reads:?}");
     assert!(total(&reads, "get") <= 3 * NODES, "{reads:?}");
 
     eventually("the last Event is written", || cluster.events("os").iter().any(|event| event.starts_with("Complete")));

@@ -33,7 +33,7 @@ fn a_granted_kind_is_watched_only_while_it_is_granted() {
 
     cluster.delete("ConfigMap", "switch-gate");
     cluster.set_version("os", "v2");
-    cluster.wait_message("os", &["0/1 done", "switch-gate"]);
+    cluster.wait_message("os", &["requires", "switch-gate"]);
     let before = requests.load(Ordering::Relaxed);
     proxy.expire_watches();
     never("it is listed again", secs(3), || requests.load(Ordering::Relaxed) > before);

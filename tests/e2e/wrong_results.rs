@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 
 use usher_tests::*;
 
-const RUN: &str = "usher.upgrade.cattle.io/run";
-
 fn marks(cluster: &Cluster, node: &str) -> serde_json::Map<String, Value> {
     let mut annotations = cluster.get("Node", node)["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     annotations.retain(|key, _| key.starts_with("mark.usher.upgrade.cattle.io/"));
@@ -36,14 +34,14 @@ fn a_rerun_runs_to_its_end_though_its_annotation_is_pruned() {
     cluster.usher();
     cluster.apply(plan("os"));
     cluster.wait_complete("os", "v1");
-    cluster.annotate("Plan", "os", "usher.upgrade.cattle.io/paused", "");
-    cluster.annotate("Plan", "os", RUN, "again");
+    cluster.annotate("Plan", "os", "paused", "");
+    cluster.annotate("Plan", "os", "run", "again");
     cluster.wait_message("os", &["0/3 done"]);
-    cluster.annotate("Plan", "os", RUN, None);
+    cluster.annotate("Plan", "os", "run", None);
     cluster.cli(&["resume", "os"]).succeeded();
     cluster.wait_upgrades("os", 6);
     cluster.wait_complete("os", "v1");
-    cluster.annotate("Plan", "os", RUN, "again");
+    cluster.annotate("Plan", "os", "run", "again");
     cluster.assert_stays_at("os", 6);
 }
 
@@ -54,7 +52,7 @@ fn a_revert_takes_effect_at_once_under_finish_first() {
         cluster.apply_file("deploy/admission.yaml");
         cluster.apply(policy("finish", &format!("{{stock: finish-first, config: {{edits: {edits}}}}}")));
         cluster.usher();
-        cluster.apply(plan("os").annotate("usher.upgrade.cattle.io/requires", "finish"));
+        cluster.apply(plan("os").annotate("requires", "finish"));
         cluster.wait_complete("os", "v1");
         cluster.script(Script::any().version("v2").held());
         cluster.set_version("os", "v2");
@@ -124,7 +122,7 @@ fn a_skip_is_recorded_against_the_version_under_way() {
 fn marks_of_deleted_plans_are_bounded_and_a_run_token_outlasts_the_others() {
     let cluster = Cluster::with_nodes(1);
     cluster.usher();
-    let kept = plan("kept").annotate(RUN, "once");
+    let kept = plan("kept").annotate("run", "once");
     cluster.apply(kept.clone());
     cluster.wait_complete("kept", "v1");
     cluster.delete("Plan", "kept");

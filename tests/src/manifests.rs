@@ -93,7 +93,7 @@ impl PlanBuilder {
 
     /// Sets one of usher's annotations, given without its prefix.
     pub fn waive(self, safeguards: &str) -> Self {
-        self.annotate("usher.upgrade.cattle.io/waive", safeguards)
+        self.annotate("waive", safeguards)
     }
 
     pub fn annotate(mut self, key: &str, value: &str) -> Self {

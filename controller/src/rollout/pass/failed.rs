@@ -28,7 +28,7 @@ impl Pass<'_> {
             }
             return self.give_up(id, ending, Some(why));
         }
-        if self.view.slot(id).rests_until.is_some() {
+        if self.view.slot(id).rests_until.is_some_and(|until| self.is_due(until)) {
             self.slot_mut(id).rests_until = None;
         }
         self.mind_failed_job(id);
