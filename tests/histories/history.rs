@@ -134,6 +134,7 @@ impl History {
         let mut unfinished = Ok(());
         for _ in 0..ROUNDS {
             people.retry_failed_nodes(&mut play);
+            people.release_hopeless_nodes(&mut play);
             people.delete_stuck_jobs(&mut play);
             play.until(play.simulation.world.now + ROUND)?;
             unfinished = play.checker.has_ended(&play.simulation.world);

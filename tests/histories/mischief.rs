@@ -87,6 +87,24 @@ impl<'a> People<'a> {
         }
     }
 
+    /// With every node cordoned, and one by a person, an evicted pod has nowhere to go. The status gives the way out.
+    pub fn release_hopeless_nodes(&self, play: &mut Play<'_>) {
+        let world = &mut play.simulation.world;
+        let nodes = || world.nodes.values().map(|node| &node.object);
+        if !nodes().all(|node| node.unschedulable) || nodes().all(|node| node.annotations.get(names::CORDON).is_some())
+        {
+            return;
+        }
+        for report in &play.checker.reports {
+            for node in NODES {
+                let command = format!("`usher release {} {node}`", report.name);
+                if report.waits.iter().any(|wait| wait.reason.text.contains(&command)) {
+                    world.edit_node(Actor::Person, node, |node| ask(node, names::RELEASE, &report.name));
+                }
+            }
+        }
+    }
+
     /// Only those that a Plan's status asks a person to delete, and those that cannot run and have no Plan to say so.
     pub fn delete_stuck_jobs(&self, play: &mut Play<'_>) {
         let waits = play.checker.reports.iter().flat_map(|report| &report.waits);

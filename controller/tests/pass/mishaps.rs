@@ -1,7 +1,7 @@
 //! Rare meetings of faults, each of which takes the histories thousands of seeds to come upon.
 
 use serde_json::{Value, json};
-use usher::facts::{JobFacts, JobState, NodeFacts, Stamp, Target};
+use usher::facts::{JobFacts, JobState, NodeFacts, PlanFacts, Stamp, Target};
 use usher::plan::names;
 use usher::rollout::{Action, Phase, Standing};
 
@@ -224,4 +224,27 @@ fn a_job_that_runs_again_on_a_new_node_of_its_name_keeps_its_plan_from_starting_
     fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
     fleet.come_to_rest();
     assert_eq!(phases(&mut fleet), [Phase::Upgrading]);
+}
+
+#[test]
+fn an_approval_of_an_earlier_version_does_not_cover_an_edit_made_before_the_plan_returns_to_it() {
+    let mut fleet = crate::fleet(1, &[("sign-off", "{stock: approval}")]);
+    let mut put = |version: &str, image: &str, approved: &str| {
+        let spec = json!({"version": version, "concurrency": 1, "nodeSelector": {}, "upgrade": {"image": image}});
+        let metadata = json!({"name": "os", "uid": "os", "annotations": {names::APPROVE: approved}});
+        let plan = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+        fleet.facts_mut().plans.insert("os".into(), PlanFacts::new(&plan).into());
+        fleet.come_to_rest();
+        fleet.end_jobs(1, &JobState::Failed { at: fleet.now, cause: "BackoffLimitExceeded".into() });
+        fleet.come_to_rest();
+        fleet.let_pass(61);
+        fleet.pass().reports.remove(0)
+    };
+    let v1 = put("v1", "example/os", "").current.unwrap().hash;
+    assert_eq!(put("v1", "example/os", &v1).slots[0].attempt, 1);
+    put("v2", "example/other", &v1);
+
+    let returned = put("v1", "example/other", &v1);
+    assert_eq!(returned.slots[0].attempt, 1);
+    assert!(returned.waits.iter().any(|wait| wait.reason.text.contains("since its Job has been edited")));
 }

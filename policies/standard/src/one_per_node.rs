@@ -9,6 +9,8 @@ use crate::waiver::how_to_waive;
 
 /// A `prepare` that no deadline will end is taken, after this long, to be waiting for another Plan.
 const LONG_PREPARE: Duration = Duration::from_minutes(10);
+/// By then a reboot that a script has scheduled shows in the node's Ready condition.
+const REBOOT_SHOWS: Duration = Duration::from_minutes(2);
 
 #[derive(Default)]
 pub struct OnePerNode {
@@ -36,12 +38,14 @@ impl LoosePods {
 
 impl OnePerNode {
     pub fn admit(&self, plan: Plan, node: Node) -> Verdict {
-        self.judge(plan, node, |_| true)
+        let is_retry = plan.retrying().is_some();
+        self.judge(plan, node, |other| !(is_retry && awaits_uncordon(other)))
     }
 
     /// Of two slots that have only reserved a node, the first to ask goes on.
     pub fn proceed(&self, slot: Slot) -> Verdict {
-        self.judge(slot.plan(), slot.node(), |other| !only_reserves(other))
+        let is_retry = slot.attempt() > 1;
+        self.judge(slot.plan(), slot.node(), |other| !(only_reserves(other) || (is_retry && awaits_uncordon(other))))
     }
 
     fn judge(&self, plan: Plan, node: Node, counts: impl Fn(Slot) -> bool) -> Verdict {
@@ -55,6 +59,21 @@ impl OnePerNode {
             None => Ok(()),
         }
     }
+}
+
+/// A failed slot's cordon can keep away the pods that another Plan's slot waits for. Only its retry lifts that.
+fn awaits_uncordon(slot: Slot) -> bool {
+    let node = slot.node();
+    if slot.phase() != Phase::Settling || node.cordon() != Cordon::ByUsher || !node.is_ready() {
+        return false;
+    }
+    let is_short = |workload: &usher_sdk::Workload| workload.ready() < workload.ready_before().min(workload.desired());
+    if !slot.workloads().is_ok_and(|workloads| workloads.iter().any(is_short)) {
+        return false;
+    }
+    let due = slot.since() + REBOOT_SHOWS;
+    due.wake();
+    due.has_come()
 }
 
 fn works(slot: Slot) -> bool {

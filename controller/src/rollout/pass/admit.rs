@@ -102,7 +102,9 @@ impl Pass<'_> {
             self.wait(plan, None, Cause::Job, Reason::new(format!("the Job of an earlier {node} has yet to end")));
             return false;
         }
-        !unrecorded && !self.awaits_workloads(plan)
+        // A failed node is drained already, and its cordon may be what keeps those workloads from recovering.
+        let is_retry = self.view.hidden.is_some_and(|slot| self.view.slot(slot).failure.is_some());
+        !unrecorded && (is_retry || !self.awaits_workloads(plan))
     }
 
     fn admit_nodes(&mut self, plan: PlanId) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Pass;
+use super::targets::approved_hashes;
 use crate::facts::{NodeFacts, Outcome, PlanFacts, Progress, Record, Target, Timestamp};
 use crate::plan::names;
 use crate::rollout::{Course, PlanId, PlanRecord, Rollout};
@@ -15,9 +16,10 @@ impl<'a> Pass<'a> {
 
     /// Completes the record of a Plan that the ledger does not know.
     pub(super) fn inherit(&self, plan: PlanId, facts: &PlanFacts, record: &mut PlanRecord) {
-        let hash = &record.latest.hash;
-        let first = self.done_marks(plan).filter(|last| last.target.hash == *hash).min_by_key(|last| last.at);
-        record.approved.extend(first.and_then(|first| Some((hash.clone(), first.target.content.clone()?))));
+        for hash in approved_hashes(facts) {
+            let first = self.done_marks(plan).filter(|last| *last.target.hash == *hash).min_by_key(|last| last.at);
+            record.approved.extend(first.and_then(|first| Some((hash.into(), first.target.content.clone()?))));
+        }
 
         let Some((target, rollout)) = self.unfinished_rollout(plan, facts) else { return };
         let course = &mut record.current;

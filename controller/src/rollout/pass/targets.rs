@@ -9,6 +9,9 @@ use crate::plan::{self, PlanSpec, names};
 use crate::rollout::census::Wanted;
 use crate::rollout::{Course, Ledger, PlanId, PlanRecord, PlanView, Problem, Question, Slot, Verdict, room};
 
+/// How many of a Plan's approved hashes its record keeps.
+const MAX_APPROVALS: usize = 8;
+
 impl Pass<'_> {
     /// Fills the view from the facts and the stored ledger.
     pub(super) fn open(&mut self, stored: &Ledger) {
@@ -186,13 +189,16 @@ impl Pass<'_> {
         for plan in self.view.plan_ids() {
             let view = self.view.plan(plan);
             let (Some(facts), Some(record)) = (&view.facts, self.view.record(plan)) else { continue };
-            let annotation = facts.annotations.get(names::APPROVE).unwrap_or_default();
-            let targets =
-                [(&record.latest.hash, &facts.spec.content), (&record.current.target.hash, &view.spec.content)];
-            let named = targets.into_iter().filter(|(hash, _)| annotation.contains(&***hash));
-            let approved: BTreeMap<Text, Text> = named
-                .map(|(hash, content)| (hash.clone(), record.approved.get(hash).unwrap_or(content).clone()))
-                .collect();
+            let (latest, current) = (&record.latest.hash, &record.current.target.hash);
+            let mut named = approved_hashes(facts);
+            // A Plan can return to any hash that is still named, and those that it has now matter most.
+            named.sort_by_key(|hash| **hash != **latest && **hash != **current);
+            let content_for = |hash: &str| {
+                let is_deferred = *hash == **current && current != latest;
+                record.approved.get(hash).unwrap_or(if is_deferred { &view.spec.content } else { &facts.spec.content })
+            };
+            let named = named.into_iter().take(MAX_APPROVALS);
+            let approved: BTreeMap<Text, Text> = named.map(|hash| (hash.into(), content_for(hash).clone())).collect();
             if approved != record.approved {
                 let name = view.name.clone();
                 self.view_mut().ledger.plans.entry(name).and_modify(|record| record.approved = approved);
@@ -296,4 +302,12 @@ fn on_todays_node(slot: Slot, nodes: &Nodes) -> Slot {
         Some(node) => Slot { node_uid: node.uid.clone(), cordon: false, inherited: false, ..slot },
         None => slot,
     }
+}
+
+/// The hashes that the `approve` annotation names, whole or for a part.
+pub(super) fn approved_hashes(plan: &PlanFacts) -> Vec<&str> {
+    const HASH_DIGITS: usize = 56;
+    let hashes = plan.annotations.list(names::APPROVE).filter_map(|entry| entry.split('/').next());
+    let is_hash = |hash: &&str| hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+    hashes.filter(is_hash).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -55,7 +55,9 @@ impl Checker {
         };
         match happening {
             Happening::Plan(name) => self.approvals.follow(world, name),
-            Happening::Ledger(by) => self.approvals.follow_ledger(*by, &sighting),
+            Happening::PlanDeleted(name) => self.approvals.forget(world, Some(name)),
+            Happening::Ledger(Actor::Person) => self.approvals.forget(world, None),
+            Happening::Ledger(by) => self.approvals.follow_ledger(world, *by, &sighting),
             Happening::JobCreated(Actor::Usher(pass), uid) => {
                 let job = &world.jobs[uid].facts;
                 let Some(act) = act(*pass, &job.plan, &job.node) else { return Ok(()) };
