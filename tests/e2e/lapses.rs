@@ -38,7 +38,7 @@ fn delete_until_forgotten(cluster: &Cluster) {
 #[test]
 fn a_new_version_begins_with_one_canary_while_the_old_one_runs_or_has_failed() {
     let jobs =
-        ["{version: v1, takes: 10m}", "{version: v1, node: box-2, fails: x}, {version: v1, node: box-3, fails: x}"];
+        ["{version: v1, takes: 10m}", "{version: v1, node: box-02, fails: x}, {version: v1, node: box-03, fails: x}"];
     for (jobs, at) in jobs.into_iter().zip(["75m", "2h"]) {
         let scenario = format!(
             "
@@ -49,7 +49,7 @@ events: [{{at: {at}, plan: os, spec: {{version: v2}}}}]"
         );
         let first = policy(
             "ramp",
-            "{stock: canary, config: {steps: [1, 100%], soak: 1h, first: kubernetes.io/hostname=box-1}}",
+            "{stock: canary, config: {steps: [1, 100%], soak: 1h, first: kubernetes.io/hostname=box-01}}",
         );
         let played = simulate([plan("os").concurrency(12).into(), first.into()], &scenario);
         let runs = played.0["runs"].as_array().unwrap().iter().filter(|run| run["version"] == "v2");
@@ -123,7 +123,7 @@ fn a_required_policy_that_is_away_holds_a_drain_under_way() {
     cluster.wait_message("os", &["default/db"]);
     cluster.delete("ConfigMap", "turns");
     cluster.wait_message("os", &["requires policies that are not loaded: turns"]);
-    cluster.delete("PodDisruptionBudget", "default/db");
+    cluster.delete("PodDisruptionBudget", "default/keep-db");
     never("the pod is evicted", secs(7), || !cluster.stops().is_empty());
     cluster.apply(policy("turns", "{stock: one-at-a-time}"));
     cluster.wait_upgrades("os", 1);
