@@ -135,7 +135,11 @@ impl Canary {
         if ahead >= self.limit(plan, position.step) {
             return Err(Wait::new(format!("step {} has no room for it", position.step + 1)));
         }
-        if position.was_stopped { self.soaked(plan, None, || "the upgraded nodes are soaking".into()) } else { Ok(()) }
+        if position.was_stopped {
+            self.soaked(plan, last_upgrade(plan), || "the upgraded nodes are soaking".into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Passes if the step has room for another node, having moved on to the next step if it is time to.
@@ -143,7 +147,9 @@ impl Canary {
         let started = started(plan);
         if started < self.limit(plan, position.step) {
             if position.was_stopped {
-                self.soaked(plan, None, || "the upgraded nodes have recovered, and are soaking again".into())?;
+                self.soaked(plan, last_upgrade(plan), || {
+                    "the upgraded nodes have recovered, and are soaking again".into()
+                })?;
                 position.was_stopped = false;
             }
             return Ok(());
@@ -176,6 +182,11 @@ fn started(plan: Plan) -> u32 {
 
 fn done(plan: Plan) -> u32 {
     plan.count(&[Standing::Done]).saturating_sub(plan.done_before_edit())
+}
+
+/// When the rollout under way last did a node. One that did not reboot has been Ready since long before that.
+fn last_upgrade(plan: Plan) -> Option<Time> {
+    plan.last_release().filter(|released| done(plan) > 0 && plan.began().is_some_and(|began| began <= *released))
 }
 
 fn trials(plan: Plan) -> impl Iterator<Item = Slot> {
