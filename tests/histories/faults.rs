@@ -1,7 +1,7 @@
 //! The faults between a controller and the API server. Each history has its own mix, so that none drowns the others.
 
 use usher::policy::Registry;
-use usher::rollout::{self, Action, Census, Input, Outcome};
+use usher::rollout::{self, Action, Input, NodeIndex, Outcome};
 use usher::simulate::{Breach, Dice, Fate, Leg, Millis, SECOND, Surroundings};
 
 use crate::history::Totals;
@@ -80,12 +80,12 @@ impl Surroundings for Faults {
         fate
     }
 
-    fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, census: &mut Census) -> Outcome {
+    fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, node_index: &mut NodeIndex) -> Outcome {
         if !self.testifies {
-            return rollout::pass(input, policies, census);
+            return rollout::pass(input, policies, node_index);
         }
         let mut witness = Witness::new(number, policies, self.whim.as_mut(), self.bug == Some(Bug::IgnoresAHold));
-        let mut outcome = rollout::pass(input, &mut witness, census);
+        let mut outcome = rollout::pass(input, &mut witness, node_index);
         self.testimony.push(witness.testify());
         self.bug.inspect(|bug| bug.spoil(input.facts, &mut outcome));
         outcome

@@ -1,7 +1,7 @@
 //! A random fleet under a random mix of the stock policies. It has to end, or be stuck for a reason that was put there.
 
 use serde_json::{Value, json};
-use usher::facts::{NodeFacts, Reading, Sight};
+use usher::facts::{Availability, NodeFacts, Reading};
 use usher::job::Settings;
 use usher::plan::names;
 use usher::rollout::PlanReport;
@@ -205,7 +205,7 @@ fn disturb(play: &mut Play<'_>, plans: &[&str], dice: &mut Dice) {
 
 pub fn set_errors(world: &mut World, value: i64) {
     let answer = Reading { items: vec![json!({"labels": {}, "value": value})], ..Reading::default() };
-    world.edit_outside(|outside| drop(outside.reads.insert("errors".into(), Sight::Known(answer))));
+    world.edit_outside(|outside| drop(outside.reads.insert("errors".into(), Availability::Known(answer))));
 }
 
 /// Adds each Plan's newest hash to those that are approved.
@@ -236,7 +236,7 @@ fn answer_failures(play: &mut Play<'_>, idle_rounds: u32) {
 fn names_a_cause(report: &PlanReport, all: &[PlanReport], causes: &[&str], steps: usize) -> bool {
     report.waits.iter().any(|wait| {
         let mut awaited = all.iter().filter(|other| steps > 0 && wait.reason.plans.contains(&other.name));
-        wait.word.policy().is_some_and(|policy| causes.contains(&&**policy))
+        wait.source.policy().is_some_and(|policy| causes.contains(&&**policy))
             || awaited.any(|other| names_a_cause(other, all, causes, steps - 1))
     })
 }

@@ -92,7 +92,7 @@ impl<'a> Witness<'a> {
                 self.testimony.plans.push(plan.name.clone());
             }
         }
-        let id = |slot: SlotId| view.slot(slot).id.clone();
+        let id = |slot: SlotId| view.slot(slot).id().clone();
         let enforces = !self.testimony.policies[policy].shadow;
         for (at, verdict) in verdicts.iter().enumerate() {
             let matter = match (question, verdict) {
@@ -105,12 +105,14 @@ impl<'a> Witness<'a> {
                 (Question::Release(slots), Verdict::Pass) => Matter::Release(id(slots[at])),
                 (Question::Recover(slots), Verdict::Retry(reason)) if enforces => {
                     let is_due = reason.until.is_none_or(|until| until <= self.now);
-                    self.testimony.retries.extend(is_due.then(|| (id(slots[at]), view.slot(slots[at]).attempt)));
+                    self.testimony
+                        .retries
+                        .extend(is_due.then(|| (id(slots[at]), view.slot(slots[at]).attempt().serial)));
                     continue;
                 }
                 (Question::Recover(slots), Verdict::Skip(_)) if enforces => {
                     let slot = view.slot(slots[at]);
-                    self.testimony.skips.push((slot.plan.clone(), slot.node.clone()));
+                    self.testimony.skips.push((slot.plan().clone(), slot.node().clone()));
                     continue;
                 }
                 _ => continue,

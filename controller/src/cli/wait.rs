@@ -12,7 +12,7 @@ use crate::facts::{Pairs, Timestamp, clip};
 use crate::job;
 use crate::plan::{self, names};
 use crate::report::{NodeCounts, Progress, STANDSTILL, State, printed_message};
-use crate::rollout::{self, Census, Fault, Hook, Input, Policies, PolicyInfo, Question, View};
+use crate::rollout::{self, Fault, Hook, Input, NodeIndex, Policies, PolicyInfo, Question, View};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -105,7 +105,7 @@ async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> any
     let settings = &Arc::new(job::Settings::new(&home.name, &home.namespace));
     let input =
         Input { facts, ledger: ledger.as_ref(), settings, now: Timestamp::now(), standstill: Some(""), focus: None };
-    let reports = rollout::pass(input, &mut NoPolicies, &mut Census::default()).reports;
+    let reports = rollout::pass(input, &mut NoPolicies, &mut NodeIndex::default()).reports;
     let Some(report) = reports.iter().find(|report| report.name == *name) else { return Ok(false) };
     if progress.state == State::Invalid {
         return Ok(State::of(report) == State::Invalid);
@@ -114,11 +114,10 @@ async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> any
     let asks = |annotations: &Pairs| {
         [names::RETRY, names::SKIP].iter().any(|key| annotations.list(key).any(|it| it == &**name))
     };
-    let mut slots = ledger.iter().flat_map(|ledger| &ledger.slots).filter(|slot| slot.plan == *name);
-    let job_deleted = |slot: &rollout::Slot| slot.job.as_ref().is_some_and(|job| facts.jobs.get(&job.uid).is_none());
+    let mut slots = ledger.iter().flat_map(|ledger| &ledger.slots).filter(|slot| slot.plan() == name);
     let admits_none =
         progress.waits.iter().any(|wait| wait.stops && !wait.shadow && &*wait.kind == Hook::Review.name());
-    let retry_is_coming = !admits_none && slots.any(|slot| slot.retry || (slot.keeps_job && job_deleted(slot)));
+    let retry_is_coming = !admits_none && slots.any(|slot| slot.is_retry_requested(&facts.jobs));
     Ok(report.latest.as_ref().is_some_and(|latest| *latest.hash == plan.status.latest_hash)
         && NodeCounts::of(report) == progress.counts
         && !retry_is_coming

@@ -10,7 +10,7 @@ use super::watch::{Seen, Stay, follow};
 use super::workloads::Workloads;
 use super::world::Shared;
 use super::{Api, Kind};
-use crate::facts::{LeaseFacts, PodFacts, Sight, Text, Timestamp, wire};
+use crate::facts::{Availability, LeaseFacts, PodFacts, Text, Timestamp, wire};
 use crate::rollout::Needs;
 
 pub(super) struct Demand {
@@ -78,7 +78,11 @@ pub(super) fn keep<K: Ord + Clone, T>(
 }
 
 /// Gives whether that changed anything.
-pub(super) fn show<K: Ord + Clone, T: PartialEq>(facts: &mut BTreeMap<K, Sight<T>>, key: &K, sight: Sight<T>) -> bool {
+pub(super) fn show<K: Ord + Clone, T: PartialEq>(
+    facts: &mut BTreeMap<K, Availability<T>>,
+    key: &K,
+    sight: Availability<T>,
+) -> bool {
     let changed = facts.get(key) != Some(&sight);
     facts.insert(key.clone(), sight);
     changed
@@ -101,10 +105,10 @@ fn watch_pods(api: &Api, shared: &Shared, stay: Stay, node: &Text) -> Task {
             Seen::Listed(_) => {}
             Seen::Lost(error) => {
                 pods.clear();
-                lost = Some(Sight::Unavailable(error.to_string().into()));
+                lost = Some(Availability::Unavailable(error.to_string().into()));
             }
         }
-        let sight = lost.unwrap_or_else(|| Sight::Known(pods.values().cloned().collect()));
+        let sight = lost.unwrap_or_else(|| Availability::Known(pods.values().cloned().collect()));
         shared.update(|world| show(&mut world.facts_mut().pods, &node, sight));
         Ok(())
     }))
@@ -113,19 +117,20 @@ fn watch_pods(api: &Api, shared: &Shared, stay: Stay, node: &Text) -> Task {
 fn watch_lease(api: &Api, shared: &Shared, stay: Stay, node: &Text) -> Task {
     let collection = Kind::LEASES.within("kube-node-lease").named(node);
     let (shared, node) = (shared.clone(), node.clone());
-    let exists = |lease: &Sight<LeaseFacts>| matches!(lease, Sight::Known(LeaseFacts { exists: true, .. }));
+    let exists =
+        |lease: &Availability<LeaseFacts>| matches!(lease, Availability::Known(LeaseFacts { exists: true, .. }));
     let pulse = Rc::new(Pulse::default());
     Task::spawn(follow(api.clone(), collection, stay, pulse.clone(), move |seen: Seen<Bare>| {
         let sight = match seen {
             Seen::Item(_) => return Ok(()),
-            Seen::Listed(uids) => Sight::Known(LeaseFacts { exists: !uids.is_empty(), renewed: None }),
+            Seen::Listed(uids) => Availability::Known(LeaseFacts { exists: !uids.is_empty(), renewed: None }),
             // The node may have died since.
             Seen::Put(_) if pulse.is_catching_up() && shared.read().facts.leases.get(&node).is_some_and(exists) => {
                 return Ok(());
             }
-            Seen::Put(_) => Sight::Known(LeaseFacts { exists: true, renewed: Some(Timestamp::now()) }),
-            Seen::Deleted(_) => Sight::Known(LeaseFacts::default()),
-            Seen::Lost(error) => Sight::Unavailable(error.to_string().into()),
+            Seen::Put(_) => Availability::Known(LeaseFacts { exists: true, renewed: Some(Timestamp::now()) }),
+            Seen::Deleted(_) => Availability::Known(LeaseFacts::default()),
+            Seen::Lost(error) => Availability::Unavailable(error.to_string().into()),
         };
         shared.update(|world| show(&mut world.facts_mut().leases, &node, sight));
         Ok(())

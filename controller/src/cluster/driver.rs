@@ -22,7 +22,7 @@ use super::world::Shared;
 use super::writer::Writer;
 use super::{ApiError, Controller, Roster, crd, feeds, plans, roster};
 use crate::facts::Timestamp;
-use crate::rollout::{self, Census, ChangeKind, Input, Outcome};
+use crate::rollout::{self, ChangeKind, Input, NodeIndex, Outcome};
 
 /// A policy that waits without naming a time is asked again this often, though nothing has changed.
 const SAFETY_TICK: Duration = Duration::from_secs(30);
@@ -49,7 +49,7 @@ pub(super) struct Driver<'a> {
     statuses: Statuses,
     events: Events,
     roster: watch::Sender<Option<Roster>>,
-    census: Census,
+    node_index: NodeIndex,
     wake: Option<Timestamp>,
     rests_until: Option<Instant>,
     /// A Job is being taken back, in a race with its start: no step of any Job can wait.
@@ -83,7 +83,7 @@ impl<'a> Driver<'a> {
             statuses: Statuses::new(home, &shared, &events),
             events,
             roster,
-            census: Census::default(),
+            node_index: NodeIndex::default(),
             wake: None,
             rests_until: None,
             withdraws: false,
@@ -264,7 +264,7 @@ impl<'a> Driver<'a> {
         });
         let world = self.shared.read();
         let input = Input { facts: &world.facts, ledger, settings, now, standstill: None, focus: None };
-        let outcome = rollout::pass(input, registry, &mut self.census);
+        let outcome = rollout::pass(input, registry, &mut self.node_index);
         self.clock.after_pass();
         self.withdraws = outcome.withdraws;
 
@@ -272,7 +272,7 @@ impl<'a> Driver<'a> {
         let roster = Some(Roster::new(listed.clone()));
         self.roster.send_if_modified(|known| std::mem::replace(known, roster) != *known);
         let mut waits = outcome.reports.iter().flat_map(|report| &report.waits);
-        let untimed = waits.any(|wait| wait.word.policy().is_some() && wait.reason.until.is_none());
+        let untimed = waits.any(|wait| wait.source.policy().is_some() && wait.reason.until.is_none());
         self.wake = outcome.wake.into_iter().chain(now.checked_add(SAFETY_TICK).ok().filter(|_| untimed)).min();
         let judge = |report| Judgement::new(report, &outcome.reports, &world, &listed, now);
         // The pass that creates the ledger admits nothing, and so does not know what the Plans wait for.

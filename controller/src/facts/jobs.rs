@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Target, Text, Timestamp};
+use super::{Step, Target, Text, Timestamp};
 
 /// What a Job is for. It is stored as JSON in an annotation of the Job and of its pods.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,14 +18,8 @@ pub struct Stamp {
     pub attempt: u32,
     pub step: Step,
     pub target: Target,
-    pub recipe: Text,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Step {
-    Prepare,
-    Upgrade,
+    #[serde(rename = "recipe")]
+    pub job_digest: Text,
 }
 
 #[derive(Clone, Debug, PartialEq)]

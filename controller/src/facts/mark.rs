@@ -83,7 +83,8 @@ pub struct OpenSlot {
     pub plan: Text,
     pub id: Text,
     pub target: Target,
-    pub recipe: Text,
+    #[serde(rename = "recipe")]
+    pub job_digest: Text,
     pub attempt: u32,
     pub boot_id: Text,
     pub progress: Progress,

@@ -10,6 +10,7 @@ mod outside;
 mod plans;
 mod pods;
 mod refusal;
+mod step;
 mod target;
 mod text;
 pub mod wire;
@@ -19,14 +20,15 @@ use std::collections::BTreeMap;
 
 pub use jiff::Timestamp;
 
-pub use jobs::{Exit, JobFacts, JobPod, JobState, Jobs, Stamp, Started, Step};
+pub use jobs::{Exit, JobFacts, JobPod, JobState, Jobs, Stamp, Started};
 pub use mark::{Baseline, CordonClaims, Failure, FailureStage, Mark, OpenSlot, Outcome, Progress, Record};
 pub use node::{Condition, NodeFacts, Taint};
 pub use nodes::{NodeId, Nodes};
-pub use outside::{ChannelFacts, LeaseFacts, ReadKey, Reading, Sight};
+pub use outside::{Availability, ChannelFacts, LeaseFacts, ReadKey, Reading};
 pub use plans::{PlanFacts, Spec};
 pub use pods::{Owner, PodFacts};
 pub use refusal::{Refusal, Subject};
+pub use step::Step;
 pub use target::Target;
 pub use text::{Pairs, Text, clip, clip_start, short_digest};
 pub use workloads::{WorkloadFacts, WorkloadRef};
@@ -46,13 +48,13 @@ pub struct Facts {
 
     // The next three hold only what the last pass listed as its needs. A missing entry is pending.
     /// The pods on a node, by node name.
-    pub pods: BTreeMap<Text, Sight<Vec<PodFacts>>>,
-    pub workloads: BTreeMap<WorkloadRef, Sight<WorkloadFacts>>,
+    pub pods: BTreeMap<Text, Availability<Vec<PodFacts>>>,
+    pub workloads: BTreeMap<WorkloadRef, Availability<WorkloadFacts>>,
     /// By node name.
-    pub leases: BTreeMap<Text, Sight<LeaseFacts>>,
+    pub leases: BTreeMap<Text, Availability<LeaseFacts>>,
 
     /// What policies are granted by name. A missing entry is pending.
-    pub reads: BTreeMap<ReadKey, Sight<Reading>>,
+    pub reads: BTreeMap<ReadKey, Availability<Reading>>,
     /// Actions that were turned down, until one on the same subject succeeds.
     pub refusals: BTreeMap<Subject, Refusal>,
     /// The Jobs, by name, whose pod the API server has accepted in a dry run.
@@ -66,6 +68,11 @@ impl Facts {
         }
         self.plans.insert(plan.name.clone(), Arc::new(plan));
         true
+    }
+
+    /// Whether it is what a deleted Plan's slot has left on its node, for when the Plan is created again.
+    pub fn awaits_its_plan(&self, open: &OpenSlot) -> bool {
+        open.progress != Progress::Running && !self.plans.contains_key(&open.plan)
     }
 
     /// Forgets refusals and trials that no pass can still be acting on.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Sight<T> {
+pub enum Availability<T> {
     Known(T),
     /// Why it cannot be had, and the remedy.
     Unavailable(Text),

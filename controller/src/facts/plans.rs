@@ -101,7 +101,7 @@ fn overlay(live: &PlanSpec, pinned: &PlanSpec) -> PlanSpec {
 pub struct Spec {
     spec: PlanSpec,
     /// Stands for everything that shapes the Job and the drain. A change rebuilds a Job that has not started.
-    pub recipe: Text,
+    pub job_digest: Text,
     /// Stands for what the Job runs. A change rolls out under `roll-on: spec`.
     pub content: Text,
     /// Its length as JSON.
@@ -129,7 +129,7 @@ impl Spec {
             "tolerations",
         ];
         Self {
-            recipe: digest(&[&content[..], &setting[..]].concat()),
+            job_digest: digest(&[&content[..], &setting[..]].concat()),
             content: digest(&content),
             bytes: json.to_string().len(),
             json: OnceLock::new(),

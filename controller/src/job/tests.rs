@@ -12,7 +12,7 @@ use crate::plan::{Plan, PlanSpec, names};
 fn stamp(plan: &str, node: &str, step: Step) -> Stamp {
     let target = Target { version: "v2".into(), hash: "ab".repeat(28).into(), ..Default::default() };
     let (plan, node) = (plan.into(), node.into());
-    Stamp { plan, node, slot: "s1".into(), attempt: 1, step, target, recipe: "r".into() }
+    Stamp { plan, node, slot: "s1".into(), attempt: 1, step, target, job_digest: "r".into() }
 }
 
 fn order(plan: Value, step: Step) -> Order {

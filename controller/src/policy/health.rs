@@ -74,7 +74,8 @@ impl Failed {
         let plan = |&plan: &PlanId| view.plan(plan).name.clone();
         let plans = |ids: &[PlanId]| ids.iter().map(plan).collect();
         let nodes = |ids: &[NodeId]| ids.iter().map(|&node| view.node(node).name.clone()).collect();
-        let slots = |ids: &[SlotId]| ids.iter().map(|&id| (view.slot(id).id.clone(), view.slot(id).phase)).collect();
+        let slots =
+            |ids: &[SlotId]| ids.iter().map(|&id| (view.slot(id).id().clone(), view.slot(id).phase())).collect();
         match question {
             Question::Supersede(ids) => Self::Plans(|ids| Question::Supersede(ids), plans(ids)),
             Question::RankPlans(ids) => Self::Plans(|ids| Question::RankPlans(ids), plans(ids)),
@@ -120,7 +121,7 @@ impl Failed {
                 ask(question(plan, &Vec::from_iter(nodes)))
             }
             Self::Slots(question, slots) => {
-                let same = |id: SlotId| slots.contains(&(view.slot(id).id.clone(), view.slot(id).phase));
+                let same = |id: SlotId| slots.contains(&(view.slot(id).id().clone(), view.slot(id).phase()));
                 ask(question(&Vec::from_iter(view.slots().filter(|&id| governed(view.plan_of(id)) && same(id)))))
             }
         }

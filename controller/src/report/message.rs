@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::text;
 use crate::facts::{Text, clip};
 use crate::plan::names;
-use crate::rollout::{Cause, Hook, Phase, PlanReport, Standing, Wait, Word};
+use crate::rollout::{Cause, Hook, Phase, PlanReport, Standing, Wait, WaitSource};
 
 pub(super) const MESSAGE_BYTES: usize = 1500;
 const BLOCKERS_SHOWN: usize = 3;
@@ -28,7 +28,7 @@ enum Interest {
 /// `all` are the reports of the same pass, which explain a deadlock.
 pub fn message(report: &PlanReport, all: &[PlanReport]) -> String {
     let waits = by_interest(report);
-    if let Some(wait) = waits.iter().find(|wait| wait.word == Word::Core(Cause::Standstill)) {
+    if let Some(wait) = waits.iter().find(|wait| wait.source == WaitSource::Core(Cause::Standstill)) {
         return text::reason(&wait.reason);
     }
     let mut clauses = vec![progress(report)];
@@ -44,7 +44,7 @@ pub fn message(report: &PlanReport, all: &[PlanReport]) -> String {
     clauses.extend(report.channel_error.iter().map(|error| format!("the channel's last version stands: {error}")));
     clauses.extend(advice(report));
     clauses.extend(report.remarks.iter().take(2).map(|remark| format!("{}: {}", remark.policy, remark.text)));
-    let shadows = waits.iter().filter(|wait| wait.word.is_shadow());
+    let shadows = waits.iter().filter(|wait| wait.source.is_shadow());
     clauses.extend(shadows.take(2).map(|wait| text::wait(wait, &report.slots)));
     clip(&clauses.join("; "), MESSAGE_BYTES)
 }
@@ -60,15 +60,16 @@ fn interest(wait: &Wait, report: &PlanReport) -> Interest {
     let reason = &wait.reason;
     let under_way = |node: &Text| report.slots.iter().any(|slot| slot.node == *node);
     let awaits_more = reason.until.is_some() || !reason.plans.is_empty() || !reason.facts.is_empty();
-    match wait.word {
-        _ if wait.word.is_shadow() => Interest::Shadow,
-        Word::Core(Cause::Standstill | Cause::Plan) => Interest::Everything,
-        Word::Unusable { .. } | Word::Core(Cause::Refused | Cause::Requires | Cause::Ledger) => Interest::Fault,
-        Word::Core(Cause::Failure) | Word::Policy { hook: Hook::Recover, .. } => Interest::Failure,
-        _ if wait.stops || reason.person.is_some() => Interest::Person,
-        Word::Core(Cause::Drain | Cause::Job) | Word::Policy { hook: Hook::Proceed | Hook::Release, .. } => {
-            Interest::Slot
+    match wait.source {
+        _ if wait.source.is_shadow() => Interest::Shadow,
+        WaitSource::Core(Cause::Standstill | Cause::Plan) => Interest::Everything,
+        WaitSource::Unusable { .. } | WaitSource::Core(Cause::Refused | Cause::Requires | Cause::Ledger) => {
+            Interest::Fault
         }
+        WaitSource::Core(Cause::Failure) | WaitSource::Policy { hook: Hook::Recover, .. } => Interest::Failure,
+        _ if wait.stops || reason.person.is_some() => Interest::Person,
+        WaitSource::Core(Cause::Drain | Cause::Job)
+        | WaitSource::Policy { hook: Hook::Proceed | Hook::Release, .. } => Interest::Slot,
         _ if !awaits_more && !reason.nodes.is_empty() && reason.nodes.iter().all(under_way) => Interest::Turn,
         _ => Interest::Other,
     }
@@ -99,8 +100,8 @@ fn deadlock(report: &PlanReport, all: &[PlanReport]) -> Option<String> {
     }
     let links = parties.iter().zip(parties.iter().cycle().skip(1)).map(|(plan, awaited)| {
         let waits = all.iter().filter(|other| other.name == *plan).flat_map(|other| &other.waits);
-        let waits = waits.filter(|wait| !wait.word.is_shadow() && wait.reason.plans.contains(awaited));
-        let mut policies: Vec<&Text> = waits.filter_map(|wait| wait.word.policy()).collect();
+        let waits = waits.filter(|wait| !wait.source.is_shadow() && wait.reason.plans.contains(awaited));
+        let mut policies: Vec<&Text> = waits.filter_map(|wait| wait.source.policy()).collect();
         policies.sort();
         policies.dedup();
         match text::few_names(&policies, policies.len()) {
@@ -119,13 +120,13 @@ fn failures(report: &PlanReport) -> Option<String> {
 
 /// The most telling wait of each of the first few parties, less those that other clauses tell.
 fn blockers<'a>(report: &PlanReport, waits: &[&'a Wait]) -> Vec<&'a Wait> {
-    let told_elsewhere = |wait: &Wait| match wait.word {
-        Word::Policy { hook: Hook::Supersede, .. } | Word::Core(Cause::Plan) => true,
-        _ => wait.word.is_shadow(),
+    let told_elsewhere = |wait: &Wait| match wait.source {
+        WaitSource::Policy { hook: Hook::Supersede, .. } | WaitSource::Core(Cause::Plan) => true,
+        _ => wait.source.is_shadow(),
     };
     let mut heard = HashSet::new();
     let candidates = waits.iter().copied().filter(|wait| !told_elsewhere(wait));
-    let mut shown: Vec<&Wait> = candidates.filter(|wait| heard.insert(&wait.word)).take(BLOCKERS_SHOWN).collect();
+    let mut shown: Vec<&Wait> = candidates.filter(|wait| heard.insert(&wait.source)).take(BLOCKERS_SHOWN).collect();
     let telling = shown.iter().filter(|wait| interest(wait, report) != Interest::Turn).count();
     shown.truncate(telling.max(1));
     shown
@@ -144,7 +145,8 @@ fn under_way(report: &PlanReport, blockers: &[&Wait]) -> Vec<String> {
 }
 
 fn deferral(report: &PlanReport, waits: &[&Wait]) -> Option<String> {
-    let is_deferral = |wait: &&&Wait| matches!(wait.word, Word::Policy { hook: Hook::Supersede, shadow: false, .. });
+    let is_deferral =
+        |wait: &&&Wait| matches!(wait.source, WaitSource::Policy { hook: Hook::Supersede, shadow: false, .. });
     let why = text::wait(waits.iter().find(is_deferral)?, &report.slots);
     Some(match (&report.latest, &report.current) {
         (Some(latest), Some(current)) if latest.version != current.version => format!("{} is {why}", latest.version),

@@ -182,9 +182,9 @@ fn register_plans(registry: &mut Registry, reports: &[PlanReport]) {
             nodes.get_or_create(&labels([plan, ("state", state)])).set(count.into());
         }
         for wait in &report.waits {
-            let policy = ("policy", wait.word.policy().map_or("", |name| name));
-            let mode = ("mode", if wait.word.is_shadow() { "shadow" } else { "enforce" });
-            let of = labels([plan, policy, ("kind", progress::kind(&wait.word)), mode]);
+            let policy = ("policy", wait.source.policy().map_or("", |name| name));
+            let mode = ("mode", if wait.source.is_shadow() { "shadow" } else { "enforce" });
+            let of = labels([plan, policy, ("kind", progress::kind(&wait.source)), mode]);
             waits.get_or_create(&of).inc_by(wait.count.max(1).into());
         }
         deadlocked.get_or_create(&labels([plan])).set((!report.deadlock.is_empty()).into());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{by_interest, text};
 use crate::facts::{Facts, Failure, PlanFacts, Target, Text, Timestamp, short_digest};
 use crate::plan::{PlanStatus, names};
-use crate::rollout::{Cause, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, Word};
+use crate::rollout::{Cause, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, WaitSource};
 
 const MAX_SLOTS: usize = 50;
 const MAX_WAITS: usize = 20;
@@ -259,9 +259,9 @@ impl WaitProgress {
             awaited.truncate(MAX_AWAITED);
         }
         Self {
-            policy: wait.word.policy().cloned(),
-            kind: kind(&wait.word).into(),
-            shadow: wait.word.is_shadow(),
+            policy: wait.source.policy().cloned(),
+            kind: kind(&wait.source).into(),
+            shadow: wait.source.is_shadow(),
             stops: wait.stops,
             nodes: wait.nodes.clone(),
             count: wait.count,
@@ -271,18 +271,18 @@ impl WaitProgress {
     }
 }
 
-pub(super) fn kind(word: &Word) -> &'static str {
-    match word {
-        Word::Policy { hook, .. } => hook.name(),
-        Word::Unusable { .. } => "unusable",
-        Word::Core(Cause::Standstill) => "standstill",
-        Word::Core(Cause::Plan) => "plan",
-        Word::Core(Cause::Requires) => "requires",
-        Word::Core(Cause::Ledger) => "ledger",
-        Word::Core(Cause::Node) => "node",
-        Word::Core(Cause::Drain) => "drain",
-        Word::Core(Cause::Job) => "job",
-        Word::Core(Cause::Refused) => "refused",
-        Word::Core(Cause::Failure) => "failure",
+pub(super) fn kind(source: &WaitSource) -> &'static str {
+    match source {
+        WaitSource::Policy { hook, .. } => hook.name(),
+        WaitSource::Unusable { .. } => "unusable",
+        WaitSource::Core(Cause::Standstill) => "standstill",
+        WaitSource::Core(Cause::Plan) => "plan",
+        WaitSource::Core(Cause::Requires) => "requires",
+        WaitSource::Core(Cause::Ledger) => "ledger",
+        WaitSource::Core(Cause::Node) => "node",
+        WaitSource::Core(Cause::Drain) => "drain",
+        WaitSource::Core(Cause::Job) => "job",
+        WaitSource::Core(Cause::Refused) => "refused",
+        WaitSource::Core(Cause::Failure) => "failure",
     }
 }

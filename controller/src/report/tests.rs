@@ -6,7 +6,7 @@ use super::*;
 use crate::facts::{Facts, Failure, FailureStage, PlanFacts, Target, Timestamp};
 use crate::plan::PlanStatus;
 use crate::rollout::{
-    Cause, Change, ChangeKind, Hook, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, Word,
+    Cause, Change, ChangeKind, Hook, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, WaitSource,
 };
 
 fn at(second: i64) -> Timestamp {
@@ -37,13 +37,13 @@ fn rolling(slots: &[(&str, Phase)]) -> PlanReport {
     }
 }
 
-fn by(policy: &str, hook: Hook) -> Word {
-    Word::Policy { name: policy.into(), hook, shadow: false }
+fn by(policy: &str, hook: Hook) -> WaitSource {
+    WaitSource::Policy { name: policy.into(), hook, shadow: false }
 }
 
-fn wait(word: Word, node: Option<&str>, reason: Reason) -> Wait {
+fn wait(source: WaitSource, node: Option<&str>, reason: Reason) -> Wait {
     let nodes = Vec::from_iter(node.map(Into::into));
-    Wait { word, count: nodes.len() as u32, nodes, reason: Arc::new(reason), stops: false }
+    Wait { source, count: nodes.len() as u32, nodes, reason: Arc::new(reason), stops: false }
 }
 
 fn status_of(report: &PlanReport, before: &PlanStatus, second: i64) -> PlanStatus {
@@ -55,7 +55,11 @@ fn a_blocked_drain_is_told_and_a_full_concurrency_is_not() {
     let mut report = rolling(&[("db-b-1", Phase::Draining)]);
     report.waits = vec![
         wait(by("standard", Hook::Admit), None, Reason::new("concurrency is 1").awaiting_node(&"db-b-1".into())),
-        wait(Word::Core(Cause::Drain), Some("db-b-1"), Reason::new("budget default/keep-db allows no disruption")),
+        wait(
+            WaitSource::Core(Cause::Drain),
+            Some("db-b-1"),
+            Reason::new("budget default/keep-db allows no disruption"),
+        ),
     ];
     assert_eq!(message(&report, &[]), "3/12 done; db-b-1 is draining: budget default/keep-db allows no disruption");
 }

@@ -3,7 +3,7 @@
 use jiff::{RoundMode, TimestampRound, Unit};
 
 use crate::facts::{Failure, Timestamp, clip};
-use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, Word};
+use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
 const PHRASE_BYTES: usize = 700;
 
@@ -72,26 +72,26 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
     let phase = wait.nodes.first().and_then(|node| slots.iter().find(|slot| slot.node == *node)).map(|slot| slot.phase);
     let why = reason(&wait.reason);
     let on_nodes = |preposition: &str| if nodes.is_empty() { String::new() } else { format!(" {preposition} {nodes}") };
-    let text = match (&wait.word, phase) {
-        (Word::Unusable { name, shadow: true }, _) => format!("in shadow, policy {name}: {why}"),
-        (Word::Unusable { name, .. }, _) if why.contains(&format!("policy {name}")) => why,
-        (Word::Unusable { name, .. }, _) => format!("policy {name}: {why}"),
-        (Word::Policy { name, shadow: true, .. }, _) => {
+    let text = match (&wait.source, phase) {
+        (WaitSource::Unusable { name, shadow: true }, _) => format!("in shadow, policy {name}: {why}"),
+        (WaitSource::Unusable { name, .. }, _) if why.contains(&format!("policy {name}")) => why,
+        (WaitSource::Unusable { name, .. }, _) => format!("policy {name}: {why}"),
+        (WaitSource::Policy { name, shadow: true, .. }, _) => {
             format!("in shadow, {name} would object{}: {why}", on_nodes("to"))
         }
-        (Word::Policy { name, .. }, _) if wait.stops => format!("stopped by {name}{}: {why}", on_nodes("at")),
-        (Word::Policy { name, hook: Hook::Supersede, .. }, _) => format!("deferred by {name}: {why}"),
-        (Word::Policy { name, hook: Hook::Recover, .. }, _) => format!("{name}{}: {why}", on_nodes("on")),
-        (Word::Policy { name, .. }, _) if nodes.is_empty() => format!("held by {name}: {why}"),
-        (Word::Policy { name, hook: Hook::Release, .. }, _) => {
+        (WaitSource::Policy { name, .. }, _) if wait.stops => format!("stopped by {name}{}: {why}", on_nodes("at")),
+        (WaitSource::Policy { name, hook: Hook::Supersede, .. }, _) => format!("deferred by {name}: {why}"),
+        (WaitSource::Policy { name, hook: Hook::Recover, .. }, _) => format!("{name}{}: {why}", on_nodes("on")),
+        (WaitSource::Policy { name, .. }, _) if nodes.is_empty() => format!("held by {name}: {why}"),
+        (WaitSource::Policy { name, hook: Hook::Release, .. }, _) => {
             format!("{}, held by {name}: {why}", nodes_in_phase(&wait.nodes, count, Phase::Settling))
         }
-        (Word::Policy { name, .. }, _) => format!("{nodes} held by {name}: {why}"),
-        (Word::Core(_), _) if nodes.is_empty() => why,
-        (Word::Core(Cause::Drain | Cause::Job), Some(phase)) => {
+        (WaitSource::Policy { name, .. }, _) => format!("{nodes} held by {name}: {why}"),
+        (WaitSource::Core(_), _) if nodes.is_empty() => why,
+        (WaitSource::Core(Cause::Drain | Cause::Job), Some(phase)) => {
             format!("{}: {why}", nodes_in_phase(&wait.nodes, count, phase))
         }
-        (Word::Core(_), _) => format!("{nodes}: {why}"),
+        (WaitSource::Core(_), _) => format!("{nodes}: {why}"),
     };
     clip(&text, PHRASE_BYTES + 200)
 }

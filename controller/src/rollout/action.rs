@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use crate::facts::{JobFacts, JobPod, Stamp, Subject, Text};
+use crate::facts::{JobFacts, JobPod, Mark, Stamp, Subject, Text};
 use crate::job::{self, Order};
 
 #[derive(Clone, Debug)]
@@ -89,6 +89,11 @@ impl Action {
 }
 
 impl NodePatch {
+    pub(super) fn put_mark(&mut self, key: &str, mark: &Mark) {
+        let json = serde_json::to_string(mark).expect("a mark has only text keys");
+        self.annotations.insert(key.to_owned(), Some(json));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.labels.is_empty() && self.annotations.is_empty() && self.unschedulable.is_none()
     }

@@ -33,7 +33,7 @@ pub struct PlanRecord {
     pub channel: Option<Text>,
     pub latest: Target,
     pub latest_appeared: Timestamp,
-    pub current: Course,
+    pub current: ActiveTarget,
     /// The policies that it requires, which still count after it is deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<Text>,
@@ -45,7 +45,7 @@ pub struct PlanRecord {
 /// The target that a Plan is working toward, and what it pins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Course {
+pub struct ActiveTarget {
     pub target: Target,
     pub appeared: Timestamp,
     pub pinned: Arc<Spec>,
@@ -113,9 +113,8 @@ impl Ledger {
         let ledger: Self = serde_json::from_str(json).map_err(damaged)?;
         let (mut holds, mut ids) = (HashSet::new(), HashSet::new());
         for slot in &ledger.slots {
-            let sound = holds.insert((&slot.plan, &slot.node)) && ids.insert(&slot.id) && slot.is_coherent();
-            if !sound {
-                let which = format!("the slot of {} on {} is repeated or contradicts itself", slot.plan, slot.node);
+            if !holds.insert((slot.plan(), slot.node())) || !ids.insert(slot.id()) {
+                let which = format!("the slot of {} on {} is repeated", slot.plan(), slot.node());
                 return Err(Unreadable::Damaged(crate::facts::clip(&which, 160)));
             }
         }
@@ -123,14 +122,14 @@ impl Ledger {
     }
 
     pub(super) fn without_notes(mut self) -> Self {
-        self.slots.iter_mut().for_each(|slot| slot.notes.clear());
+        self.slots = self.slots.into_iter().map(Slot::without_notes).collect();
         let rollouts = self.plans.values_mut().filter_map(|plan| plan.current.rollout.as_mut());
         rollouts.for_each(|rollout| rollout.notes.clear());
         self
     }
 }
 
-impl Course {
+impl ActiveTarget {
     /// Gives whether the rollout began just now.
     pub(super) fn begin(&mut self, now: Timestamp) -> bool {
         self.first_began.get_or_insert(now);

@@ -14,13 +14,13 @@
 //! 4. **A pass follows** each change of facts or policies, an outcome with [`Outcome::again`], and [`Outcome::wake`].
 
 mod action;
-mod census;
+mod capacity;
 mod deadlock;
 mod ledger;
+mod node_index;
 mod pass;
 mod policies;
 mod report;
-mod room;
 mod slot;
 mod verdict;
 mod view;
@@ -30,15 +30,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use action::{Action, Eviction, NodePatch, ObjectRef};
-pub use census::{Census, Counts, Groups, Standing};
-pub use ledger::{Course, LEDGER_FORMAT, Ledger, PlanRecord, Rollout, Unreadable};
+pub use capacity::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_PLANS_BYTES, MAX_SLOTS};
+pub use ledger::{ActiveTarget, LEDGER_FORMAT, Ledger, PlanRecord, Rollout, Unreadable};
+pub use node_index::{Counts, Groups, NodeIndex, Standing};
 pub use policies::{Answer, Fault, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
 pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
-pub use room::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_PLANS_BYTES, MAX_SLOTS};
-pub use slot::{Ending, JobRef, Phase, Slot};
+pub use slot::{
+    AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot, SlotEvent, SlotKey,
+    State, Transition,
+};
 pub use verdict::{Reason, Verdict};
-pub use view::{Cordoned, PlanId, PlanView, SlotId, Unknown, View, Which, state};
-pub use wait::{Cause, Wait, Word};
+pub use view::{Cordoned, PlanId, PlanView, SlotId, Unknown, View, WhatIf, Which, state};
+pub use wait::{Cause, Wait, WaitSource};
 
 use crate::facts::{Facts, Text, Timestamp, WorkloadRef};
 use crate::job;
@@ -79,6 +82,8 @@ pub struct Outcome {
     pub withdraws: bool,
     /// Always later than the pass's `now`.
     pub wake: Option<Timestamp>,
+    /// Changes to slots that were refused. Each is a fault in usher.
+    pub illegal: Vec<IllegalEvent>,
     pub heard: Vec<Heard>,
     /// Of the node in focus, before this pass granted any slot.
     pub standing: Option<Standing>,
@@ -94,7 +99,7 @@ pub struct Needs {
     pub leases: BTreeSet<Text>,
 }
 
-/// Decides everything that can be decided now. `census` only saves work: an empty one gives the same outcome.
-pub fn pass(input: Input<'_>, policies: &mut dyn Policies, census: &mut Census) -> Outcome {
-    pass::run(input, policies, census)
+/// Decides everything that can be decided now. `node_index` only saves work: an empty one gives the same outcome.
+pub fn pass(input: Input<'_>, policies: &mut dyn Policies, node_index: &mut NodeIndex) -> Outcome {
+    pass::run(input, policies, node_index)
 }

@@ -8,7 +8,7 @@ use crate::facts::Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
-    pub word: Word,
+    pub source: WaitSource,
     /// The first few of the nodes that wait. None if the Plan as a whole does.
     pub nodes: Vec<Text>,
     /// How many nodes wait.
@@ -19,7 +19,7 @@ pub struct Wait {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Word {
+pub enum WaitSource {
     Policy {
         name: Text,
         hook: Hook,
@@ -51,7 +51,7 @@ pub enum Cause {
     Failure,
 }
 
-impl Word {
+impl WaitSource {
     pub fn is_shadow(&self) -> bool {
         matches!(self, Self::Policy { shadow: true, .. } | Self::Unusable { shadow: true, .. })
     }
@@ -73,8 +73,8 @@ impl Word {
 #[derive(Default)]
 pub(super) struct Waits {
     all: Vec<Wait>,
-    by_text: HashMap<(Word, Text, bool), usize>,
-    about_pending: HashMap<Word, usize>,
+    by_text: HashMap<(WaitSource, Text, bool), usize>,
+    about_pending: HashMap<WaitSource, usize>,
 }
 
 impl Waits {
@@ -82,10 +82,12 @@ impl Waits {
     /// A fleet can give as many different reasons as it has nodes.
     const REASONS_ABOUT_PENDING_NODES: usize = 8;
 
-    pub fn add(&mut self, word: Word, node: Option<&Text>, reason: Arc<Reason>, stops: bool) {
-        let key = (word, reason.text.clone(), node.is_some());
+    pub fn add(&mut self, source: WaitSource, node: Option<&Text>, reason: Arc<Reason>, stops: bool) {
+        let key = (source, reason.text.clone(), node.is_some());
         let Some(&at) = self.by_text.get(&key) else {
-            if node.is_some() && matches!(key.0, Word::Policy { hook: Hook::Admit, .. } | Word::Core(Cause::Node)) {
+            if node.is_some()
+                && matches!(key.0, WaitSource::Policy { hook: Hook::Admit, .. } | WaitSource::Core(Cause::Node))
+            {
                 let kept = self.about_pending.entry(key.0.clone()).or_default();
                 if *kept == Self::REASONS_ABOUT_PENDING_NODES {
                     return;
@@ -93,7 +95,7 @@ impl Waits {
                 *kept += 1;
             }
             let nodes = Vec::from_iter(node.cloned());
-            self.all.push(Wait { word: key.0.clone(), count: nodes.len() as u32, nodes, reason, stops });
+            self.all.push(Wait { source: key.0.clone(), count: nodes.len() as u32, nodes, reason, stops });
             self.by_text.insert(key, self.all.len() - 1);
             return;
         };
@@ -108,7 +110,7 @@ impl Waits {
     }
 
     pub fn enforced(&self) -> impl Iterator<Item = &Wait> {
-        self.all.iter().filter(|wait| !wait.word.is_shadow())
+        self.all.iter().filter(|wait| !wait.source.is_shadow())
     }
 
     pub fn into_vec(self) -> Vec<Wait> {

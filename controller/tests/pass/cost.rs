@@ -63,9 +63,9 @@ fn what_is_kept_between_passes_changes_no_outcome() {
     for round in 0..24 {
         disturb(&mut fleet, round);
         let kept = fleet.pass();
-        let census = std::mem::take(&mut fleet.census);
+        let node_index = std::mem::take(&mut fleet.node_index);
         let afresh = fleet.pass();
-        fleet.census = census;
+        fleet.node_index = node_index;
         assert_eq!((&kept.ledger, &kept.reports), (&afresh.ledger, &afresh.reports), "in round {round}");
         fleet.carry_out(kept);
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use usher::facts::{Condition, Facts, JobFacts, JobState, NodeFacts, PlanFacts, Sight, Stamp, Text, Timestamp};
+use usher::facts::{Availability, Condition, Facts, JobFacts, JobState, NodeFacts, PlanFacts, Stamp, Text, Timestamp};
 use usher::policy::{Compiler, Loader, Registry, Source};
-use usher::rollout::{self, Action, Census, Input, Ledger, NodePatch, Outcome};
+use usher::rollout::{self, Action, Input, Ledger, NodeIndex, NodePatch, Outcome};
 use usher::{job, plan::names};
 
 /// Five stock policies that each have a say in every rollout.
@@ -30,7 +30,7 @@ pub struct Fleet {
     pub facts: Arc<Facts>,
     pub ledger: Option<Ledger>,
     pub registry: Registry,
-    pub census: Census,
+    pub node_index: NodeIndex,
     pub now: Timestamp,
     settings: Arc<job::Settings>,
 }
@@ -48,7 +48,7 @@ impl Fleet {
         let now = "2030-01-02T12:00:00Z".parse().unwrap();
         let settings = Arc::new(job::Settings::new("usher", "system-upgrade"));
         let mut fleet =
-            Self { facts: Arc::default(), ledger: None, registry, census: Census::default(), now, settings };
+            Self { facts: Arc::default(), ledger: None, registry, node_index: NodeIndex::default(), now, settings };
         fleet.add_nodes((0..nodes).map(|number| (number, format!("node-{number:04}"))));
         fleet
     }
@@ -141,7 +141,7 @@ impl Fleet {
     pub fn pass(&mut self) -> Outcome {
         let (facts, ledger, settings) = (&self.facts, self.ledger.as_ref(), &self.settings);
         let input = Input { facts, ledger, settings, now: self.now, standstill: None, focus: None };
-        rollout::pass(input, &mut self.registry, &mut self.census)
+        rollout::pass(input, &mut self.registry, &mut self.node_index)
     }
 
     /// Gives whether anything changed.
@@ -151,8 +151,10 @@ impl Fleet {
         outcome.actions.into_iter().for_each(|action| self.act(action));
         let facts = self.facts_mut();
         let known = facts.pods.len() + facts.leases.len();
-        facts.pods.extend(outcome.needs.pods.into_iter().map(|node| (node, Sight::Known(Vec::new()))));
-        facts.leases.extend(outcome.needs.leases.into_iter().map(|node| (node, Sight::Known(Default::default()))));
+        facts.pods.extend(outcome.needs.pods.into_iter().map(|node| (node, Availability::Known(Vec::new()))));
+        facts
+            .leases
+            .extend(outcome.needs.leases.into_iter().map(|node| (node, Availability::Known(Default::default()))));
         busy || known != facts.pods.len() + facts.leases.len()
     }
 

@@ -2,16 +2,16 @@
 
 use serde_json::json;
 use usher::facts::JobState;
-use usher::rollout::{Cause, Ledger, MAX_LEDGER_BYTES, MAX_SLOTS, Phase, Problem, Word};
+use usher::rollout::{Cause, Ledger, MAX_LEDGER_BYTES, MAX_SLOTS, Phase, Problem, WaitSource};
 
 use crate::fleet::Fleet;
 
 fn slots_in(fleet: &Fleet, phase: Phase) -> usize {
-    fleet.ledger.as_ref().unwrap().slots.iter().filter(|slot| slot.phase == phase).count()
+    fleet.ledger.as_ref().unwrap().slots.iter().filter(|slot| slot.phase() == phase).count()
 }
 
 fn says_it_is_full(fleet: &mut Fleet) -> bool {
-    fleet.pass().reports[0].waits.iter().any(|wait| wait.word == Word::Core(Cause::Ledger))
+    fleet.pass().reports[0].waits.iter().any(|wait| wait.source == WaitSource::Core(Cause::Ledger))
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn an_old_copy_of_the_ledger_takes_the_outcome_of_the_job_that_it_was_about_to_m
     let mut fleet = with_plan(json!({}));
     (0..2).for_each(|_| step(&mut fleet));
     let backup = fleet.ledger.clone();
-    assert_eq!(backup.as_ref().unwrap().slots[0].job, None);
+    assert_eq!(backup.as_ref().unwrap().slots[0].job(), None);
     fleet.come_to_rest();
     fail_job(&mut fleet);
     fleet.let_pass(3600);
@@ -190,7 +190,7 @@ fn a_node_that_goes_down_between_its_release_and_its_label_is_not_labelled() {
     let mut fleet = with_plan(json!({}));
     fleet.come_to_rest();
     fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
-    let is_released = |fleet: &Fleet| fleet.ledger.as_ref().unwrap().slots[0].phase == Phase::Released;
+    let is_released = |fleet: &Fleet| fleet.ledger.as_ref().unwrap().slots[0].phase() == Phase::Released;
     for _ in 0..5 {
         let mut outcome = fleet.pass();
         outcome.actions.retain(|action| !matches!(action, Action::PatchNode(patch) if !patch.labels.is_empty()));

@@ -7,7 +7,7 @@ use serde_json::json;
 use usher::facts::{Condition, Facts, NodeFacts, PlanFacts, Timestamp};
 use usher::job::Settings;
 use usher::policy::{Compiler, Loaded, Loader, Registry, Source};
-use usher::rollout::{self, Census, Input, Ledger, Outcome, PlanReport, Wait, Word};
+use usher::rollout::{self, Input, Ledger, NodeIndex, Outcome, PlanReport, Wait, WaitSource};
 
 pub fn new_loader() -> Loader {
     Loader::new(Compiler::Child(env!("CARGO_BIN_EXE_usher").into())).unwrap()
@@ -22,7 +22,7 @@ pub struct Fleet {
     pub ledger: Option<Ledger>,
     pub now: Timestamp,
     pub last: Outcome,
-    census: Census,
+    node_index: NodeIndex,
 }
 
 impl Fleet {
@@ -52,14 +52,14 @@ impl Fleet {
         }
         let standard = LOADER.standard();
         assert_eq!(standard.fault(), None);
-        let (last, census) = Default::default();
+        let (last, node_index) = Default::default();
         Self {
             registry: Registry::new(standard),
             facts: Arc::new(facts),
             ledger: Some(Ledger::default()),
             now,
             last,
-            census,
+            node_index,
         }
     }
 
@@ -74,7 +74,7 @@ impl Fleet {
         let settings = Arc::new(Settings::new("usher", "system-upgrade"));
         let (facts, ledger) = (&self.facts, self.ledger.as_ref());
         let input = Input { facts, ledger, settings: &settings, now: self.now, standstill: None, focus: None };
-        self.last = rollout::pass(input, &mut self.registry, &mut self.census);
+        self.last = rollout::pass(input, &mut self.registry, &mut self.node_index);
         self.ledger = self.last.ledger.take().or(self.ledger.take());
         assert_eq!(Arc::strong_count(&self.facts), 1, "the sandbox has kept the facts");
         self
@@ -94,14 +94,14 @@ impl Fleet {
     }
 
     pub fn wait(&self, plan: &str, policy: &str) -> Option<&Wait> {
-        self.report(plan).waits.iter().find(|wait| wait.word.policy().is_some_and(|name| &**name == policy))
+        self.report(plan).waits.iter().find(|wait| wait.source.policy().is_some_and(|name| &**name == policy))
     }
 
     /// Why a policy that is out of order holds the Plan.
     #[track_caller]
     pub fn cause(&self, plan: &str, policy: &str) -> &str {
         let wait = self.wait(plan, policy).unwrap_or_else(|| panic!("{policy} does not hold {:#?}", self.report(plan)));
-        assert!(matches!(wait.word, Word::Unusable { .. }), "{wait:?}");
+        assert!(matches!(wait.source, WaitSource::Unusable { .. }), "{wait:?}");
         &wait.reason.text
     }
 }

@@ -154,7 +154,7 @@ fn every_function_of_the_interface_answers_or_traps_whatever_its_arguments() {
     std::sync::Arc::make_mut(&mut fleet.facts).nodes.remove("node-2");
     let key = usher::facts::ReadKey { policy: "any".into(), name: "r".into() };
     let reading = usher::facts::Reading { items: vec![serde_json::json!([1]); 2], ..Default::default() };
-    std::sync::Arc::make_mut(&mut fleet.facts).reads.insert(key, usher::facts::Sight::Known(reading));
+    std::sync::Arc::make_mut(&mut fleet.facts).reads.insert(key, usher::facts::Availability::Known(reading));
 
     let mut random = StdRng::seed_from_u64(1);
     let mut never_answered = Vec::new();

@@ -62,7 +62,7 @@ fn a_shadow_policy_is_heard_and_changes_nothing() {
     fleet.install(&Guest::holding("not now").source("trial", "{mode: shadow, replaces: [concurrency]}"));
     assert_eq!(slots(&mut fleet), [1, 1]);
     let wait = fleet.wait("os", "trial").unwrap();
-    assert!(wait.word.is_shadow() && &*wait.reason.text == "not now", "{wait:?}");
+    assert!(wait.source.is_shadow() && &*wait.reason.text == "not now", "{wait:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use usher::facts::{ReadKey, Reading, Sight, Timestamp};
+use usher::facts::{Availability, ReadKey, Reading, Timestamp};
 use usher::policy::Source;
 
 use crate::fleet::{Fleet, LOADER, assert_fails_closed, assert_says};
@@ -48,7 +48,7 @@ fn a_granted_read_holds_until_it_is_known_and_then_gives_its_items() {
     let keys: Vec<ReadKey> = fleet.registry.reads().map(|(key, _)| key).collect();
     assert_eq!(keys, [ReadKey { policy: "site".into(), name: "batch".into() }]);
     let reading = Reading { items: vec![json!({"pod": 0}), json!({"pod": 1})], ..Reading::default() };
-    Arc::make_mut(&mut fleet.facts).reads.insert(keys[0].clone(), Sight::Known(reading));
+    Arc::make_mut(&mut fleet.facts).reads.insert(keys[0].clone(), Availability::Known(reading));
     assert_eq!(&*fleet.pass().wait("os", "site").unwrap().reason.text, r#"{"pod":1}"#);
 
     fleet.registry.remove("site");
@@ -67,7 +67,7 @@ fn a_healthy_answer_that_has_gone_stale_holds_and_says_so() {
         fleet.install(&Source::stock("gate", manifest.clone()));
         let reading = Reading { items: vec![json!({"value": 0})], stale_at: Some(stale_at), ..Reading::default() };
         let key = ReadKey { policy: "gate".into(), name: "errors".into() };
-        Arc::make_mut(&mut fleet.facts).reads.insert(key, Sight::Known(reading));
+        Arc::make_mut(&mut fleet.facts).reads.insert(key, Availability::Known(reading));
         assert_eq!(fleet.pass().wait("os", "gate").map(|wait| &*wait.reason.text), reason);
     }
 }

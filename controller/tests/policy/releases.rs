@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use usher::facts::{Reading, Sight};
+use usher::facts::{Availability, Reading};
 use usher::policy::{Source, WIT};
 use usher::rollout::PolicyState;
 
@@ -25,7 +25,7 @@ fn each_releases_manifest_and_module_still_load_and_decide() {
         let mut fleet = Fleet::new(4);
         let loaded = fleet.install(&Source::with_module("old", manifest, module));
         assert_eq!((loaded.fault(), loaded.workloads(), loaded.reads().len()), (None, true, 2), "{release:?}");
-        let answers = fleet.registry.reads().map(|(key, _)| (key, Sight::Known(Reading::default())));
+        let answers = fleet.registry.reads().map(|(key, _)| (key, Availability::Known(Reading::default())));
         Arc::make_mut(&mut fleet.facts).reads.extend(answers);
 
         let nodes = Vec::from_iter(fleet.pass().pass().report("os").slots.iter().map(|slot| &*slot.node));

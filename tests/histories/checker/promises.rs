@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
-use usher::facts::{NodeFacts, Sight, Step, Text};
+use usher::facts::{Availability, NodeFacts, Step, Text};
 use usher::simulate::world::{Actor, Happening, World};
 use usher::simulate::{MINUTE, Millis};
 
@@ -193,7 +193,7 @@ impl Promises {
             }
             // A failed node that is still cordoned may be what the check finds, so its retry is let through.
             "gate" if self.is_exact && !(slot.failure.is_some() && node.unschedulable) => {
-                matches!(&world.outside.reads["errors"], Sight::Known(errors) if errors.items[0]["value"] == 0)
+                matches!(&world.outside.reads["errors"], Availability::Known(errors) if errors.items[0]["value"] == 0)
             }
             "skew" => {
                 let minor = |version: &str| version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());

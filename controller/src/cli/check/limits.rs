@@ -13,7 +13,7 @@ use crate::input::{Document, Problem};
 use crate::job;
 use crate::plan::names;
 use crate::policy::limits::size;
-use crate::rollout::{self, Census, Input, MAX_PLANS_BYTES};
+use crate::rollout::{self, Input, MAX_PLANS_BYTES, NodeIndex};
 
 const CONFIG_MAP_BYTES: usize = 1 << 20;
 const ANNOTATIONS_BYTES: usize = 256 << 10;
@@ -63,7 +63,7 @@ pub(super) fn of_ledger(subject: &Subject, report: &mut Report) {
         let (settings, now) = (&Arc::new(job::Settings::new("usher", "usher")), Timestamp::now());
         let input = Input { facts, ledger: None, settings, now, standstill: Some(""), focus: None };
         let mut left_out = Vec::new();
-        for judged in rollout::pass(input, &mut NoPolicies, &mut Census::default()).reports {
+        for judged in rollout::pass(input, &mut NoPolicies, &mut NodeIndex::default()).reports {
             let at = places[&*judged.name];
             match judged.problem {
                 Some(rollout::Problem::NoRoom) => left_out.push(judged.name.to_string()),

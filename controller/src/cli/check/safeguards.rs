@@ -14,7 +14,7 @@ use crate::input::Document;
 use crate::job;
 use crate::plan::{self, PlanSpec, names};
 use crate::policy::{Compiler, Loaded, Loader, Registry, STANDARD};
-use crate::rollout::{self, Census, Input, Ledger, MAX_SLOTS, Outcome, Wait};
+use crate::rollout::{self, Input, Ledger, MAX_SLOTS, NodeIndex, Outcome, Wait};
 
 /// One pass may ask for pods, the next for their workloads, and another for a Lease.
 const PASSES: usize = 4;
@@ -144,7 +144,7 @@ impl Trial<'_> {
             outcome = self.pass(safeguard);
         }
         let waits = self.plans.iter().zip(outcome.reports).flat_map(|(plan, report)| {
-            let own = report.waits.into_iter().filter(|wait| wait.word.policy().is_some_and(|it| **it == *STANDARD));
+            let own = report.waits.into_iter().filter(|wait| wait.source.policy().is_some_and(|it| **it == *STANDARD));
             own.map(|wait| (plan.clone(), wait))
         });
         waits.collect()
@@ -156,7 +156,7 @@ impl Trial<'_> {
         let settings = &Arc::new(job::Settings::new(&self.home.name, &self.home.namespace));
         let (facts, ledger, now) = (&self.snapshot.facts, self.ledger.as_ref(), Timestamp::now());
         let input = Input { facts, ledger, settings, now, standstill: None, focus: None };
-        rollout::pass(input, &mut self.registry, &mut Census::default())
+        rollout::pass(input, &mut self.registry, &mut NodeIndex::default())
     }
 }
 

@@ -12,7 +12,7 @@ use crate::facts::{Text, clip};
 use crate::input::{self, Problem};
 use crate::policy::{Loader, Manifest, Source};
 use crate::report::text::counted;
-use crate::rollout::Word;
+use crate::rollout::WaitSource;
 use crate::simulate::{Ending, Rehearsal, Setup};
 
 const TIMELINE_LINES: usize = 60;
@@ -117,7 +117,7 @@ fn play(file: &Path, local: &Local, name: &str, loader: &Loader) -> Result<(Rehe
     let rehearsal = setup.play(loader, |_, _| {})?;
     let waits = rehearsal.reports.iter().flat_map(|report| &report.waits);
     let mut failed =
-        waits.filter(|wait| matches!(&wait.word, Word::Unusable { name, .. } if under_test.contains(name)));
+        waits.filter(|wait| matches!(&wait.source, WaitSource::Unusable { name, .. } if under_test.contains(name)));
     faults.extend(
         failed.next().filter(|_| faults.is_empty()).map(|wait| format!("the policy failed: {}", wait.reason.text)),
     );

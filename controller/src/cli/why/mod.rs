@@ -15,7 +15,7 @@ use crate::facts::Timestamp;
 use crate::job;
 use crate::policy::{Compiler, Loader, Registry};
 use crate::report::{Progress, State};
-use crate::rollout::{self, Census, Focus, Input, Outcome};
+use crate::rollout::{self, Focus, Input, NodeIndex, Outcome};
 
 /// One pass may ask for pods, and the next for their workloads.
 const PASSES: usize = 4;
@@ -58,7 +58,7 @@ async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registr
 
     let settings = &Arc::new(job::Settings::new(&home.name, &home.namespace));
     let unreadable = snapshot.ledger.as_ref().err().map(ToString::to_string);
-    let (mut outcome, mut census) = (Outcome::default(), Census::default());
+    let (mut outcome, mut node_index) = (Outcome::default(), NodeIndex::default());
     for pass in 0..PASSES {
         if !snapshot.fill(home, &outcome.needs, &registry).await && pass > 0 {
             break;
@@ -72,7 +72,7 @@ async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registr
             standstill: unreadable.as_deref(),
             focus: Some(focus),
         };
-        outcome = rollout::pass(input, &mut registry, &mut census);
+        outcome = rollout::pass(input, &mut registry, &mut node_index);
     }
     Ok((outcome, registry))
 }

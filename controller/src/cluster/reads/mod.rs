@@ -14,7 +14,7 @@ use super::demand::show;
 use super::task::Task;
 use super::watch::Stay;
 use super::world::Shared;
-use crate::facts::{ReadKey, Reading, Sight};
+use crate::facts::{Availability, ReadKey, Reading};
 use crate::policy::Read;
 
 pub(super) struct Reads {
@@ -73,11 +73,11 @@ impl Reader {
         }
     }
 
-    fn show(&self, sight: Sight<Reading>) {
+    fn show(&self, sight: Availability<Reading>) {
         self.shared.update(|world| show(&mut world.facts_mut().reads, &self.key, sight));
     }
 
     fn unavailable(&self, why: &str) {
-        self.show(Sight::Unavailable(why.into()));
+        self.show(Availability::Unavailable(why.into()));
     }
 }

@@ -9,7 +9,7 @@ use crate::cluster::api::JSON;
 use crate::cluster::backoff::Backoff;
 use crate::cluster::watch::{Seen, Stay, follow};
 use crate::cluster::{ApiError, Collection, Kind};
-use crate::facts::{Reading, Sight};
+use crate::facts::{Availability, Reading};
 
 pub const MAX_READ_OBJECTS: usize = 10_000;
 /// As JSON, without `managedFields`.
@@ -50,7 +50,10 @@ impl Reader {
             let (object, deleted) = match seen {
                 Seen::Item(object) => return index.apply(&mut listed, object, false).map(drop),
                 Seen::Listed(_) => {
-                    self.show(Sight::Known(Reading { items: std::mem::take(&mut listed), ..Reading::default() }));
+                    self.show(Availability::Known(Reading {
+                        items: std::mem::take(&mut listed),
+                        ..Reading::default()
+                    }));
                     return Ok(());
                 }
                 Seen::Lost(error) => {
@@ -62,7 +65,7 @@ impl Reader {
                 Seen::Deleted(object) => (object, true),
             };
             let changed = self.shared.write(|world| match world.facts_mut().reads.get_mut(&self.key) {
-                Some(Sight::Known(reading)) => index.apply(&mut reading.items, object, deleted),
+                Some(Availability::Known(reading)) => index.apply(&mut reading.items, object, deleted),
                 _ => Ok(false),
             })?;
             self.shared.update(|_| changed);

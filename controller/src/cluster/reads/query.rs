@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Reader;
 use crate::cluster::Kind;
-use crate::facts::{Reading, Sight, Timestamp};
+use crate::facts::{Availability, Reading, Timestamp};
 use crate::fetch::prometheus::Prometheus;
 use crate::plan::names::OFFERED_LABEL;
 use crate::policy::SecretKey;
@@ -38,7 +38,7 @@ impl Reader {
                     // One answer may be late or missed before the last one is too old.
                     let stale_at =
                         sent.checked_add(query.interval.saturating_add(query.timeout).saturating_mul(2)).ok();
-                    self.show(Sight::Known(Reading { items, fetched: Some(sent), stale_at }));
+                    self.show(Availability::Known(Reading { items, fetched: Some(sent), stale_at }));
                     sleep(query.interval).await;
                 }
                 Err(why) => {

@@ -11,7 +11,7 @@ use super::scale::Scale;
 use crate::cluster::Kind;
 use crate::cluster::demand::show;
 use crate::cluster::watch::Seen;
-use crate::facts::{Facts, PodFacts, Sight, Text, Timestamp, WorkloadFacts, WorkloadRef, wire};
+use crate::facts::{Availability, Facts, PodFacts, Text, Timestamp, WorkloadFacts, WorkloadRef, wire};
 
 static BUILT_IN: [(&str, Kind); 5] = [
     ("DaemonSet", Kind::new("apps/v1", "daemonsets")),
@@ -49,7 +49,7 @@ impl Source {
 pub(super) struct Tally {
     source: Source,
     /// None while the first list is under way.
-    state: Option<Sight<()>>,
+    state: Option<Availability<()>>,
     counts: HashMap<Rc<WorkloadRef>, Count>,
     /// By UID, the counted pods: each one's owner, and whether it is ready.
     pods: HashMap<Text, (Rc<WorkloadRef>, bool)>,
@@ -145,9 +145,9 @@ impl Tally {
         match seen {
             Seen::Item(object) | Seen::Put(object) => return Some((object, true)),
             Seen::Deleted(object) => return Some((object, false)),
-            Seen::Listed(_) => self.state = Some(Sight::Known(())),
+            Seen::Listed(_) => self.state = Some(Availability::Known(())),
             Seen::Lost(error) => {
-                self.state = Some(Sight::Unavailable(error.to_string().into()));
+                self.state = Some(Availability::Unavailable(error.to_string().into()));
                 self.counts.clear();
                 self.pods.clear();
             }
@@ -180,8 +180,8 @@ impl Tally {
 
     fn publish(&mut self, workload: &WorkloadRef, facts: &mut Facts) -> bool {
         let (Some(state), Some(desire)) = (&self.state, self.needed.get_mut(workload)) else { return false };
-        if let Sight::Unavailable(why) = state {
-            return show(&mut facts.workloads, workload, Sight::Unavailable(why.clone()));
+        if let Availability::Unavailable(why) = state {
+            return show(&mut facts.workloads, workload, Availability::Unavailable(why.clone()));
         }
         let (count, now) = (self.counts.get(workload), Timestamp::now());
         let ready = count.map_or(0, |count| count.ready);
@@ -193,12 +193,12 @@ impl Tally {
             (Source::Pods, Scale::Deleted) => None,
         };
         let desired = desire.observe(replicas, now);
-        if let Some(Sight::Known(known)) = facts.workloads.get_mut(workload) {
+        if let Some(Availability::Known(known)) = facts.workloads.get_mut(workload) {
             return known.observe(ready, desired, now);
         }
         let mut fresh = WorkloadFacts::default();
         fresh.observe(ready, desired, now);
-        show(&mut facts.workloads, workload, Sight::Known(fresh))
+        show(&mut facts.workloads, workload, Availability::Known(fresh))
     }
 }
 

@@ -10,7 +10,7 @@ use super::stop::{explain, stop};
 use super::watchdog::TICKS_PER_CALL;
 use super::wire::{self, Reply};
 use super::{Identity, LogBudget, Module};
-use crate::facts::{NodeId, ReadKey, Sight};
+use crate::facts::{Availability, NodeId, ReadKey};
 use crate::policy::limits::{
     CALLS_OF_FUEL_PER_PASS, FUEL_PER_CALL, FUEL_PER_FACT, FUEL_PER_SUBJECT, MAX_TRANSFER_BYTES,
 };
@@ -30,7 +30,7 @@ impl Instance {
     /// Runs nothing yet.
     pub fn new(module: &Arc<Module>, identity: Identity, log: LogBudget, view: &View) -> Self {
         let items = |name| match view.facts.reads.get(&ReadKey { policy: identity.name.clone(), name }) {
-            Some(Sight::Known(reading)) => reading.items.len(),
+            Some(Availability::Known(reading)) => reading.items.len(),
             _ => 0,
         };
         let granted: usize = identity.grants.reads.iter().cloned().map(items).sum();

@@ -12,7 +12,7 @@ pub use nodes::{Cordoned, state};
 pub use outside::Unknown;
 pub use plans::{PlanView, Which};
 
-use super::{Census, Ledger, PolicyInfo};
+use super::{Ledger, NodeIndex, PolicyInfo};
 use crate::facts::{Facts, NodeId, Text, Timestamp};
 use crate::job;
 
@@ -36,11 +36,9 @@ pub struct View {
     /// By name: those that exist, and the deleted ones that a slot, a Job or a mark still names.
     pub plans: Vec<PlanView>,
     pub ledger: Ledger,
-    pub(super) census: Census,
-    /// The slot whose retry is being admitted.
-    pub(super) hidden: Option<SlotId>,
-    /// Meanwhile, the failed slots that await their own retry behind it.
-    pub(super) queued: Vec<SlotId>,
+    pub(super) node_index: NodeIndex,
+    /// Set only while a policy is being asked.
+    pub(super) what_if: WhatIf,
     /// The enforcing policies that have held a slot's release in this pass.
     pub(super) release_holds: HashMap<SlotId, Vec<Text>>,
     /// By slot. A slot whose node is gone has none.
@@ -52,12 +50,25 @@ pub struct View {
     asked: Mutex<Asked>,
 }
 
+/// How the view that goes with a question differs from the ledger.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum WhatIf {
+    #[default]
+    Nothing,
+    /// The slot asks to be admitted again, so it is left out and its node looks pending. So are the failed slots that
+    /// are `queued` for their own retry left out: there may be more of them than a limit allows, and each would wait for
+    /// the others.
+    Readmitting { slot: SlotId, queued: Vec<SlotId> },
+    /// The slot's Job was to be resumed and still is not, so the slot is shown as it was before that.
+    NotYetResumed(SlotId),
+}
+
 /// What policies have asked for that the host may lack.
 #[derive(Debug, Default)]
 pub(super) struct Asked {
     pub leases: BTreeSet<Text>,
     /// A read that the current call asked for in vain.
-    pub blind: Option<Unknown>,
+    pub unknown_read: Option<Unknown>,
 }
 
 impl PlanId {
@@ -74,7 +85,7 @@ impl SlotId {
 
 impl View {
     /// With no Plans and no slots yet.
-    pub(super) fn new(facts: Arc<Facts>, settings: Arc<job::Settings>, now: Timestamp, census: Census) -> Self {
+    pub(super) fn new(facts: Arc<Facts>, settings: Arc<job::Settings>, now: Timestamp, node_index: NodeIndex) -> Self {
         Self {
             facts,
             settings,
@@ -83,9 +94,8 @@ impl View {
             policies: Vec::new(),
             plans: Vec::new(),
             ledger: Ledger::default(),
-            census,
-            hidden: None,
-            queued: Vec::new(),
+            node_index,
+            what_if: WhatIf::Nothing,
             release_holds: HashMap::new(),
             links: Vec::new(),
             by_node: HashMap::new(),
@@ -97,7 +107,7 @@ impl View {
 
     /// Of a cluster with nothing in it, for calls that are outside any pass.
     pub fn empty(now: Timestamp) -> Self {
-        Self::new(Arc::default(), Arc::new(job::Settings::new("", "")), now, Census::default())
+        Self::new(Arc::default(), Arc::new(job::Settings::new("", "")), now, NodeIndex::default())
     }
 
     pub(super) fn asked(&self) -> MutexGuard<'_, Asked> {

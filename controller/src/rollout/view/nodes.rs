@@ -37,7 +37,7 @@ impl View {
         if !node.unschedulable {
             Cordoned::No
         } else if node.annotations.list(names::CORDON).next().is_some()
-            || self.all_slots_on(id).any(|slot| self.claims(slot, node))
+            || self.all_slots_on(id).any(|slot| self.owns_cordon(slot, node))
         {
             Cordoned::ByUsher
         } else {
@@ -61,15 +61,15 @@ impl View {
         let pods = self.facts.jobs.live_pods();
         let pods = pods.filter_map(|pod| Some((self.facts.nodes.id(&pod.node)?, pod.plan.clone())));
         // Such a Job has no slot that would stand for it between two pods.
-        pods.chain(self.outliving_slots().map(|(slot, node)| (node, self.slot(slot).plan.clone()))).collect()
+        pods.chain(self.outliving_slots().map(|(slot, node)| (node, self.slot(slot).plan().clone()))).collect()
     }
 
     pub fn groups_by_label(&self, key: &str) -> Arc<Groups> {
-        self.census.groups(&self.facts.nodes, Some(key))
+        self.node_index.groups(&self.facts.nodes, Some(key))
     }
 
     pub fn groups_by_kubelet_version(&self) -> Arc<Groups> {
-        self.census.groups(&self.facts.nodes, None)
+        self.node_index.groups(&self.facts.nodes, None)
     }
 
     /// By node id, the bits of [`state`].

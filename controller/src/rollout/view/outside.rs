@@ -1,7 +1,7 @@
 //! The view's facts that may be pending or unavailable.
 
 use super::{SlotId, View};
-use crate::facts::{LeaseFacts, NodeId, ReadKey, Reading, Sight, Text, WorkloadFacts};
+use crate::facts::{Availability, LeaseFacts, NodeId, ReadKey, Reading, Text, WorkloadFacts};
 use crate::rollout::Reason;
 
 /// Each holds a sentence for people.
@@ -21,10 +21,15 @@ impl Unknown {
         Reason::new(self.text()).awaiting_fact(self.text())
     }
 
-    pub(in crate::rollout) fn unless_known<T>(sight: Option<&Sight<T>>, what: impl Fn() -> String) -> Result<&T, Self> {
+    pub(in crate::rollout) fn unless_known<T>(
+        sight: Option<&Availability<T>>,
+        what: impl Fn() -> String,
+    ) -> Result<&T, Self> {
         match sight {
-            Some(Sight::Known(fact)) => Ok(fact),
-            Some(Sight::Unavailable(why)) => Err(Self::Unavailable(format!("cannot read {}: {why}", what()).into())),
+            Some(Availability::Known(fact)) => Ok(fact),
+            Some(Availability::Unavailable(why)) => {
+                Err(Self::Unavailable(format!("cannot read {}: {why}", what()).into()))
+            }
             None => Err(Self::Pending(format!("waiting to read {}", what()).into())),
         }
     }
@@ -46,7 +51,7 @@ impl View {
 
     /// A read that the policy is granted. If it is not known, the call that asked waits where it would have passed.
     pub fn read(&self, policy: usize, name: &Text) -> Result<&Reading, Unknown> {
-        self.peek(policy, name).inspect_err(|unknown| self.asked().blind = Some(unknown.clone()))
+        self.peek(policy, name).inspect_err(|unknown| self.asked().unknown_read = Some(unknown.clone()))
     }
 
     pub(in crate::rollout) fn peek(&self, policy: usize, name: &Text) -> Result<&Reading, Unknown> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{PlanId, SlotId, View};
 use crate::facts::{NodeId, Outcome, PlanFacts, Spec, Target, Text, Timestamp};
 use crate::plan::names;
-use crate::rollout::census::Column;
-use crate::rollout::{Counts, Course, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Standing};
+use crate::rollout::node_index::Column;
+use crate::rollout::{ActiveTarget, Counts, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Standing};
 
 #[derive(Debug)]
 pub struct PlanView {
@@ -52,12 +52,12 @@ impl View {
         self.ledger.plans.get(&self.plan(plan).name)
     }
 
-    pub fn course(&self, plan: PlanId) -> Option<&Course> {
+    pub fn active_target(&self, plan: PlanId) -> Option<&ActiveTarget> {
         self.record(plan).map(|record| &record.current)
     }
 
     pub fn rollout(&self, plan: PlanId) -> Option<&Rollout> {
-        self.course(plan)?.rollout.as_ref()
+        self.active_target(plan)?.rollout.as_ref()
     }
 
     /// The target, and when it appeared.
@@ -109,7 +109,7 @@ impl View {
         let (mut edited, mut left) = (0, 0);
         // A slot that has just ended makes its node done before the node shows that.
         for (node, by_label, standing) in self.changed_by_slots(plan).filter(|(_, from, to)| from != to) {
-            let content = self.slot_on(plan, node).and_then(|slot| self.slot(slot).target.content.as_ref());
+            let content = self.slot_on(plan, node).and_then(|slot| self.slot(slot).target().content.as_ref());
             edited += usize::from(standing == Standing::Done && content != Some(&self.plan(plan).spec.content));
             left += usize::from(by_label == Standing::Done && column.unrolled.contains(&node));
         }
@@ -204,10 +204,9 @@ impl View {
 
     fn standing_with(&self, id: SlotId, by_label: Standing) -> Standing {
         let slot = self.slot(id);
-        let is_skipped =
-            || slot.phase == Phase::Released && slot.ending == Some(Ending::Skipped) && self.is_current(id);
-        match slot.phase {
-            _ if self.hidden == Some(id) => Standing::Pending,
+        let is_skipped = || slot.ending() == Some(Ending::Skipped) && self.is_current(id);
+        match slot.phase() {
+            _ if self.readmitted() == Some(id) => Standing::Pending,
             Phase::Failed => Standing::Failed,
             // A skipped node counts as one at once, or those that fail together would overrun a limit on skipping.
             _ if self.counts_toward_limits(id) => {
@@ -218,7 +217,7 @@ impl View {
                 }
             }
             _ if self.is_closed(id) || matches!(by_label, Standing::Unselected | Standing::Disabled) => by_label,
-            _ => match (slot.ending, self.is_current(id)) {
+            _ => match (slot.ending(), self.is_current(id)) {
                 (Some(Ending::Done), true) => Standing::Done,
                 (Some(Ending::Done), false) => Standing::Pending,
                 (Some(Ending::Skipped), true) => Standing::Skipped,

@@ -1,11 +1,11 @@
 //! The view's slots.
 
-use super::{PlanId, SlotId, View};
+use super::{PlanId, SlotId, View, WhatIf};
 use crate::facts::{
-    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Step, Text, Timestamp,
+    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Text, Timestamp,
 };
 use crate::plan::names;
-use crate::rollout::{Ending, Phase, Slot};
+use crate::rollout::{Ending, Phase, Slot, Standing};
 
 impl View {
     /// Whether a policy may be told of it.
@@ -28,7 +28,10 @@ impl View {
 
     /// The slot whose retry is being admitted.
     pub fn readmitted(&self) -> Option<SlotId> {
-        self.hidden
+        match self.what_if {
+            WhatIf::Readmitting { slot, .. } => Some(slot),
+            _ => None,
+        }
     }
 
     /// Those that count toward limits, as in the next two.
@@ -46,26 +49,30 @@ impl View {
 
     /// Whether it is for its Plan's current target.
     pub fn is_current(&self, slot: SlotId) -> bool {
-        self.course(self.plan_of(slot)).is_some_and(|course| self.slot(slot).target.serves(&course.target))
+        self.active_target(self.plan_of(slot)).is_some_and(|active| self.slot(slot).target().serves(&active.target))
     }
 
     /// A released slot whose cordon is yet to be lifted is still settling, as far as anyone is told.
     pub fn phase_of(&self, slot: SlotId) -> Phase {
-        match (self.slot(slot).phase, self.slot(slot).ending) {
-            (Phase::Released, Some(Ending::Done)) => Phase::Settling,
-            (Phase::Released, _) => Phase::Withdrawing,
-            (phase, _) => phase,
+        let known = self.slot(slot);
+        match known.ending() {
+            Some(Ending::Done) => Phase::Settling,
+            Some(_) => Phase::Withdrawing,
+            None if self.what_if != WhatIf::NotYetResumed(slot) => known.phase(),
+            None if known.claim().wants_cordon() => Phase::Draining,
+            None => Phase::Admitted,
         }
     }
 
     /// Whether this attempt's `upgrade` has started, or may have.
     pub fn may_have_started(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
-        if let Some(failure) = slot.failed() {
+        if let Some(failure) = slot.failure() {
             return failure.started;
         }
-        let runs_upgrade = slot.job.as_ref().is_some_and(|job| job.step == Step::Upgrade);
-        slot.started || (runs_upgrade && self.job_of(id).is_some_and(|job| self.facts.jobs.started(job) != Started::No))
+        let runs_upgrade = slot.job().is_some_and(|job| job.step.disrupts());
+        slot.attempt().upgrade_started
+            || (runs_upgrade && self.job_of(id).is_some_and(|job| self.facts.jobs.started(job) != Started::No))
     }
 
     /// The enforcing policies that have held its release in this pass.
@@ -77,18 +84,33 @@ impl View {
     pub(in crate::rollout) fn upgrade_ended(&self, id: SlotId) -> Option<Timestamp> {
         let slot = self.slot(id);
         let is_marked = self.is_closed(id) || self.open_mark(id).is_some_and(|open| open.progress != Progress::Running);
-        let failed = slot.failure.as_ref().filter(|failure| failure.has_touched_node()).map(|failure| failure.at);
-        let ended = slot.started && matches!(slot.phase, Phase::Settling | Phase::Released);
-        failed.or(ended.then_some(slot.since)).filter(|_| !is_marked)
+        let failed = slot.last_failure().filter(|failure| failure.has_touched_node()).map(|failure| failure.at);
+        let ended = slot.attempt().upgrade_started && matches!(slot.phase(), Phase::Settling | Phase::Released);
+        failed.or(ended.then_some(slot.since())).filter(|_| !is_marked)
     }
 
     pub fn boot_id_changed(&self, slot: SlotId) -> bool {
-        self.node_facts_of(slot).is_some_and(|node| node.boot_id != self.slot(slot).boot_id)
+        self.node_facts_of(slot).is_some_and(|node| node.boot_id != self.slot(slot).attempt().boot_id)
     }
 
     /// The workloads that had pods on the node. Empty if no policy was granted them before the disruption.
     pub fn baselines(&self, slot: SlotId) -> &[Baseline] {
         self.open_mark(slot).and_then(|open| open.workloads.as_deref()).unwrap_or_default()
+    }
+
+    /// Where its node stands with its Plan, slots aside.
+    pub(in crate::rollout) fn slot_standing_by_label(&self, slot: SlotId) -> Option<Standing> {
+        Some(self.standing_by_label(self.plan_of(slot), self.node_of(slot)?))
+    }
+
+    pub(in crate::rollout) fn is_plan_deleted(&self, slot: SlotId) -> bool {
+        self.plan(self.plan_of(slot)).facts.is_none()
+    }
+
+    /// Whether the node's `retry`, `skip` or `release` annotation names the slot's Plan.
+    pub(in crate::rollout) fn is_requested(&self, slot: SlotId, annotation: &str) -> bool {
+        let plan = &**self.slot(slot).plan();
+        self.node_facts_of(slot).is_some_and(|node| node.annotations.list(annotation).any(|named| named == plan))
     }
 
     pub(in crate::rollout) fn slot_ids(&self) -> impl Iterator<Item = SlotId> + use<> {
@@ -105,7 +127,7 @@ impl View {
 
     /// The Plan's slot on the node of that name, or on an earlier one of that name.
     pub(in crate::rollout) fn holder(&self, plan: PlanId, node: &str) -> Option<SlotId> {
-        let is_it = |slot: &SlotId| self.plan_of(*slot) == plan && &*self.slot(*slot).node == node;
+        let is_it = |slot: &SlotId| self.plan_of(*slot) == plan && &**self.slot(*slot).node() == node;
         let present = self.facts.nodes.id(node).and_then(|node| self.slot_on(plan, node));
         present.or_else(|| self.nodeless.iter().copied().find(is_it))
     }
@@ -113,43 +135,48 @@ impl View {
     /// A released slot counts for as long as it keeps its node cordoned.
     pub(in crate::rollout) fn counts_toward_limits(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
-        let is_hidden = self.hidden == Some(id) || self.queued.contains(&id);
+        let is_hidden =
+            matches!(&self.what_if, WhatIf::Readmitting { slot, queued } if *slot == id || queued.contains(&id));
         let Some(node) = self.node_facts_of(id).filter(|_| !is_hidden) else { return false };
-        slot.phase != Phase::Released || (slot.marked && self.claims(id, node))
+        slot.phase() != Phase::Released || (slot.claim().is_marked() && self.owns_cordon(id, node))
     }
 
     /// Whether the node is cordoned on this slot's account.
-    pub(in crate::rollout) fn claims(&self, id: SlotId, node: &NodeFacts) -> bool {
+    pub(in crate::rollout) fn owns_cordon(&self, id: SlotId, node: &NodeFacts) -> bool {
         let slot = self.slot(id);
         let taken_over = || {
             let ended = self.open_mark(id).is_some_and(|open| open.progress != Progress::Running);
-            ended || self.mark_of(id).is_some_and(|mark| mark.closed.as_ref() == Some(&slot.id))
+            ended || self.mark_of(id).is_some_and(|mark| mark.closed.as_ref() == Some(slot.id()))
         };
-        let is_mine = |claim: &str| claim.split_once('/') == Some((&self.settings.namespace, &slot.id));
-        node.unschedulable && (node.annotations.list(names::CORDON).any(is_mine) || slot.inherited && !taken_over())
+        node.unschedulable && (self.lists_claim(node, slot.id()) || slot.claim().is_adopted() && !taken_over())
+    }
+
+    /// Whether the node's annotation names the slot of this id as a reason for its cordon.
+    pub(in crate::rollout) fn lists_claim(&self, node: &NodeFacts, id: &str) -> bool {
+        node.annotations.list(names::CORDON).any(|claim| claim.split_once('/') == Some((&self.settings.namespace, id)))
     }
 
     /// Whether it is released, and its node shows that.
     pub(in crate::rollout) fn is_closed(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
-        slot.phase == Phase::Released && (!slot.closes_on_node() || self.node_of(id).is_none() || self.shows_end(id))
+        slot.phase() == Phase::Released && (!slot.closes_on_node() || self.node_of(id).is_none() || self.shows_end(id))
     }
 
     /// Whether the node's mark says that this slot has ended.
     pub(in crate::rollout) fn shows_end(&self, id: SlotId) -> bool {
         let closed = self.mark_of(id).and_then(|mark| mark.closed.as_ref());
-        closed == Some(&self.slot(id).id) && self.open_mark(id).is_none()
+        closed == Some(self.slot(id).id()) && self.open_mark(id).is_none()
     }
 
     /// Each slot whose node is gone, and whose Job may yet run on a new node of the same name, with that node.
     pub(in crate::rollout) fn outliving_slots(&self) -> impl Iterator<Item = (SlotId, NodeId)> {
         let may_run = |id: &SlotId| self.job_of(*id).is_some_and(|job| job.state == JobState::Running && !job.deleting);
         let outliving = self.slot_ids().filter(|&id| self.node_of(id).is_none()).filter(may_run);
-        outliving.filter_map(|id| Some((id, self.facts.nodes.id(&self.slot(id).node)?)))
+        outliving.filter_map(|id| Some((id, self.facts.nodes.id(&self.slot(id).node())?)))
     }
 
     pub(in crate::rollout) fn job_of(&self, slot: SlotId) -> Option<&JobFacts> {
-        self.facts.jobs.get(&self.slot(slot).job.as_ref()?.uid)
+        self.facts.jobs.get(&self.slot(slot).job()?.uid)
     }
 
     pub(in crate::rollout) fn node_facts_of(&self, slot: SlotId) -> Option<&NodeFacts> {
@@ -162,13 +189,13 @@ impl View {
 
     /// What the node's mark says of this slot.
     pub(in crate::rollout) fn open_mark(&self, slot: SlotId) -> Option<&OpenSlot> {
-        self.mark_of(slot)?.slot.as_deref().filter(|open| open.id == self.slot(slot).id)
+        self.mark_of(slot)?.slot.as_deref().filter(|open| open.id == *self.slot(slot).id())
     }
 
     pub(in crate::rollout) fn add_slot(&mut self, plan: PlanId, slot: Slot) -> SlotId {
         let id = SlotId(self.links.len() as u32);
-        let same_node = |&node: &NodeId| self.facts.nodes[node].uid == slot.node_uid;
-        let node = self.facts.nodes.id(&slot.node).filter(same_node);
+        let same_node = |&node: &NodeId| self.facts.nodes[node].uid == *slot.node_uid();
+        let node = self.facts.nodes.id(slot.node()).filter(same_node);
         self.links.push((plan, node));
         self.plans[plan.index()].slots.push(id);
         match node {

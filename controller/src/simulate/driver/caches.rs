@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::facts::{Facts, LeaseFacts, ReadKey, Sight, Text, Timestamp, WorkloadFacts, WorkloadRef};
+use crate::facts::{Availability, Facts, LeaseFacts, ReadKey, Text, Timestamp, WorkloadFacts, WorkloadRef};
 use crate::policy::{Loaded, Registry};
 use crate::rollout::Needs;
 use crate::simulate::world::{Notice, Outside, World};
@@ -149,15 +149,16 @@ impl Caches {
             Notice::JobPod(pod) => return facts.jobs.put_pod(*pod),
             Notice::JobPodGone(pod) => return facts.jobs.remove_pod(*pod),
             Notice::Secret(name, hash) => return set(&mut facts.secrets, name, hash),
-            Notice::PodsOn(node, pods) => return set(&mut facts.pods, node, Some(Sight::Known(pods))),
+            Notice::PodsOn(node, pods) => return set(&mut facts.pods, node, Some(Availability::Known(pods))),
             Notice::Lease { node, renewed } => {
                 let lease = LeaseFacts { exists: true, renewed: renewed.then_some(now) };
                 return (renewed || !facts.leases.contains_key(&node))
-                    && set(&mut facts.leases, node, Some(Sight::Known(lease)));
+                    && set(&mut facts.leases, node, Some(Availability::Known(lease)));
             }
             Notice::Workload { workload, ready, desired } => {
-                let sight = facts.workloads.entry(workload).or_insert_with(|| Sight::Known(WorkloadFacts::default()));
-                let Sight::Known(workload) = sight else { return false };
+                let sight =
+                    facts.workloads.entry(workload).or_insert_with(|| Availability::Known(WorkloadFacts::default()));
+                let Availability::Known(workload) = sight else { return false };
                 return workload.observe(ready, desired, now);
             }
             Notice::Plan(name, plan) => drop(set(&mut facts.plans, name, plan)),

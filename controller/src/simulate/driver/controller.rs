@@ -6,7 +6,7 @@ use super::caches::{Caches, Watch};
 use super::{Breach, Decision, Leg, Message, Network, Sender, Sighting, Surroundings};
 use crate::facts::{Refusal, Subject, Timestamp};
 use crate::policy::Loaded;
-use crate::rollout::{Action, Census, Input, Ledger, Needs, Outcome};
+use crate::rollout::{Action, Input, Ledger, Needs, NodeIndex, Outcome};
 use crate::simulate::agenda::{Millis, SECOND};
 use crate::simulate::world::{Notice, Rejection, World};
 
@@ -20,7 +20,7 @@ pub struct Controller {
     pub frozen: Option<Vec<Event>>,
     pub needs: Needs,
     caches: Caches,
-    census: Census,
+    node_index: NodeIndex,
     watches: BTreeMap<Watch, Stream>,
     /// An error is why it cannot be read.
     ledger: Result<Option<Ledger>, String>,
@@ -80,7 +80,7 @@ impl Controller {
             frozen: None,
             needs: Needs::default(),
             caches: Caches::new(standard),
-            census: Census::default(),
+            node_index: NodeIndex::default(),
             watches: BTreeMap::new(),
             ledger: Ok(None),
             ledger_version: 0,
@@ -145,7 +145,7 @@ impl Controller {
             standstill: self.ledger.as_ref().err().map(String::as_str),
             focus: None,
         };
-        let mut outcome = network.surroundings.pass(number, input, &mut self.caches.policies, &mut self.census);
+        let mut outcome = network.surroundings.pass(number, input, &mut self.caches.policies, &mut self.node_index);
         self.pass_due = outcome.wake.map(|wake| world.millis_at(wake) - self.clock_ahead);
         self.watch(std::mem::take(&mut outcome.needs), world, network);
 

@@ -1,7 +1,7 @@
 //! What lies between a pretend controller and the API server. A rehearsal has none of its faults; tests have all.
 
 use crate::policy::Registry;
-use crate::rollout::{self, Action, Census, Input, Outcome};
+use crate::rollout::{self, Action, Input, NodeIndex, Outcome};
 use crate::simulate::agenda::Millis;
 
 pub trait Surroundings {
@@ -15,8 +15,8 @@ pub trait Surroundings {
     }
 
     /// `number` is how the cluster's record will name this pass.
-    fn pass(&mut self, _number: u64, input: Input<'_>, policies: &mut Registry, census: &mut Census) -> Outcome {
-        rollout::pass(input, policies, census)
+    fn pass(&mut self, _number: u64, input: Input<'_>, policies: &mut Registry, node_index: &mut NodeIndex) -> Outcome {
+        rollout::pass(input, policies, node_index)
     }
 
     /// A way in which the controllers break their contract, to show that a test would notice.

@@ -42,7 +42,7 @@ fn on_policy(policy: &Loaded, world: &World, reports: &[PlanReport]) -> Option<S
     if !world.plans.values().any(|(_, plan)| manifest.selection.selects(&plan.name, Some(&plan.labels))) {
         return Some(format!("policy {name} selects none of the Plans; check plans, exceptPlans and planSelector"));
     }
-    let holds = |report: &&PlanReport| report.waits.iter().any(|wait| wait.word.policy() == Some(name));
+    let holds = |report: &&PlanReport| report.waits.iter().any(|wait| wait.source.policy() == Some(name));
     let plan = &reports.iter().find(holds).filter(|_| manifest.stock.as_deref() == Some("approval"))?.name;
     let annotations = format!("{{{}: $(LATEST_HASH)}}", crate::plan::names::APPROVE);
     Some(format!("a Scenario approves with events: [{{at: 1m, plan: {plan}, annotations: {annotations}}}]"))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::facts::Text;
-use crate::rollout::{ChangeKind, Word};
+use crate::rollout::{ChangeKind, WaitSource};
 use crate::simulate::agenda::Millis;
 use crate::simulate::driver::Decision;
 use crate::simulate::scenario::{DAY, Span};
@@ -56,7 +56,8 @@ impl Patience {
         // A wait with a fixed end is no circle, however much happens meanwhile.
         let is_fixed = std::mem::replace(&mut self.wake, decision.wake) == decision.wake && decision.wake.is_some();
         let mut waits = decision.reports.iter().flat_map(|report| &report.waits);
-        let is_broken = decision.at_rest && waits.any(|wait| matches!(wait.word, Word::Unusable { shadow: false, .. }));
+        let is_broken =
+            decision.at_rest && waits.any(|wait| matches!(wait.source, WaitSource::Unusable { shadow: false, .. }));
         let weight = if is_broken { IDLE_PASSES / PASSES_WITH_A_BROKEN_POLICY } else { 1 };
         self.idle_passes = self.idle_passes.saturating_add(if is_fixed { 0 } else { weight });
         if more_to_come {

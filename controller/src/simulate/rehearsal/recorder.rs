@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::{Line, Stretch, Waited};
 use crate::facts::{Text, clip};
 use crate::report::text;
-use crate::rollout::{ChangeKind, Hook, Phase, PlanReport, Wait, Word};
+use crate::rollout::{ChangeKind, Hook, Phase, PlanReport, Wait, WaitSource};
 use crate::simulate::agenda::Millis;
 use crate::simulate::driver::Decision;
 use crate::simulate::scenario::Span;
@@ -130,7 +130,7 @@ impl Recorder {
                 let since = over.remove(&kind).unwrap_or(at);
                 self.open_waits.entry(kind).or_insert(since);
                 let is_about_slots =
-                    !matches!(wait.word, Word::Policy { hook: Hook::Admit, .. }) && !wait.nodes.is_empty();
+                    !matches!(wait.source, WaitSource::Policy { hook: Hook::Admit, .. }) && !wait.nodes.is_empty();
                 let subjects = if is_about_slots { wait.nodes.iter().map(Some).collect() } else { vec![None] };
                 for node in subjects {
                     let key = (kind, node.cloned());
@@ -157,9 +157,9 @@ impl Recorder {
         });
         let shape = shape.map(|word| word.trim_end_matches('s')).collect();
         let kind =
-            *self.wait_kinds.entry((plan.clone(), wait.word.policy().cloned(), shape)).or_insert(self.waits.len());
+            *self.wait_kinds.entry((plan.clone(), wait.source.policy().cloned(), shape)).or_insert(self.waits.len());
         if kind == self.waits.len() {
-            let (policy, shadow) = (wait.word.policy().cloned(), wait.word.is_shadow());
+            let (policy, shadow) = (wait.source.policy().cloned(), wait.source.is_shadow());
             self.waits.push(Waited { plan: plan.clone(), policy, shadow, reasons: Vec::new(), periods: Vec::new() });
         }
         let reasons = &mut self.waits[kind].reasons;
@@ -171,13 +171,13 @@ impl Recorder {
 }
 
 fn waiting(wait: &Wait, world: &World) -> String {
-    let verb = match &wait.word {
-        word if word.is_shadow() => "in shadow, would wait",
-        Word::Policy { hook: Hook::Supersede, .. } => "edit deferred",
+    let verb = match &wait.source {
+        source if source.is_shadow() => "in shadow, would wait",
+        WaitSource::Policy { hook: Hook::Supersede, .. } => "edit deferred",
         _ if wait.stops => "stopped",
         _ => "waits",
     };
-    let party = wait.word.policy().map(|policy| format!(" ({policy})")).unwrap_or_default();
+    let party = wait.source.policy().map(|policy| format!(" ({policy})")).unwrap_or_default();
     let reason = text::reason(&(*wait.reason).clone().until(None));
     let until = wait.reason.until.map(|until| format!(", until {}", Span(world.millis_at(until)))).unwrap_or_default();
     format!("{verb}{party}: {reason}{until}")

@@ -17,7 +17,7 @@ pub use fleet::{Nodes, WorkloadSpec};
 pub use span::{DAY, Moment, Span};
 
 use super::world::{Behaviour, Outside, Rule};
-use crate::facts::{Reading, Sight, Text};
+use crate::facts::{Availability, Reading, Text};
 use crate::job::Settings;
 use crate::plan::Invalid;
 
@@ -124,10 +124,10 @@ pub fn answers(channels: &BTreeMap<Text, Value>, reads: &BTreeMap<Text, Value>) 
         outside.channels.insert(name.clone(), answer.ok_or_else(unfit)?);
     }
     for (name, given) in reads {
-        let known = |items| Sight::Known(Reading { items, ..Reading::default() });
+        let known = |items| Availability::Known(Reading { items, ..Reading::default() });
         let item = |item: &Value| if item.is_number() { json!({"labels": {}, "value": item}) } else { item.clone() };
         let sight = match (given, error_in(given)) {
-            (_, Some(error)) => Sight::Unavailable(error),
+            (_, Some(error)) => Availability::Unavailable(error),
             (Value::Number(_) | Value::Object(_), _) => known(vec![item(given)]),
             (Value::Array(items), _) => known(items.iter().map(item).collect()),
             _ => return Err(Invalid::new(format!("reads.{name}"), "give a number, a list of items, or {error: why}")),

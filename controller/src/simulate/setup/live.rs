@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Setup;
 use crate::cluster::{Home, Snapshot, snapshot};
-use crate::facts::{Jobs, Pairs, PlanFacts, Sight, Spec, Text};
+use crate::facts::{Availability, Jobs, Pairs, PlanFacts, Spec, Text};
 use crate::input::Document;
 use crate::plan::{Plan, PlanSpec, PlanStatus};
 use crate::policy::{Loaded, Loader, Registry};
@@ -36,7 +36,7 @@ impl Setup {
         let mut registry = Registry::new(loader.standard());
         policies.iter().for_each(|policy| registry.put(policy.clone()));
         snapshot.fill(home, &Needs::default(), &registry).await;
-        let known = snapshot.facts.reads.iter().filter(|(_, sight)| matches!(sight, Sight::Known(_)));
+        let known = snapshot.facts.reads.iter().filter(|(_, sight)| matches!(sight, Availability::Known(_)));
         setup.outside.seen = known.map(|(key, sight)| (key.clone(), sight.clone())).collect();
         setup.live = setup.live.map(|live| Live { _policies: policies, ..live });
 

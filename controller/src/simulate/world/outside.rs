@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::facts::{ChannelFacts, PlanFacts, ReadKey, Reading, Sight, Text};
+use crate::facts::{Availability, ChannelFacts, PlanFacts, ReadKey, Reading, Text};
 use crate::plan::munge_version;
 use crate::policy::Read;
 
@@ -13,11 +13,11 @@ pub struct Outside {
     /// A version or an error, by Plan name or by URL.
     pub channels: BTreeMap<Text, Result<Text, Text>>,
     /// By `policy/read`, or by the read's name alone.
-    pub reads: BTreeMap<Text, Sight<Reading>>,
+    pub reads: BTreeMap<Text, Availability<Reading>>,
     /// What a read of resources finds when `reads` has no answer for it.
     pub objects: Vec<Value>,
     /// What a live cluster had, for the reads that nothing else answers.
-    pub seen: BTreeMap<ReadKey, Sight<Reading>>,
+    pub seen: BTreeMap<ReadKey, Availability<Reading>>,
 }
 
 impl Outside {
@@ -38,15 +38,15 @@ impl Outside {
         }
     }
 
-    pub(in crate::simulate) fn read(&self, key: &ReadKey, read: &Read) -> Sight<Reading> {
+    pub(in crate::simulate) fn read(&self, key: &ReadKey, read: &Read) -> Availability<Reading> {
         let given = self.reads.get(&*format!("{}/{}", key.policy, key.name)).or_else(|| self.reads.get(&key.name));
         if let Some(given) = given {
             return given.clone();
         }
-        let found = self.find(read).map(|items| Sight::Known(Reading { items, ..Reading::default() }));
+        let found = self.find(read).map(|items| Availability::Known(Reading { items, ..Reading::default() }));
         found.or_else(|| self.seen.get(key).cloned()).unwrap_or_else(|| {
             let why = format!("the simulation has no answer; give one in a Scenario, as reads.{}", key.name);
-            Sight::Unavailable(why.into())
+            Availability::Unavailable(why.into())
         })
     }
 

@@ -6,7 +6,7 @@ use super::nodes::LOOK_UP;
 use super::{Host, Imports};
 use crate::facts::{PlanFacts, Target, Text, Timestamp};
 use crate::policy::sandbox::wire::{self, WhichTarget, millis};
-use crate::rollout::{Course, PlanId, Rollout, Standing, Which};
+use crate::rollout::{ActiveTarget, PlanId, Rollout, Standing, Which};
 
 const STANDINGS: [(Standing, wire::Standing); 7] = [
     (Standing::Unselected, wire::Standing::Unselected),
@@ -79,9 +79,9 @@ fn define_targets(imports: &mut Imports<'_>) -> Result<()> {
         Ok(host.view.is_complete(plan, which(target)))
     })?;
     imports.get("began", |host, (plan,): (u32,)| Ok(rollout(host, plan)?.map(|rollout| millis(rollout.began))))?;
-    imports.get("first-began", |host, (plan,): (u32,)| time_of(host, plan, |course| course.first_began))?;
-    imports.get("ended", |host, (plan,): (u32,)| time_of(host, plan, |course| course.ended))?;
-    imports.get("last-release", |host, (plan,): (u32,)| time_of(host, plan, |course| course.last_release))?;
+    imports.get("first-began", |host, (plan,): (u32,)| time_of(host, plan, |active| active.first_began))?;
+    imports.get("ended", |host, (plan,): (u32,)| time_of(host, plan, |active| active.ended))?;
+    imports.get("last-release", |host, (plan,): (u32,)| time_of(host, plan, |active| active.last_release))?;
     imports.get("upgrade-started", |host, (plan,): (u32,)| {
         let plan = with_its_slots(host, plan)?;
         Ok(host.view.rollout_started(plan))
@@ -141,8 +141,8 @@ fn target(host: &Host, (plan, target): (u32, WhichTarget)) -> Result<Option<(&Ta
     Ok(host.view.target(host.plan_id(plan)?, which(target)))
 }
 
-fn time_of(host: &Host, plan: u32, field: fn(&Course) -> Option<Timestamp>) -> Result<Option<i64>> {
-    Ok(host.view.course(host.plan_id(plan)?).and_then(field).map(millis))
+fn time_of(host: &Host, plan: u32, field: fn(&ActiveTarget) -> Option<Timestamp>) -> Result<Option<i64>> {
+    Ok(host.view.active_target(host.plan_id(plan)?).and_then(field).map(millis))
 }
 
 fn which(target: WhichTarget) -> Which {

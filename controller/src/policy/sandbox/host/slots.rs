@@ -25,9 +25,10 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("node", |host, (slot,): (u32,)| {
         host.view.node_of(host.slot_id(slot)?).map(|node| node.0).ok_or_else(|| bad_id("slot"))
     })?;
-    imports.get("version", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target.version.clone()))?;
-    imports.get("hash", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target.hash.clone()))?;
-    imports.get("content", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target.content.clone().unwrap_or_default()))?;
+    imports.get("version", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target().version.clone()))?;
+    imports.get("hash", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target().hash.clone()))?;
+    imports
+        .get("content", |host, (slot,): (u32,)| Ok(host.slot(slot)?.target().content.clone().unwrap_or_default()))?;
     imports.get("held-by", |host, (slot,): (u32,)| {
         let holders = host.view.held_by(host.slot_id(slot)?).iter();
         Ok(Vec::from_iter(holders.filter(|name| **name != host.identity.name).cloned()))
@@ -44,15 +45,15 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
             Phase::Withdrawing | Phase::Released => wire::Phase::Withdrawing,
         })
     })?;
-    imports.get("since", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.since)))?;
-    imports.get("admitted", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.admitted)))?;
-    imports.get("attempt", |host, (slot,): (u32,)| Ok(host.slot(slot)?.tries))?;
+    imports.get("since", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.since())))?;
+    imports.get("admitted", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.attempt().admitted)))?;
+    imports.get("attempt", |host, (slot,): (u32,)| Ok(host.slot(slot)?.attempt().number))?;
     imports.get("upgrade-started", |host, (slot,): (u32,)| {
-        let touched = host.slot(slot)?.failed().is_some_and(Failure::has_touched_node);
+        let touched = host.slot(slot)?.failure().is_some_and(Failure::has_touched_node);
         Ok(touched || host.view.may_have_started(host.slot_id(slot)?))
     })?;
     imports.get("boot-id-changed", |host, (slot,): (u32,)| Ok(host.view.boot_id_changed(host.slot_id(slot)?)))?;
-    imports.get("note", |host, (slot,): (u32,)| Ok(host.slot(slot)?.notes.get(&host.identity.name).cloned()))
+    imports.get("note", |host, (slot,): (u32,)| Ok(host.slot(slot)?.notes().get(&host.identity.name).cloned()))
 }
 
 fn define_failure(imports: &mut Imports<'_>) -> Result<()> {
@@ -94,7 +95,7 @@ fn define_workloads(imports: &mut Imports<'_>) -> Result<()> {
 }
 
 fn failure(host: &Host, (slot,): (u32,)) -> Result<Option<&Failure>> {
-    Ok(host.slot(slot)?.failed())
+    Ok(host.slot(slot)?.failure())
 }
 
 fn granted(host: &Host, slot: u32) -> Result<SlotId> {

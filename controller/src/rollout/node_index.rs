@@ -37,7 +37,7 @@ pub struct Groups {
 }
 
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct NodeIndex {
     stamps: Vec<u64>,
     columns: HashMap<Text, Arc<Column>>,
     /// By label; the kubelet version goes under none.
@@ -95,7 +95,7 @@ impl Index<Standing> for Counts {
     }
 }
 
-impl Census {
+impl NodeIndex {
     const GROUPINGS_KEPT: usize = 32;
 
     pub(super) fn refresh(&mut self, nodes: &Nodes, exists: impl Fn(&str) -> bool) {

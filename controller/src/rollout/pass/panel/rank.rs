@@ -1,15 +1,15 @@
 //! Puts Plans, or nodes, in the order of the policies' keys. Ties keep the order of names.
 
-use super::Pass;
+use super::Asking;
 use crate::facts::NodeId;
 use crate::rollout::{PlanId, Question};
 
-impl Pass<'_> {
-    pub(super) fn rank_plans(&mut self, plans: Vec<PlanId>) -> Vec<PlanId> {
+impl Asking<'_, '_, '_, '_> {
+    pub fn to_rank_plans(mut self, plans: Vec<PlanId>) -> Vec<PlanId> {
         self.rank(plans, |plan| plan, |plans| Question::RankPlans(plans))
     }
 
-    pub(super) fn rank_nodes(&mut self, plan: PlanId, nodes: Vec<NodeId>) -> Vec<NodeId> {
+    pub fn to_rank_nodes(mut self, plan: PlanId, nodes: Vec<NodeId>) -> Vec<NodeId> {
         self.rank(nodes, |_| plan, |nodes| Question::RankNodes(plan, nodes))
     }
 
@@ -17,21 +17,21 @@ impl Pass<'_> {
         &mut self,
         all: Vec<T>,
         plan_of: impl Fn(T) -> PlanId,
-        ask: impl Fn(&[T]) -> Question<'_>,
+        question: impl Fn(&[T]) -> Question<'_>,
     ) -> Vec<T> {
         if all.len() < 2 {
             return all;
         }
         let mut columns: Vec<Vec<i64>> = Vec::new();
-        for policy in 0..self.view.policies.len() {
-            let info = &self.view.policies[policy];
-            if info.shadow || !info.hooks.contains(&ask(&[]).hook()) {
+        for policy in 0..self.ledger.policies.len() {
+            let info = &self.ledger.policies[policy];
+            if info.shadow || !info.hooks.contains(&question(&[]).hook()) {
                 continue;
             }
-            let selected = |&at: &usize| self.view.plan(plan_of(all[at])).policies.contains(&policy);
+            let selected = |&at: &usize| self.selects(policy, plan_of(all[at]));
             let places: Vec<usize> = (0..all.len()).filter(selected).collect();
             let asked: Vec<T> = places.iter().map(|&at| all[at]).collect();
-            let answer = if asked.is_empty() { None } else { self.consult(policy, ask(&asked)) };
+            let answer = if asked.is_empty() { None } else { self.call(policy, question(&asked)) };
             let Some(answer) = answer.filter(|answer| !answer.keys.is_empty()) else { continue };
             let mut column = vec![0; all.len()];
             places.into_iter().zip(answer.keys).for_each(|(at, key)| column[at] = key);

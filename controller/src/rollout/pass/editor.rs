@@ -1,0 +1,203 @@
+//! Makes every change to the ledger within a pass, and keeps the rollouts in step with their slots.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::facts::{Facts, Failure, FailureStage, JobFacts, NodeFacts, Text};
+use crate::rollout::{
+    ActiveTarget, Change, ChangeKind, Ending, IllegalEvent, Ledger, NodeIndex, Phase, PlanId, Rollout, Slot, SlotEvent,
+    SlotId, Standing, Transition, View, capacity,
+};
+
+/// It reads as the [`View`] that it edits.
+pub(super) struct LedgerEditor<'a> {
+    /// The view's facts, which can stay borrowed while the view changes.
+    pub facts: &'a Facts,
+    view: Arc<View>,
+    changes: Vec<Change>,
+    illegal: Vec<IllegalEvent>,
+}
+
+impl Deref for LedgerEditor<'_> {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.view
+    }
+}
+
+impl<'a> LedgerEditor<'a> {
+    /// `view` has its Plans, and gets the stored records and slots.
+    pub fn open(facts: &'a Facts, view: Arc<View>, stored: &Ledger) -> Self {
+        let mut editor = Self { facts, view, changes: Vec::new(), illegal: Vec::new() };
+        let view = editor.view_mut();
+        view.node_index.refresh(&facts.nodes, |plan| facts.plans.contains_key(plan));
+        view.ledger = Ledger { granted: stored.granted, plans: stored.plans.clone(), ..Ledger::default() };
+        for mut slot in stored.slots.iter().cloned() {
+            // A half-upgraded node stays failed though its Node is deleted and created again.
+            let replacement = facts.nodes.named(slot.node()).filter(|node| node.uid != *slot.node_uid());
+            if let Some(node) = replacement.filter(|_| slot.failure().is_some_and(Failure::has_touched_node)) {
+                let replaced = slot.apply(SlotEvent::NodeReplaced(node.uid.clone()), editor.now);
+                editor.illegal.extend(replaced.err());
+            }
+            let plan = editor.find_plan(slot.plan()).expect("every slot's Plan is in the view");
+            editor.view_mut().add_slot(plan, slot);
+        }
+        editor
+    }
+
+    pub fn finish(mut self) -> (Vec<Change>, Vec<IllegalEvent>, NodeIndex) {
+        let index = std::mem::take(&mut self.view_mut().node_index);
+        (self.changes, self.illegal, index)
+    }
+
+    /// The ledger as it would be stored now.
+    pub fn stored(&self) -> &Ledger {
+        &self.view.ledger
+    }
+
+    pub fn shared_view(&self) -> &Arc<View> {
+        &self.view
+    }
+
+    pub fn view_mut(&mut self) -> &mut View {
+        let view = Arc::get_mut(&mut self.view).expect("policies keep no copy of the view");
+        view.revision += 1;
+        view
+    }
+
+    pub fn slot_node(&self, slot: SlotId) -> Option<&'a NodeFacts> {
+        self.facts.nodes.get(self.node_of(slot)?)
+    }
+
+    pub fn slot_job(&self, slot: SlotId) -> Option<&'a JobFacts> {
+        self.facts.jobs.get(&self.slot(slot).job()?.uid)
+    }
+
+    /// Every change to a slot in the ledger comes through here.
+    pub fn apply(&mut self, slot: SlotId, event: SlotEvent) {
+        let now = self.now;
+        match self.view_mut().ledger.slots[slot.index()].apply(event, now) {
+            Ok(transition) => self.follow(slot, transition),
+            Err(illegal) => self.illegal.push(illegal),
+        }
+        debug_assert_eq!(self.illegal, []);
+    }
+
+    /// Keeps the rollout's own record of its slots.
+    fn follow(&mut self, id: SlotId, Transition { from, to }: Transition) {
+        let (slot, plan, now) = (self.slot(id), self.plan_of(id), self.now);
+        if from == to || !self.is_current(id) {
+            return;
+        }
+        let is_done = slot.ending() == Some(Ending::Done);
+        let has_run = is_done || (to == Phase::Settling && from != Phase::Failed);
+        let Some(target) = self.active_target_mut(plan).filter(|_| has_run) else { return };
+        target.last_release = if is_done { Some(now) } else { target.last_release };
+        if let Some(rollout) = &mut target.rollout {
+            rollout.upgrade_started = true;
+            rollout.released =
+                rollout.released.saturating_add(is_done.into()).saturating_sub((from == Phase::Released).into());
+        }
+    }
+
+    pub fn grant(&mut self, plan: PlanId, slot: Slot) -> SlotId {
+        self.begin_rollout(plan);
+        self.view_mut().ledger.granted += 1;
+        self.add(plan, slot, ChangeKind::Admitted)
+    }
+
+    pub fn add(&mut self, plan: PlanId, slot: Slot, how: ChangeKind) -> SlotId {
+        let id = self.view_mut().add_slot(plan, slot);
+        self.report(id, how, None);
+        id
+    }
+
+    /// A failure of this moment that nothing more is known of.
+    pub fn new_failure(&self, stage: FailureStage, message: &str) -> Failure {
+        let started = stage == FailureStage::Release;
+        Failure { stage, at: self.now, message: message.into(), started, ..Failure::default() }
+    }
+
+    pub fn fail(&mut self, id: SlotId, failure: Failure, keeps_job: bool) {
+        let failure = Failure {
+            message: capacity::failure_message(&failure.message),
+            started_earlier: self.slot(id).is_half_upgraded(),
+            deselected: self.slot_standing_by_label(id) == Some(Standing::Unselected),
+            ..failure
+        };
+        self.report(id, ChangeKind::Failed, Some(failure.message.clone()));
+        let (plan, has_run) = (self.plan_of(id), failure.started && self.is_current(id));
+        if let Some(rollout) = self.rollout_mut(plan).filter(|_| has_run) {
+            rollout.upgrade_started = true;
+        }
+        self.apply(id, SlotEvent::Failed { failure, keeps_job });
+    }
+
+    /// `why` is given for an end that has not been reported yet.
+    pub fn end(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
+        if why.is_some() || ending == Ending::Done {
+            self.report(id, ending.into(), why);
+        }
+        let plan = self.plan_of(id);
+        let skipped = self.active_target(plan).filter(|_| ending == Ending::Skipped);
+        let skipped = skipped.map(|active| active.target.running(&self.plan(plan).spec.content));
+        self.apply(id, SlotEvent::Ended { ending, skipped });
+    }
+
+    /// Adds a change for the Plan's Events. Without a reason it names the version.
+    pub fn report(&mut self, id: SlotId, kind: ChangeKind, reason: Option<Text>) {
+        let slot = self.slot(id);
+        let detail = reason.unwrap_or_else(|| slot.target().version.clone());
+        let change = Change { plan: slot.plan().clone(), node: Some(slot.node().clone()), kind, detail };
+        self.changes.push(change);
+    }
+
+    pub fn begin_rollout(&mut self, plan: PlanId) {
+        let now = self.now;
+        let has_begun = |target: &ActiveTarget| target.rollout.is_some() && target.first_began.is_some();
+        if !self.active_target(plan).is_none_or(has_begun)
+            && self.active_target_mut(plan).is_some_and(|it| it.begin(now))
+        {
+            self.report_rollout(plan, ChangeKind::Began);
+        }
+    }
+
+    pub fn end_rollout(&mut self, plan: PlanId) {
+        let now = self.now;
+        if let Some(target) = self.active_target_mut(plan) {
+            (target.rollout, target.ended) = (None, Some(now));
+        }
+        self.report_rollout(plan, ChangeKind::Ended);
+    }
+
+    pub fn rollout_mut(&mut self, plan: PlanId) -> Option<&mut Rollout> {
+        self.active_target_mut(plan)?.rollout.as_mut()
+    }
+
+    pub fn forget_deleted_plans(&mut self) {
+        let facts = self.facts;
+        let Ledger { plans, slots, .. } = &mut self.view_mut().ledger;
+        plans.retain(|name, _| facts.plans.contains_key(name) || slots.iter().any(|slot| slot.plan() == name));
+    }
+
+    fn active_target_mut(&mut self, plan: PlanId) -> Option<&mut ActiveTarget> {
+        let name = self.plan(plan).name.clone();
+        self.view_mut().ledger.plans.get_mut(&name).map(|record| &mut record.current)
+    }
+
+    fn report_rollout(&mut self, plan: PlanId, kind: ChangeKind) {
+        let detail = self.active_target(plan).map(|active| active.target.version.clone()).unwrap_or_default();
+        self.changes.push(Change { plan: self.plan(plan).name.clone(), node: None, kind, detail });
+    }
+}
+
+impl From<Ending> for ChangeKind {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Done => Self::Done,
+            Ending::Skipped => Self::Skipped,
+            Ending::Returned | Ending::NodeGone => Self::Returned,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A failed slot: it stays until a person, an edit or a policy says otherwise.
+
+use jiff::SignedDuration;
+
+use super::Lifecycle;
+use crate::facts::{FailureStage, JobPod, JobState, Text};
+use crate::plan::names;
+use crate::rollout::pass::{after, wanted};
+use crate::rollout::{
+    Cause, ChangeKind, Ending, FailedJob, Question, Reason, SlotEvent, SlotId, Standing, State, Verdict, WhatIf,
+};
+
+/// Twice a pod's grace period. A pod that takes longer to stop is on a dead node, and never will.
+const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
+
+impl Lifecycle<'_, '_> {
+    pub(super) fn failed(&mut self, id: SlotId) {
+        let is_half_upgraded = self.ledger.slot(id).is_half_upgraded();
+        if is_half_upgraded && self.ledger.is_plan_deleted(id) {
+            return self.leave_to_mark(id);
+        }
+        if let Some((ending, why)) = wanted::called_off(self.ledger, id) {
+            let is_deselected =
+                ending == Ending::Returned && self.ledger.slot_standing_by_label(id) == Some(Standing::Unselected);
+            if !(is_half_upgraded && is_deselected && wanted::wait_out_churn(self.ledger, self.out, id)) {
+                self.give_up(id, ending, Some(why));
+            }
+            return;
+        }
+        if self.ledger.slot(id).rests_until().is_some_and(|until| self.out.wait_until(until)) {
+            self.ledger.apply(id, SlotEvent::Rests(None));
+        }
+        self.notice_deleted_job(id);
+        if self.ledger.is_requested(id, names::RETRY) {
+            // The attempt begins once the annotation is gone, so that one annotation cannot cause two.
+            return self.ledger.apply(id, SlotEvent::RetryRequested);
+        }
+        let plan = self.ledger.plan(self.ledger.plan_of(id));
+        if plan.problem.is_some() {
+            return;
+        }
+        if self.ledger.slot(id).claim().wants_cordon() && !plan.spec.cordons() {
+            self.ledger.apply(id, SlotEvent::Uncordoned);
+        }
+        let is_requested = self.ledger.slot(id).is_retry_requested(&self.ledger.facts.jobs);
+        if is_requested || wanted::is_outdated(self.ledger, id) {
+            self.retry(id);
+        } else {
+            self.ask_to_recover(id);
+        }
+    }
+
+    /// A Job fails before its pod has stopped, and its failure can be heard of before that pod is. Gives whether the
+    /// slot has to wait.
+    pub(super) fn wait_for_failed_pod(&mut self, id: SlotId) -> bool {
+        let (slot, jobs) = (self.ledger.slot(id), &self.ledger.facts.jobs);
+        let Some(failed_at) = slot.last_failure().map(|failure| failure.at) else { return false };
+        let stopped_by = after(failed_at, POD_STOPS);
+        if !(failed_at..stopped_by).contains(&self.ledger.now) {
+            return false;
+        }
+        let may_run = jobs.iter().filter(|job| job.node == *slot.node() && job.plan == *slot.plan()).any(|job| {
+            let pods = jobs.pods_of(&job.uid);
+            job.stamp.as_ref().is_some_and(|stamp| stamp.slot == *slot.id())
+                && matches!(job.state, JobState::Failed { .. })
+                && (job.pods_counted as usize > pods.len() || pods.iter().any(JobPod::is_live))
+        });
+        if may_run {
+            self.out.wake_at(Some(stopped_by));
+            self.wait(id, Cause::Job, Reason::new("the pod of its failed Job has yet to stop"));
+        }
+        may_run
+    }
+
+    fn give_up(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
+        if !self.wait_for_failed_pod(id) {
+            self.ledger.end(id, ending, why);
+        }
+    }
+
+    /// The failed Job is kept until someone deletes it, or gives it a TTL.
+    fn notice_deleted_job(&mut self, id: SlotId) {
+        let slot = self.ledger.slot(id);
+        let is_kept = matches!(slot.state(), State::Failed { job: FailedJob::Kept(_), .. });
+        if is_kept && self.ledger.slot_job(id).is_none_or(|job| job.deleting || job.has_ttl) {
+            if slot.is_retry_requested(&self.ledger.facts.jobs) {
+                self.ledger.apply(id, SlotEvent::RetryRequested);
+            }
+            self.ledger.apply(id, SlotEvent::FailedJobLetGo);
+        }
+    }
+
+    fn ask_to_recover(&mut self, id: SlotId) {
+        let (plan, node) = (self.ledger.plan_of(id), self.ledger.slot(id).node().clone());
+        let mut opinions = self.asking(WhatIf::Nothing).about_slot(id, |slots| Question::Recover(slots));
+        if opinions.any_unusable() {
+            opinions.0.retain(|opinion| opinion.source.is_unusable());
+            return self.out.note_opinions(plan, Some(&node), &opinions);
+        }
+        for shadow in opinions.0.iter().filter(|opinion| opinion.source.is_shadow()) {
+            self.out.note_opinion(plan, Some(&node), shadow);
+        }
+        let Some(first) = opinions.enforced().next() else {
+            let action =
+                format!("run `usher retry {0} {node}` or `usher skip {0} {node}`", self.ledger.plan(plan).name);
+            self.out.findings_mut(plan).staying.push(id);
+            return self.wait(id, Cause::Failure, Reason::new("no policy recovers it").awaiting_person(action));
+        };
+        match &first.verdict {
+            Verdict::Retry(reason) if reason.until.is_none_or(|at| at <= self.ledger.now) => self.retry(id),
+            Verdict::Skip(reason) => {
+                let why = first.source.policy().map(|policy| format!("{policy}: {}", reason.text).into());
+                self.give_up(id, Ending::Skipped, why);
+            }
+            verdict => {
+                self.out.note_opinion(plan, Some(&node), first);
+                if verdict.reason().is_some_and(|reason| reason.until.is_none() && reason.facts.is_empty()) {
+                    self.out.findings_mut(plan).staying.push(id);
+                }
+            }
+        }
+    }
+
+    /// Where only its checks failed, they alone are repeated.
+    fn retry(&mut self, id: SlotId) {
+        let slot = self.ledger.slot(id);
+        let failed_its_checks = slot.failure().is_some_and(|failure| failure.stage == FailureStage::Release);
+        if failed_its_checks && slot.attempt().upgrade_started && !wanted::is_outdated(self.ledger, id) {
+            self.ledger.apply(id, SlotEvent::CheckedAgain);
+            self.ledger.report(id, ChangeKind::Retried, None);
+        } else {
+            self.retries.push(id);
+        }
+    }
+}

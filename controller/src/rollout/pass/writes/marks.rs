@@ -1,0 +1,94 @@
+//! A slot's mark on its node, and the labels that come with its end.
+
+use crate::facts::{Mark, OpenSlot, Outcome, Progress, Record, Target, Text};
+use crate::plan::names;
+use crate::rollout::pass::{Output, baselines, recovery};
+use crate::rollout::{Ending, NodePatch, Phase, SlotId, State, View};
+
+/// Gives whether the node has the slot's mark, or will with this patch.
+pub(super) fn write(view: &View, out: &mut Output<'_>, id: SlotId, patch: &mut NodePatch) -> bool {
+    let mark = match view.slot(id).state() {
+        State::Released { ending, .. } => (!view.is_closed(id)).then(|| closing_mark(view, id, *ending, patch)),
+        State::Withdrawing { .. } => None,
+        _ if view.slot(id).claim().is_marked() => open_mark(view, out, id),
+        _ => None,
+    };
+    let Some(mark) = mark else { return false };
+    if view.mark_of(id) != Some(&mark) {
+        patch.put_mark(&view.plan(view.plan_of(id)).mark, &mark);
+    }
+    true
+}
+
+/// None while its workloads have yet to be counted.
+fn open_mark(view: &View, out: &mut Output<'_>, id: SlotId) -> Option<Mark> {
+    let (slot, attempt) = (view.slot(id), view.slot(id).attempt());
+    let mut workloads = view.open_mark(id).and_then(|open| open.workloads.clone());
+    if view.wants_baselines(view.plan_of(id)) {
+        out.needs.workloads.extend(workloads.iter().flatten().map(|known| known.workload.clone()));
+        if matches!(slot.phase(), Phase::Admitted | Phase::Draining) && baselines::are_due(view, id) {
+            workloads = Some(baselines::measure(view, out, id)?);
+        }
+    }
+    let open = OpenSlot {
+        namespace: view.settings.namespace.as_str().into(),
+        plan: slot.plan().clone(),
+        id: slot.id().clone(),
+        target: attempt.target.clone(),
+        job_digest: attempt.job_digest.clone(),
+        attempt: attempt.serial,
+        boot_id: attempt.boot_id.clone(),
+        earlier: attempt.earlier_failure.clone().filter(|failure| failure.has_touched_node()),
+        progress: match slot.state() {
+            State::Failed { failure, .. } => Progress::Failed(failure.clone()),
+            State::Settling { .. } => Progress::Succeeded(slot.since()),
+            _ => Progress::Running,
+        },
+        workloads,
+    };
+    let (last, closed) = view.mark_of(id).map_or((None, None), |mark| (mark.last.clone(), mark.closed.clone()));
+    Some(Mark { last, closed, slot: Some(Box::new(open)), recovering: Vec::new() })
+}
+
+fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) -> Mark {
+    let (slot, mark) = (view.slot(id), view.mark_of(id));
+    let before = mark.and_then(|mark| mark.last.as_ref());
+    let label_key = names::done_label(slot.plan());
+    let label = view.node_facts_of(id).and_then(|node| node.labels.text(&label_key));
+    let record = |outcome, label| {
+        let upgraded = mark.and_then(Mark::upgraded_at).max(view.upgrade_ended(id));
+        Some(Record {
+            at: slot.since(),
+            attempts: slot.attempt().number,
+            upgraded: upgraded.filter(|at| outcome != Outcome::Done || *at < slot.since()),
+            excused: view.is_requested(id, names::RELEASE),
+            ..new_record(view, outcome, slot.target().clone(), before, label)
+        })
+    };
+    let last = match ending {
+        Ending::Done => {
+            let Target { version, hash, .. } = slot.target();
+            patch.labels.extend(view.plan(view.plan_of(id)).spec.post_complete_labels_for(version, hash));
+            if label.is_none_or(|label| &**label != names::DISABLED) {
+                patch.labels.insert(label_key, hash.to_string());
+            }
+            record(Outcome::Done, None)
+        }
+        Ending::Skipped => record(Outcome::Skipped, label.cloned()),
+        Ending::Returned | Ending::NodeGone => before.cloned(),
+    };
+    Mark { last, closed: Some(slot.id().clone()), slot: None, recovering: recovery::left_by(view, id).to_vec() }
+}
+
+/// It keeps the run token of the record `before` it, so that putting the same token back reruns nothing.
+pub(super) fn new_record(
+    view: &View,
+    outcome: Outcome,
+    target: Target,
+    before: Option<&Record>,
+    label: Option<Text>,
+) -> Record {
+    let target = Target { run: target.run.or_else(|| before?.target.run.clone()), ..target };
+    let namespace = Some(view.settings.namespace.as_str().into());
+    Record { outcome, target, at: view.now, attempts: 0, label, upgraded: None, excused: false, namespace }
+}

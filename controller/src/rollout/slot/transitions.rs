@@ -1,0 +1,200 @@
+//! Everything that can happen to a slot, and what it does in each state. ARCHITECTURE.md has this as a table.
+
+use super::{AfterWithdrawal, Attempt, Ending, FailedJob, JobRef, NodeClaim, Phase, Slot, State};
+use crate::facts::{Failure, FailureStage, Target, Text, Timestamp};
+
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantNames))]
+pub enum SlotEvent {
+    // These change the state.
+    /// `may_evict` is false while a policy holds the evictions.
+    Cordoned {
+        may_evict: bool,
+    },
+    /// Its Job is to be resumed, or turns out to have started after all.
+    JobStarted,
+    JobSucceeded,
+    Failed {
+        failure: Failure,
+        keeps_job: bool,
+    },
+    Withdrawn(AfterWithdrawal),
+    /// A retry is given up, and the earlier failure stands again.
+    RetryGivenUp {
+        asks_again: bool,
+    },
+    Readmitted {
+        attempt: Box<Attempt>,
+        claim: NodeClaim,
+    },
+    /// Its `upgrade` has succeeded, and the policies are to judge the node anew.
+    CheckedAgain,
+    /// A skip is for the target that the Plan has now, whichever one failed.
+    Ended {
+        ending: Ending,
+        skipped: Option<Target>,
+    },
+
+    // These change only its data.
+    JobCreated(JobRef),
+    /// A Job for other work has the name that its own would get.
+    JobNameTaken,
+    /// Its Job is gone, or has ended without running `upgrade`.
+    JobGone,
+    /// The node's boot ID, just before `upgrade`.
+    BootIdRead(Text),
+    UpgradeSeen,
+    EvictionsBegan,
+    EvictionsHeld,
+    FailureExplained(Failure),
+    RetryRequested,
+    FailedJobLetGo,
+    /// It is to end in this way once it has withdrawn.
+    CalledOff(Ending),
+    Marked,
+    Uncordoned,
+    /// A Node of the same name, with this UID, has taken its node's place.
+    NodeReplaced(Text),
+    Rests(Option<Timestamp>),
+    /// An empty note removes the policy's note.
+    Noted {
+        policy: Text,
+        note: Text,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transition {
+    pub from: Phase,
+    pub to: Phase,
+}
+
+/// A fault in usher. The slot is left as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{event} cannot happen to a slot that is {}", phase.name())]
+pub struct IllegalEvent {
+    pub event: &'static str,
+    pub phase: Phase,
+}
+
+impl Slot {
+    pub fn apply(&mut self, event: SlotEvent, now: Timestamp) -> Result<Transition, IllegalEvent> {
+        use SlotEvent as Event;
+
+        let from = self.phase();
+        let illegal = IllegalEvent { event: (&event).into(), phase: from };
+        let (job, attempt) = (self.job().cloned(), &mut self.attempt);
+        let is_trying = self.state.is_trying();
+        let entered = match (&mut self.state, event) {
+            (State::Admitted { .. }, Event::Cordoned { may_evict }) => {
+                self.claim = self.claim.with_cordon();
+                Some(State::Draining { job, began: may_evict.then_some(now) })
+            }
+            (State::Admitted { .. }, Event::JobStarted) => Some(State::Running { job: job.ok_or(illegal)? }),
+            (State::Draining { .. } | State::Withdrawing { .. }, Event::JobStarted) => {
+                Some(State::Running { job: job.filter(|job| job.step.disrupts()).ok_or(illegal)? })
+            }
+            (state, Event::JobSucceeded) if is_trying => match job.ok_or(illegal)? {
+                job if job.step.disrupts() => {
+                    attempt.upgrade_started = true;
+                    Some(State::Settling { job: Some(job) })
+                }
+                _ if matches!(state, State::Draining { .. } | State::Withdrawing { .. }) => return Err(illegal),
+                job => {
+                    attempt.finished = Some(job.step);
+                    Some(State::Admitted { job: None })
+                }
+            },
+            (state, Event::Failed { failure, keeps_job }) if is_trying || matches!(state, State::Settling { .. }) => {
+                self.claim = self.claim.marked();
+                Some(State::Failed { failure, job: FailedJob::new(job, keeps_job), retry_requested: false })
+            }
+            (State::Admitted { .. } | State::Draining { .. } | State::Running { .. }, Event::Withdrawn(then)) => {
+                Some(State::Withdrawing { job, then })
+            }
+            (State::Withdrawing { .. }, Event::RetryGivenUp { asks_again }) => {
+                let failure = attempt.earlier_failure.clone().ok_or(illegal)?;
+                Some(State::Failed { failure, job: FailedJob::new(job, false), retry_requested: asks_again })
+            }
+            (State::Failed { .. } | State::Withdrawing { .. }, Event::Readmitted { attempt: next, claim }) => {
+                (*attempt, self.claim, self.rests_until) = (*next, claim, None);
+                self.notes.clear();
+                Some(State::Admitted { job: None })
+            }
+            (State::Failed { failure, .. }, Event::CheckedAgain) if failure.stage == FailureStage::Release => {
+                attempt.number = attempt.number.saturating_add(1);
+                self.notes.clear();
+                Some(State::Settling { job })
+            }
+            (State::Released { ending: Ending::Done, .. }, Event::CheckedAgain) => Some(State::Settling { job }),
+            (State::Released { .. }, Event::Ended { .. }) => return Err(illegal),
+            (state, Event::Ended { ending, skipped })
+                if ending != Ending::Done || matches!(state, State::Settling { .. }) =>
+            {
+                attempt.target = skipped.unwrap_or_else(|| attempt.target.clone());
+                self.claim = self.claim.without_cordon();
+                self.notes.clear();
+                Some(State::Released { job, ending })
+            }
+            (_, event) => {
+                self.update(event, now).ok_or(illegal)?;
+                None
+            }
+        };
+        if let Some(state) = entered {
+            self.attempt.earlier_failure.take_if(|_| !state.is_trying());
+            (self.state, self.since) = (state, now);
+        }
+        Ok(Transition { from, to: self.phase() })
+    }
+
+    /// The events that leave it in its state. None if this one cannot happen there.
+    fn update(&mut self, event: SlotEvent, now: Timestamp) -> Option<()> {
+        use SlotEvent as Event;
+
+        match (&mut self.state, event) {
+            (
+                State::Admitted { job: job @ None } | State::Draining { job: job @ None, .. },
+                Event::JobCreated(made),
+            ) => {
+                *job = Some(made);
+            }
+            (State::Admitted { job: None } | State::Draining { job: None, .. }, Event::JobNameTaken) => {
+                self.attempt.serial = self.attempt.serial.saturating_add(1);
+            }
+            (
+                State::Admitted { job } | State::Draining { job, .. } | State::Withdrawing { job, .. },
+                Event::JobGone,
+            ) => {
+                *job = None;
+            }
+            (State::Running { .. }, Event::BootIdRead(boot_id)) => self.attempt.boot_id = boot_id,
+            (state, Event::UpgradeSeen) if state.job().is_some() => self.attempt.upgrade_started = true,
+            (State::Draining { began, .. }, Event::EvictionsBegan) => *began = began.or(Some(now)),
+            (State::Draining { began, .. }, Event::EvictionsHeld) => *began = None,
+            (State::Failed { failure, .. }, Event::FailureExplained(explained)) => *failure = explained,
+            (State::Failed { retry_requested, .. }, Event::RetryRequested) => *retry_requested = true,
+            (State::Failed { job, .. }, Event::FailedJobLetGo) => {
+                if let FailedJob::Kept(kept) = job {
+                    *job = FailedJob::Expiring(kept.clone());
+                }
+            }
+            (State::Withdrawing { then, .. }, Event::CalledOff(ending)) => *then = AfterWithdrawal::End(ending),
+            (State::Admitted { .. } | State::Settling { .. } | State::Failed { .. }, Event::Marked) => {
+                self.claim = self.claim.marked();
+            }
+            (State::Settling { .. } | State::Failed { .. }, Event::Uncordoned) => {
+                self.claim = self.claim.without_cordon()
+            }
+            (State::Failed { .. }, Event::NodeReplaced(uid)) => {
+                self.key.node_uid = uid;
+                self.claim = self.claim.without_cordon().no_longer_adopted();
+            }
+            (_, Event::Rests(until)) => self.rests_until = until,
+            (_, Event::Noted { policy, note }) if note.is_empty() => drop(self.notes.remove(&policy)),
+            (_, Event::Noted { policy, note }) => drop(self.notes.insert(policy, note)),
+            _ => return None,
+        }
+        Some(())
+    }
+}
