@@ -74,3 +74,22 @@ fn a_node_that_died_after_it_was_done_can_be_released_or_skipped() {
     }
     cluster.wait_upgrades("os", 3);
 }
+
+#[test]
+fn it_ends_the_wait_for_the_workloads_of_a_node_that_was_given_back_in_mid_drain() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.workload("web", &["n1"]);
+    cluster.workload("db", &["n1"]);
+    cluster.disruption_budget("db", 1);
+    cluster.set_health("web", Health::Recovering);
+    cluster.usher();
+    cluster.apply(plan("os").drain(json!({})));
+    eventually("web is evicted", || !cluster.stops().is_empty());
+    cluster.cli(&["pause", "os"]).succeeded();
+    eventually("the node is given back", || cluster.cordoned().is_empty());
+    cluster.delete("PodDisruptionBudget", "default/keep-db");
+    cluster.cli(&["resume", "os"]).succeeded();
+    cluster.wait_message("os", &["given back in mid-drain", "default/web has 0 of 1 ready", "usher release os n1"]);
+    assert!(cluster.cli(&["release", "os", "n1"]).succeeded().contains("n1 is released"));
+    cluster.wait_upgrades("os", 1);
+}

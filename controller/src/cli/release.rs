@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct Args {
     plan: String,
-    /// One that is settling, or is done and not Ready
+    /// One that is settling, is done and not Ready, or was given back in mid-drain
     node: String,
     #[command(flatten)]
     output: Output,
@@ -39,6 +39,16 @@ struct Released {
     message: String,
 }
 
+/// What the Plan waits for on the node.
+#[derive(Clone, Copy)]
+enum Awaited<'a> {
+    /// By its id.
+    Slot(&'a Text),
+    DoneNode,
+    /// The workloads that were evicted before its slot was given back.
+    GivenBack,
+}
+
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let answer = block_on(async {
         let home = access.home().await?;
@@ -47,8 +57,13 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         let mut answer =
             Released { plan: name, node: node.name.clone(), asked: false, released: false, waits, message };
         match mark_of(&node, &answer.plan).slot.filter(|open| *open.namespace == home.namespace) {
-            Some(open) if matches!(open.progress, Progress::Succeeded(_)) => answer.ask(&home, Some(&open.id)).await?,
-            None if is_down_since_done(&plan, &node) => answer.ask(&home, None).await?,
+            Some(open) if matches!(open.progress, Progress::Succeeded(_)) => {
+                answer.ask(&home, Awaited::Slot(&open.id)).await?
+            }
+            None if !mark_of(&node, &answer.plan).recovering.is_empty() => {
+                answer.ask(&home, Awaited::GivenBack).await?
+            }
+            None if is_down_since_done(&plan, &node) => answer.ask(&home, Awaited::DoneNode).await?,
             open => {
                 let Released { plan, node, .. } = &answer;
                 let way_on = match open.map(|open| open.progress) {
@@ -71,21 +86,25 @@ fn mark_of(node: &NodeFacts, plan: &str) -> Mark {
 }
 
 impl Released {
-    /// Writes the request, and finds out what comes of it. A node that is done has no slot.
-    async fn ask(&mut self, home: &Home, slot: Option<&Text>) -> anyhow::Result<()> {
+    /// Writes the request, and finds out what comes of it.
+    async fn ask(&mut self, home: &Home, awaited: Awaited<'_>) -> anyhow::Result<()> {
+        let slot = if let Awaited::Slot(id) = awaited { Some(id) } else { None };
         let (plan, name, began) = (self.plan.clone(), self.node.clone(), Instant::now());
         ask(home, &plan, &name, names::RELEASE).await?;
         self.asked = true;
         self.message = loop {
             let node = live_plan::node(home, &name).await?;
-            let Mark { last, slot: open, .. } = mark_of(&node, &plan);
+            let Mark { last, slot: open, recovering, .. } = mark_of(&node, &plan);
             let is_asked = node.annotations.list(names::RELEASE).any(|it| *it == *plan);
             match open.filter(|open| Some(&open.id) == slot).map(|open| open.progress) {
                 Some(Progress::Failed(failure)) => break format!("{name} has failed: {}", text::failure(&failure)),
                 None if !is_asked || slot.is_some() => {
                     let was_heeded =
                         |excused| excused || (slot.is_some() && mark_of(&node, &plan).closed.as_ref() == slot);
-                    self.released = last.is_some_and(|last| last.outcome == Outcome::Done && was_heeded(last.excused));
+                    self.released = match awaited {
+                        Awaited::GivenBack => recovering.is_empty(),
+                        _ => last.is_some_and(|last| last.outcome == Outcome::Done && was_heeded(last.excused)),
+                    };
                     self.waits.clear();
                     break match self.released {
                         true => format!("{name} is released: {plan} no longer waits for it."),
