@@ -82,10 +82,10 @@ impl Surroundings for Faults {
 
     fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, node_index: &mut NodeIndex) -> Outcome {
         if !self.testifies {
-            return rollout::pass(input, policies, node_index);
+            return legal(rollout::pass(input, policies, node_index));
         }
         let mut witness = Witness::new(number, policies, self.whim.as_mut(), self.bug == Some(Bug::IgnoresAHold));
-        let mut outcome = rollout::pass(input, &mut witness, node_index);
+        let mut outcome = legal(rollout::pass(input, &mut witness, node_index));
         self.testimony.push(witness.testify());
         self.bug.inspect(|bug| bug.spoil(input.facts, &mut outcome));
         outcome
@@ -97,4 +97,10 @@ impl Surroundings for Faults {
             _ => None,
         }
     }
+}
+
+/// A release build of the pass only reports a change to a slot that it had to refuse.
+fn legal(outcome: Outcome) -> Outcome {
+    assert_eq!(outcome.illegal, []);
+    outcome
 }

@@ -55,6 +55,8 @@ fn is_through_with(view: &View, id: SlotId, job: &JobFacts) -> bool {
     match view.slot(id).state() {
         State::Withdrawing { .. } => !job.is_finished(),
         State::Released { .. } => !job.is_finished() || view.is_closed(id),
+        // A request that arrived late has made a copy of the Job that ran.
+        State::Settling { .. } if job.state == JobState::Suspended => true,
         State::Settling { .. } | State::Failed { job: FailedJob::Expiring(_), .. } => {
             job.is_finished() && is_recorded()
         }
