@@ -1,15 +1,13 @@
-//! Times the pass, and weighs its facts, on generated fleets of several sizes. Each size runs in a process of its own.
+//! Times the pass, and weighs its facts, on simulated fleets of several sizes. Each size runs in a process of its own.
 
-#[path = "../tests/pass/fleet.rs"]
-mod fleet;
+#[path = "../tests/pass/harness.rs"]
+mod harness;
 
 use std::process::Command;
-use std::time::Instant;
 
-use usher::facts::JobState;
 use usher::policy::Compiler;
 
-use crate::fleet::{Fleet, POLICIES, Rolling};
+use crate::harness::{Harness, POLICIES, Rolling};
 
 const SIZES: [usize; 4] = [500, 1000, 2500, 5000];
 const CASES: [(Rolling, &str); 2] = [(Rolling::SideBySide, "side by side"), (Rolling::InTurn, "in turn")];
@@ -30,29 +28,20 @@ fn main() {
 
 /// Jobs end one at a time, and every pass that follows is timed, until the next node's Job runs.
 fn measure((rolling, words): (Rolling, &str), nodes: usize) {
-    let mut fleet = Fleet::new(0, &POLICIES, Compiler::Child(env!("CARGO_BIN_EXE_usher").into()));
+    let mut fleet = Harness::new(nodes, &POLICIES, Compiler::Child(env!("CARGO_BIN_EXE_usher").into()));
+    // The simulated cluster has its nodes, and the controller has yet to list them.
     let empty = resident_mebibytes();
-    fleet.add_nodes((0..nodes).map(|number| (number, format!("node-{number:04}"))));
-    fleet.busy(rolling);
-    let slots = fleet.ledger.as_ref().map_or(0, |ledger| ledger.slots.len());
-    let (mut times, mut fuel) = (Vec::new(), 0);
-    for event in 0..2 * HAND_OFFS {
-        if event % 2 == 0 {
-            assert_eq!(fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now }), 1);
-        } else {
-            fleet.let_pass(61);
-        }
-        loop {
-            fleet.registry.take_usage();
-            let start = Instant::now();
-            let outcome = fleet.pass();
-            times.push(start.elapsed().as_secs_f64() * 1000.0);
-            fuel = fleet.registry.take_usage().iter().map(|usage| usage.fuel).sum::<u64>().max(fuel);
-            if !fleet.carry_out(outcome) {
-                break;
-            }
-        }
+    fleet.start_fifty_plans(rolling);
+    assert_eq!(fleet.reports.len(), 50);
+    let slots = fleet.slots().len();
+    fleet.probe().passes = Vec::new();
+    for _ in 0..HAND_OFFS {
+        assert_eq!(fleet.end_containers(1, None), 1);
+        fleet.run_for(90);
     }
+    let passes = &fleet.probe().passes;
+    let mut times = Vec::from_iter(passes.iter().map(|pass| pass.took.as_secs_f64() * 1000.0));
+    let fuel = passes.iter().map(|pass| pass.fuel).max().unwrap_or_default();
     times.sort_by(f64::total_cmp);
     let (median, slowest, memory) = (times[times.len() / 2], times[times.len() - 1], resident_mebibytes() - empty);
     let fuel = fuel as f64 / 1e6;

@@ -12,6 +12,8 @@ pub mod drain;
 
 pub mod rollout;
 
+pub mod driver;
+
 pub mod policy;
 
 pub mod report;

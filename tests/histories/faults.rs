@@ -1,8 +1,8 @@
 //! The faults between a controller and the API server. Each history has its own mix, so that none drowns the others.
 
 use usher::policy::Registry;
-use usher::rollout::{self, Action, Input, NodeIndex, Outcome};
-use usher::simulate::{Breach, Dice, Fate, Leg, Millis, SECOND, Surroundings};
+use usher::rollout::{self, Input, NodeIndex, Outcome};
+use usher::simulate::{Dice, Leg, Millis, PlantedBug, RequestFault, SECOND, Surroundings};
 
 use crate::history::Totals;
 use crate::planted::Bug;
@@ -67,17 +67,25 @@ impl Surroundings for Faults {
         self.dice.between(1, longest)
     }
 
-    fn fate(&mut self, _: Option<&Action>) -> Fate {
+    fn request_fault(&mut self) -> Option<RequestFault> {
         let (downtime, takes_effect) = (self.dice.between(0, 20 * SECOND), self.dice.percent(50));
-        let (fate, what) = match (self.dice.percent(self.crashing), self.dice.percent(self.failing), takes_effect) {
-            (true, _, true) => (Fate::CrashAfter(downtime), "fault: a crash after a write"),
-            (true, _, false) => (Fate::CrashBefore(downtime), "fault: a crash before a write"),
-            (_, true, true) => (Fate::Unanswered, "fault: a write succeeds and reports failure"),
-            (_, true, false) => (Fate::Lost, "fault: a write fails"),
-            _ => return Fate::Answered,
+        let (fault, what) = match (self.dice.percent(self.crashing), self.dice.percent(self.failing), takes_effect) {
+            (true, _, true) => (RequestFault::CrashAfter(downtime), "fault: a crash after a write"),
+            (true, _, false) => (RequestFault::CrashBefore(downtime), "fault: a crash before a write"),
+            (_, true, true) => (RequestFault::Unanswered, "fault: a write succeeds and reports failure"),
+            (_, true, false) => (RequestFault::Lost, "fault: a write fails"),
+            _ => return None,
         };
         self.totals.add(what, 1);
-        fate
+        Some(fault)
+    }
+
+    fn max_in_flight(&self) -> usize {
+        usher::driver::MAX_IN_FLIGHT
+    }
+
+    fn max_idle_rechecks(&self) -> u32 {
+        2
     }
 
     fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, node_index: &mut NodeIndex) -> Outcome {
@@ -91,9 +99,9 @@ impl Surroundings for Faults {
         outcome
     }
 
-    fn breach(&self) -> Option<Breach> {
+    fn planted_bug(&self) -> Option<PlantedBug> {
         match self.bug? {
-            Bug::Driver(breach) => Some(breach),
+            Bug::Driver(bug) => Some(bug),
             _ => None,
         }
     }

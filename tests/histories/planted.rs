@@ -3,12 +3,12 @@
 use usher::facts::{Facts, JobState};
 use usher::plan::names;
 use usher::rollout::{Action, Outcome};
-use usher::simulate::Breach;
+use usher::simulate::PlantedBug;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(test), expect(dead_code, reason = "only tests plant them"))]
 pub enum Bug {
-    Driver(Breach),
+    Driver(PlantedBug),
     IgnoresAHold,
     LabelsEarly,
     KillsAnOutdatedUpgrade,

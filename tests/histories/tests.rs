@@ -1,7 +1,7 @@
 use serde_json::json;
 use usher::job::Settings;
 use usher::simulate::world::{Actor, Behaviour, Rule, World};
-use usher::simulate::{Breach, Calm, Dice, MINUTE, Setup, Simulation};
+use usher::simulate::{Calm, Dice, MINUTE, PlantedBug, Setup, Simulation};
 
 use crate::history::{History, Kind, Stock, Totals};
 use crate::planted::Bug;
@@ -77,10 +77,10 @@ macro_rules! planted {
 }
 
 planted! {
-    acting_before_the_ledger_is_written: Bug::Driver(Breach::ActsBeforeStoring) => "no disruption without a slot",
-    writing_the_ledger_without_compare_and_swap: Bug::Driver(Breach::OverwritesTheLedger) => "no disruption without a slot" | "limits hold",
-    skipping_the_relist: Bug::Driver(Breach::SkipsTheRelist) => "a new attempt only when asked" | "no disruption without a slot" | "one Job per attempt",
-    dropping_preconditions: Bug::Driver(Breach::DropsPreconditions) => "a started upgrade is not killed" | "only its own cordons" | "no disruption without a slot",
+    acting_before_the_ledger_is_written: Bug::Driver(PlantedBug::ActsBeforeStoring) => "no disruption without a slot",
+    writing_the_ledger_without_compare_and_swap: Bug::Driver(PlantedBug::OverwritesTheLedger) => "no disruption without a slot" | "limits hold",
+    skipping_the_relist: Bug::Driver(PlantedBug::SkipsTheRelist) => "a new attempt only when asked" | "no disruption without a slot" | "one Job per attempt",
+    dropping_preconditions: Bug::Driver(PlantedBug::DropsPreconditions) => "a started upgrade is not killed" | "only its own cordons" | "no disruption without a slot",
     ignoring_a_hold: Bug::IgnoresAHold => "every policy consents",
     labelling_early: Bug::LabelsEarly => "a label only after success and release",
     killing_an_outdated_upgrade: Bug::KillsAnOutdatedUpgrade => "a started upgrade is not killed",

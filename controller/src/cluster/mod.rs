@@ -1,49 +1,31 @@
-//! The live driver of the pass: it watches a real cluster, keeps the ledger in it and acts on it.
+//! The live controller: the I/O around [`crate::driver`], on a real cluster.
 //!
-//! All but the compiling of policies runs on one thread. Watches reduce each event into the `world` as it arrives, and
-//! wake the `driver` only if that is news. It runs the pass, has the `store` write the ledger, and only then hands the
-//! actions to the `writer`. Status and Events follow at their own pace.
+//! Everything but the compiling of policies runs on one thread. The tasks in `watch` reduce each event into a cache as it
+//! arrives. The loop in `run` tells the driver what has changed, and carries out its effects through `write`.
 
 mod api;
-mod backoff;
-mod channels;
-mod clock;
-mod controller;
-mod crd;
-mod demand;
-mod driver;
-mod election;
-mod events;
-mod feeds;
-mod home;
-mod http;
-mod kind;
-mod plans;
-mod policies;
-mod pulse;
-mod reads;
-mod requests;
-mod reruns;
-mod rival;
-mod roster;
+mod leader;
+mod run;
 mod snapshot;
-mod statuses;
-mod store;
 mod task;
 mod watch;
-mod workloads;
-mod world;
-mod writer;
+mod write;
 
-pub use api::{Api, ApiError, Patch};
-pub use controller::Controller;
-pub use election::LeaseTimes;
-pub use home::Home;
-pub use http::serve_http;
-pub use kind::{Collection, Kind};
-pub use plans::read_plan;
-pub use reads::{MAX_READ_BYTES, MAX_READ_OBJECTS, offered_value};
-pub use reruns::rerun_label;
-pub use roster::{Roster, RosterEntry, RosterState};
+pub use api::client::{Api, ApiError, Patch};
+pub use api::home::Home;
+pub use api::kind::{Collection, Kind};
+pub use leader::election::LeaseTimes;
+pub use run::controller::Controller;
+pub use run::http::serve_http;
 pub use snapshot::{Snapshot, snapshot};
-pub use store::LEDGER_KEY;
+pub use watch::plans::read_plan;
+pub use watch::reads::{MAX_READ_BYTES, MAX_READ_OBJECTS, offered_value};
+pub use watch::reruns::rerun_label;
+pub use write::ledger::LEDGER_KEY;
+pub use write::policy_statuses::{LoadState, PolicyStatus, PolicyStatuses};
+
+use crate::driver::Backoff;
+
+fn backoff() -> Backoff {
+    Backoff::new(rand::random())
+}

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::task::LocalSet;
 
-use super::demand::Demand;
-use super::reads::Reads;
-use super::store::Store;
-use super::task::Task;
-use super::watch::Stay;
-use super::world::{Feed, FeedState, Shared};
-use super::{ApiError, Home, feeds};
+use crate::cluster::task::Task;
+use crate::cluster::watch::cache::{Feed, FeedState, Shared};
+use crate::cluster::watch::feeds;
+use crate::cluster::watch::list_watch::ListMode;
+use crate::cluster::watch::on_demand::OnDemand;
+use crate::cluster::watch::reads::Reads;
+use crate::cluster::write::ledger::read_ledger;
+use crate::cluster::{ApiError, Home};
 use crate::facts::{ChannelFacts, Facts, Text};
 use crate::job::needed_secrets;
 use crate::plan::PlanStatus;
@@ -35,26 +36,24 @@ pub struct Snapshot {
 }
 
 pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
-    let mut store = Store::new(home);
-    store.read().await?;
-    let ledger = store.into_ledger();
+    let ledger = read_ledger(home).await?.content;
     let shared = Shared::default();
-    LocalSet::new().run_until(async { finish(&mut feeds::start(home, &shared, Stay::Once)).await }).await;
-    let mut world = shared.write(std::mem::take);
+    LocalSet::new().run_until(async { finish(&mut feeds::start(home, &shared, ListMode::Once)).await }).await;
+    let mut cache = shared.write(std::mem::take);
     let mut secrets_hidden = false;
-    for (feed, state) in &world.feeds {
-        let FeedState::Lost(trouble) = state else { continue };
-        match (feed, &trouble.error) {
+    for (feed, state) in &cache.feeds {
+        let FeedState::Lost(outage) = state else { continue };
+        match (feed, &outage.error) {
             (Feed::Secrets, ApiError::MissingRight(_)) => secrets_hidden = true,
             // Without the CRD there are no Plans.
             (Feed::Plans, error) if error.is_not_found() => {}
             (_, error) => return Err(error.clone()).context("cannot read the cluster"),
         }
     }
-    let statuses = std::mem::take(&mut world.plans).into_iter().map(|(name, plan)| (name, plan.status)).collect();
-    fill_from_statuses(world.facts_mut(), &statuses, secrets_hidden);
-    let sources = world.changed_sources.into_values().flatten().collect();
-    Ok(Snapshot { facts: world.facts, ledger, sources, statuses, secrets_hidden })
+    let statuses = std::mem::take(&mut cache.plans).into_iter().map(|(name, plan)| (name, plan.status)).collect();
+    fill_from_statuses(cache.facts_mut(), &statuses, secrets_hidden);
+    let sources = cache.changed_sources.into_values().flatten().collect();
+    Ok(Snapshot { facts: cache.facts, ledger, sources, statuses, secrets_hidden })
 }
 
 impl Snapshot {
@@ -70,20 +69,20 @@ impl Snapshot {
         };
         let shared = Shared::default();
         let fetch = async {
-            let (mut demand, mut reads) =
-                (Demand::new(&home.api, &shared, Stay::Once), Reads::new(home, &shared, Stay::Once));
-            demand.meet(&missing);
+            let (mut on_demand, mut reads) =
+                (OnDemand::new(&home.api, &shared, ListMode::Once), Reads::new(home, &shared, ListMode::Once));
+            on_demand.meet(&missing);
             reads.grant(registry.reads().filter(|(key, _)| !facts.reads.contains_key(key)));
-            finish(demand.tasks().chain(reads.tasks())).await;
+            finish(on_demand.tasks().chain(reads.tasks())).await;
         };
         LocalSet::new().run_until(fetch).await;
-        let world = shared.write(std::mem::take);
-        let (found, facts) = (Arc::unwrap_or_clone(world.facts), Arc::make_mut(&mut self.facts));
+        let cache = shared.write(std::mem::take);
+        let (found, facts) = (Arc::unwrap_or_clone(cache.facts), Arc::make_mut(&mut self.facts));
         facts.pods.extend(found.pods);
         facts.workloads.extend(found.workloads);
         facts.leases.extend(found.leases);
         facts.reads.extend(found.reads);
-        world.news
+        !cache.inbox.is_empty()
     }
 }
 

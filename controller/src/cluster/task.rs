@@ -1,4 +1,4 @@
-//! Work beside the loop, on the same thread.
+//! A background task on the loop's thread, which is cancelled when it is dropped.
 
 use std::panic::AssertUnwindSafe;
 
@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::task::JoinHandle;
 
 /// It is never polled again once this is dropped.
-pub(super) struct Task(JoinHandle<()>);
+pub(crate) struct Task(JoinHandle<()>);
 
 impl Task {
     pub fn spawn(work: impl Future<Output = ()> + 'static) -> Self {

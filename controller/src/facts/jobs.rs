@@ -150,7 +150,8 @@ impl Jobs {
     /// Whether a Job's new state is only a step of one that goes well. There are about ten of them for each node.
     pub fn is_routine(&self, job: &JobFacts) -> bool {
         let gist = |job: &JobFacts| (job.is_finished(), job.deleting, job.has_owner, job.stamp.is_some());
-        self.get(&job.uid).is_some_and(|known| gist(known) == gist(job))
+        // A slot may be waiting for nothing but its finished Job's TTL, with the next node behind it.
+        !job.is_finished() && self.get(&job.uid).is_some_and(|known| gist(known) == gist(job))
     }
 
     pub fn is_routine_for_pod(&self, pod: &JobPod) -> bool {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// What has no I/O, no clock and no sandbox.
-const PURE: [&str; 5] = ["plan", "facts", "job", "drain", "rollout"];
+const PURE: [&str; 6] = ["plan", "facts", "job", "drain", "rollout", "driver"];
 const IMPURE: [&str; 8] =
     ["kube::", "tokio", "wasmtime", "reqwest", "std::fs", "std::net", "Timestamp::now", "Instant::now"];
 
@@ -67,7 +67,7 @@ fn each_module_imports_only_those_before_it() {
 }
 
 #[test]
-fn the_pass_and_what_it_rests_on_have_no_io_no_clock_and_no_sandbox() {
+fn the_driver_the_pass_and_what_they_rest_on_have_no_io_no_clock_and_no_sandbox() {
     for (path, code) in PURE.into_iter().flat_map(code_of) {
         let found: Vec<_> = IMPURE.iter().filter(|name| code.contains(**name)).collect();
         assert!(found.is_empty(), "{} uses {found:?}", path.display());

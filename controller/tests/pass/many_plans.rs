@@ -1,7 +1,6 @@
 //! Every stock policy answers within its fuel when the ledger is full of Plans.
 
 use serde_json::json;
-use usher::facts::JobState;
 use usher::rollout::{PolicyState, Problem};
 
 const PLANS: usize = 550;
@@ -37,16 +36,10 @@ fn every_stock_policy_works_with_as_many_plans_as_the_ledger_holds() {
             (0..PLANS)
                 .for_each(|at| fleet.put_plan(&format!("p{at:03}"), json!({"concurrency": 1, "version": version})));
             for _ in 0..4 {
-                let outcome = fleet.pass();
-                assert!(outcome.reports.iter().all(|report| report.problem != Some(Problem::NoRoom)));
-                fleet.carry_out(outcome);
-                assert_eq!(
-                    Vec::from_iter(fleet.registry.list().into_iter().map(|it| it.state)),
-                    [PolicyState::Ready, PolicyState::Ready],
-                    "{stock}"
-                );
+                assert_eq!(fleet.next_pass().policies, [PolicyState::Ready, PolicyState::Ready], "{stock}");
+                assert!(fleet.reports.iter().all(|report| report.problem != Some(Problem::NoRoom)));
             }
-            fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now });
+            fleet.end_containers(1, None);
         }
     }
 }

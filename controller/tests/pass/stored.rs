@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use usher::facts::{JobState, Stamp, Text};
+use usher::facts::{JobFacts, JobState, Stamp, Text};
+use usher::job;
 use usher::rollout::{Ledger, Phase, Standing, Unreadable};
+use usher::simulate::world::Actor;
 
-use crate::fleet::Fleet;
+use crate::harness::Harness;
 
 /// A rollout over four nodes: one done, one failed, one upgrading and one pending.
 const CLUSTER: &str = include_str!("../fixtures/ledger-1/cluster.json");
@@ -28,42 +30,69 @@ struct Node {
     annotations: BTreeMap<String, String>,
 }
 
-fn stored_cluster() -> Fleet {
+fn stored_cluster(has_ledger: bool) -> Harness {
     let stored: Stored = serde_json::from_str(CLUSTER).unwrap();
     let mut fleet = crate::fleet(4, &[]);
     fleet.put_plan("os", stored.spec);
-    fleet.ledger = Some(Ledger::decode(&stored.ledger.to_string()).unwrap());
+    let world = fleet.world();
+    world.set_secret("keys", Some("hash".into()));
+    world.store_ledger(Actor::Person, has_ledger.then(|| stored.ledger.to_string().into()));
     for (name, Node { unschedulable, labels, annotations }) in stored.nodes {
-        let mut node = fleet.facts.nodes.named(&name).unwrap().clone();
-        (node.unschedulable, node.labels) = (unschedulable, labels.into_iter().collect());
-        node.set_annotations(annotations);
-        fleet.put_node(node);
+        world.edit_node(Actor::Person, &name, |node| {
+            (node.unschedulable, node.labels) = (unschedulable, labels.into_iter().collect());
+            node.annotations = annotations.into_iter().collect();
+        });
     }
     for (uid, stamp) in stored.running {
-        fleet.put_job(uid, stamp, JobState::Running);
+        let job = JobFacts {
+            uid,
+            name: job::name(&stamp).into(),
+            resource_version: Text::default(),
+            plan: stamp.plan.clone(),
+            node: stamp.node.clone(),
+            version: stamp.target.version.clone(),
+            hash: stamp.target.hash.clone(),
+            stamp: Some(stamp),
+            state: JobState::Running,
+            created: world.start,
+            cordons: false,
+            has_ttl: false,
+            has_owner: false,
+            deleting: false,
+            active: 0,
+            pods_counted: 0,
+        };
+        let spec = Deserialize::deserialize(&stored.ledger["plans"]["os"]["current"]["pinned"]).unwrap();
+        world.add_job(job, spec, &[]);
     }
+    // The ledger was stored before the running Job's pod had been seen.
+    fleet.probe().edit_facts = Some(crate::hide_job_pods);
     fleet
 }
 
 #[test]
 fn a_rollout_stored_in_format_1_goes_on_where_it_was_with_or_without_its_ledger() {
     for has_ledger in [true, false] {
-        let mut fleet = stored_cluster();
-        fleet.ledger = fleet.ledger.filter(|_| has_ledger);
-        let outcome = fleet.pass();
-        let report = &outcome.reports[0];
+        let mut fleet = stored_cluster(has_ledger);
+        let first = fleet.next_pass();
+        assert!(first.actions.is_empty(), "{:?}", first.actions);
+        assert_eq!(first.writes_ledger, !has_ledger);
+        let report = &fleet.reports[0];
         let standings = [Standing::Done, Standing::Failed, Standing::UnderWay, Standing::Pending];
         assert_eq!((standings.map(|standing| report.counts[standing]), report.unrolled), ([1; 4], 0));
-        assert!(outcome.actions.is_empty(), "{:?}", outcome.actions);
-        assert_eq!(outcome.ledger.is_none(), has_ledger);
         let failed = report.slots.iter().find(|slot| slot.phase == Phase::Failed).unwrap();
         assert!(failed.failure.as_ref().unwrap().message.contains("BackoffLimitExceeded"));
 
-        while fleet.end_jobs(1, &JobState::Succeeded { at: fleet.now }) > 0 {
-            fleet.come_to_rest();
+        fleet.probe().edit_facts = None;
+        while fleet.end_containers(1, None) > 0 {
+            fleet.run_for(crate::RELEASE_SECONDS);
         }
-        assert_eq!((fleet.pass().reports[0].counts[Standing::Done], fleet.facts.jobs.iter().count()), (3, 2));
-        assert_eq!(fleet.facts.nodes.iter().filter(|node| node.unschedulable).count(), 1, "only the failed node");
+        assert_eq!((fleet.reports[0].counts[Standing::Done], fleet.world().jobs.len()), (3, 2));
+        assert_eq!(
+            fleet.world().nodes.values().filter(|node| node.object.unschedulable).count(),
+            1,
+            "only the failed node"
+        );
     }
 }
 

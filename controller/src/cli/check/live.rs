@@ -58,7 +58,7 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
             subject.secrets.extend(secret.context("a Plan's hash depends on its Secrets")?);
         }
     }
-    subject.reserved = vec![home.ledger_name(), home.roster_name()];
+    subject.reserved = vec![home.ledger_name(), home.policy_statuses_name()];
     subject.namespace = Some(home.namespace);
     Ok(())
 }

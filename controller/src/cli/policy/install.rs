@@ -115,7 +115,7 @@ fn file_name(path: &Path) -> Option<&str> {
 
 /// Keeps the labels and annotations that others have put on its ConfigMap.
 async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
-    if [home.ledger_name(), home.roster_name()].iter().any(|own| **own == *source.name) {
+    if [home.ledger_name(), home.policy_statuses_name()].iter().any(|own| **own == *source.name) {
         bail!("the controller keeps the name {} for itself: give another --name", source.name);
     }
     let config_maps = home.own(Kind::CONFIG_MAPS);
@@ -137,10 +137,10 @@ async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
 async fn once_loaded(home: &Home, source: &Source, patience: Duration) -> anyhow::Result<Installed> {
     let began = Instant::now();
     loop {
-        let roster = installed::roster(home).await?;
-        let policy = Installed::new(source, &roster, &[]);
+        let statuses = installed::statuses(home).await?;
+        let policy = Installed::new(source, &statuses, &[]);
         if policy.state != State::Pending || began.elapsed() >= patience {
-            return Ok(Installed::new(source, &roster, &installed::plans(home).await?));
+            return Ok(Installed::new(source, &statuses, &installed::plans(home).await?));
         }
         tokio::time::sleep(POLL).await;
     }

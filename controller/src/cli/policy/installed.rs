@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 
 use crate::cli::live_plan::LivePlan;
-use crate::cluster::{ApiError, Home, Kind, Roster, RosterEntry, RosterState};
+use crate::cluster::{ApiError, Home, Kind, LoadState, PolicyStatus, PolicyStatuses};
 use crate::facts::{PlanFacts, Text, clip};
 use crate::plan::names::{POLICY_LABEL, is_dns_subdomain};
 use crate::policy::{Manifest, Mode, STANDARD, Source, shown_name};
@@ -49,21 +49,21 @@ impl State {
 }
 
 impl Installed {
-    pub fn new(source: &Source, roster: &Roster, plans: &[PlanFacts]) -> Self {
+    pub fn new(source: &Source, statuses: &PolicyStatuses, plans: &[PlanFacts]) -> Self {
         let name = shown_name(&source.name);
-        let entry = roster.get(&name).filter(|entry| entry.source_digest == source.digest());
+        let entry = statuses.get(&name).filter(|entry| entry.source_digest == source.digest());
         Self::of(name, Manifest::of(source).0, entry, plans)
     }
 
-    fn of(name: Text, manifest: Manifest, entry: Option<&RosterEntry>, plans: &[PlanFacts]) -> Self {
-        let RosterEntry { state, cause, module_digest, hooks, .. } = entry.cloned().unwrap_or_default();
+    fn of(name: Text, manifest: Manifest, entry: Option<&PolicyStatus>, plans: &[PlanFacts]) -> Self {
+        let PolicyStatus { state, cause, module_digest, hooks, .. } = entry.cloned().unwrap_or_default();
         let selected = plans.iter().filter(|plan| manifest.selection.selects(&plan.name, Some(&plan.labels)));
         Self {
             name,
             state: match state {
-                RosterState::Loaded => State::Loaded,
-                RosterState::Loading => State::Pending,
-                RosterState::Broken => State::Broken,
+                LoadState::Loaded => State::Loaded,
+                LoadState::Loading => State::Pending,
+                LoadState::Broken => State::Broken,
             },
             cause: cause.map(|cause| clip(&cause, Reason::MAX_BYTES)),
             digest: module_digest.map(|digest| clip(&digest, 64)),
@@ -78,16 +78,16 @@ impl Installed {
 
 /// In the order of asking.
 pub async fn all(home: &Home) -> anyhow::Result<Vec<Installed>> {
-    let (roster, plans) = (roster(home).await?, plans(home).await?);
-    let mut all = Vec::from_iter(sources(home).await?.iter().map(|source| Installed::new(source, &roster, &plans)));
+    let (statuses, plans) = (statuses(home).await?, plans(home).await?);
+    let mut all = Vec::from_iter(sources(home).await?.iter().map(|source| Installed::new(source, &statuses, &plans)));
     all.sort_by_key(|policy| (Reverse(policy.priority), policy.name.clone()));
     let built_in = Manifest { stock: Some(STANDARD.into()), ..Manifest::default() };
-    all.push(Installed::of(STANDARD.into(), built_in, roster.get(STANDARD), &plans));
+    all.push(Installed::of(STANDARD.into(), built_in, statuses.get(STANDARD), &plans));
     Ok(all)
 }
 
-pub async fn roster(home: &Home) -> Result<Roster, ApiError> {
-    Ok(Roster::read(home).await?.unwrap_or_default())
+pub async fn statuses(home: &Home) -> Result<PolicyStatuses, ApiError> {
+    Ok(PolicyStatuses::read(home).await?.unwrap_or_default())
 }
 
 /// None where usher has yet to register their kind.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::driver::DriverEvent;
 use crate::facts::{Availability, Facts, LeaseFacts, ReadKey, Text, Timestamp, WorkloadFacts, WorkloadRef};
 use crate::policy::{Loaded, Registry};
 use crate::rollout::Needs;
@@ -32,7 +33,7 @@ pub enum Watch {
 }
 
 impl Watch {
-    pub const STANDING: [Self; 8] = [
+    pub const ALWAYS: [Self; 8] = [
         Self::Ledger,
         Self::Plans,
         Self::Nodes,
@@ -60,7 +61,7 @@ impl Watch {
     }
 
     /// Those that `needs` has and `known` lacks.
-    pub fn beyond(needs: &Needs, known: &Needs) -> Vec<Self> {
+    pub fn difference(needs: &Needs, known: &Needs) -> Vec<Self> {
         let pods = needs.pods.difference(&known.pods).cloned().map(Self::PodsOn);
         let workloads = needs.workloads.difference(&known.workloads).cloned().map(Self::Workload);
         pods.chain(workloads).chain(needs.leases.difference(&known.leases).cloned().map(Self::Lease)).collect()
@@ -94,7 +95,7 @@ impl Caches {
         Arc::make_mut(&mut self.facts)
     }
 
-    /// Lists everything afresh, but for what the next pass will need.
+    /// Lists everything again, and forgets the facts that are only watched on demand.
     pub fn relist(&mut self, world: &World, now: Timestamp) {
         for name in std::mem::replace(&mut self.installed, world.policies.clone()).into_keys() {
             self.policies.remove(&name);
@@ -134,11 +135,23 @@ impl Caches {
             facts.jobs.put_pod(pod.facts.clone());
         }
         self.outside = world.outside.clone();
-        self.look_outside();
+        self.poll_channels_and_reads();
     }
 
-    /// Gives whether it is news.
-    pub fn take(&mut self, notice: Notice, now: Timestamp) -> bool {
+    /// Applies a watch event, and gives what to tell the driver.
+    pub fn take(&mut self, notice: Notice, now: Timestamp) -> Vec<DriverEvent> {
+        let (always, if_changed) = match &notice {
+            Notice::Ledger(version) => return vec![DriverEvent::LedgerSeen(version.clone())],
+            Notice::Node(name, _) => (Some(DriverEvent::NodeUpdated(name.clone())), DriverEvent::FactsChanged),
+            Notice::Job(_, Some(job)) => (None, DriverEvent::for_job(&self.facts.jobs, job)),
+            Notice::JobPod(pod) => (None, DriverEvent::for_job_pod(&self.facts.jobs, pod)),
+            _ => (None, DriverEvent::FactsChanged),
+        };
+        always.into_iter().chain(self.apply(notice, now).then_some(if_changed)).collect()
+    }
+
+    /// Gives whether the facts or the policies changed.
+    fn apply(&mut self, notice: Notice, now: Timestamp) -> bool {
         let facts = Arc::make_mut(&mut self.facts);
         match notice {
             Notice::Ledger(_) => return false,
@@ -156,9 +169,9 @@ impl Caches {
                     && set(&mut facts.leases, node, Some(Availability::Known(lease)));
             }
             Notice::Workload { workload, ready, desired } => {
-                let sight =
+                let availability =
                     facts.workloads.entry(workload).or_insert_with(|| Availability::Known(WorkloadFacts::default()));
-                let Availability::Known(workload) = sight else { return false };
+                let Availability::Known(workload) = availability else { return false };
                 return workload.observe(ready, desired, now);
             }
             Notice::Plan(name, plan) => drop(set(&mut facts.plans, name, plan)),
@@ -172,7 +185,7 @@ impl Caches {
             }
             Notice::Outside(outside) => self.outside = outside,
         }
-        self.look_outside();
+        self.poll_channels_and_reads();
         true
     }
 
@@ -186,7 +199,7 @@ impl Caches {
         }
     }
 
-    fn look_outside(&mut self) {
+    fn poll_channels_and_reads(&mut self) {
         let facts = Arc::make_mut(&mut self.facts);
         let polled =
             facts.plans.iter().filter(|(_, plan)| plan.spec.version.is_empty() && !plan.spec.channel.is_empty());

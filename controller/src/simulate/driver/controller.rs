@@ -1,63 +1,63 @@
-//! One pretend controller. It keeps the contract that [`crate::rollout`] states for a driver.
+//! One simulated controller: the simulated I/O around the real [`Driver`].
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use super::caches::{Caches, Watch};
-use super::{Breach, Decision, Leg, Message, Network, Sender, Sighting, Surroundings};
-use crate::facts::{Refusal, Subject, Timestamp};
+use super::{Decision, Leg, Message, Network, PlantedBug, Sender, Surroundings};
+use crate::driver::{Deadlines, Driver, DriverEvent, Effect, LedgerCopy, LedgerReply, Now, RelistCause, RequestResult};
 use crate::policy::Loaded;
 use crate::rollout::{Action, Input, Ledger, Needs, NodeIndex, Outcome};
-use crate::simulate::agenda::{Millis, SECOND};
-use crate::simulate::world::{Notice, Rejection, World};
+use crate::simulate::agenda::Millis;
+use crate::simulate::world::{Notice, World};
 
-/// Were it nothing, two controllers that have seen different things could keep time from passing.
-const LISTING_TAKES: Millis = 10;
+/// If it took no time, two controllers that overwrite each other's ledger could keep time from passing.
+const LEDGER_READ_TAKES: Millis = 10;
 
 pub struct Controller {
     pub sender: Sender,
-    pub state: State,
-    /// While it is frozen, what it has yet to hear.
-    pub frozen: Option<Vec<Event>>,
+    pub is_up: bool,
+    /// While it is frozen, what it has yet to receive.
+    pub frozen: Option<Vec<Delivery>>,
     pub needs: Needs,
+    driver: Driver,
     caches: Caches,
     node_index: NodeIndex,
     watches: BTreeMap<Watch, Stream>,
-    /// An error is why it cannot be read.
-    ledger: Result<Option<Ledger>, String>,
-    ledger_version: u64,
-    newest_ledger_version: u64,
     clock_ahead: Millis,
-    pass_due: Option<Millis>,
-    /// A precondition failed. The cause may be a heartbeat, which is no news.
-    conflicted: bool,
+    /// The time from this until the next event is sleep, and not a freeze.
+    asleep_since: Millis,
+    idle_rechecks: u32,
+    last_pass: LastPass,
 }
 
-pub enum State {
-    Down,
-    Listing,
-    Idle,
-    /// With the pass's number.
-    Storing(u64, Box<Outcome>),
-}
-
-pub enum Event {
-    /// Reads the ledger, and then lists everything.
-    List,
+/// What reaches a controller from outside.
+pub enum Delivery {
+    Start,
     Notice {
         stream: u64,
         notice: Notice,
     },
-    /// The ledger's version, unless the write conflicted or its result is unknown.
-    Stored(Option<u64>),
-    Acted(Subject, Result<(), Rejection>),
+    /// Its read of the ledger is served, with the ledger as it is now.
+    LedgerRead,
+    LedgerReply(LedgerReply),
+    ActionResult(Box<Action>, RequestResult),
 }
 
+#[derive(Clone, Copy, Default)]
+struct LastPass {
+    number: u64,
+    wake: Option<Millis>,
+    at_rest: bool,
+}
+
+/// The connection of one watch.
 #[derive(Default)]
 struct Stream {
     id: u64,
     last_delivery: Millis,
-    /// When each notice was sent that has yet to be heard.
-    unheard: VecDeque<Millis>,
+    /// When each notice was sent that has yet to arrive.
+    undelivered: VecDeque<Millis>,
     /// How late the last renewal of a Lease came. The controller takes it to be that much newer than it is.
     renewal_was_late: Millis,
 }
@@ -68,152 +68,182 @@ impl Stream {
     }
 
     fn heard_until(&self, now: Millis) -> Millis {
-        self.unheard.front().copied().unwrap_or(now).min(now - self.renewal_was_late)
+        self.undelivered.front().copied().unwrap_or(now).min(now - self.renewal_was_late)
     }
 }
 
 impl Controller {
-    pub fn new(sender: Sender, standard: Loaded) -> Self {
+    pub fn new(sender: Sender, standard: Loaded, world: &World, max_in_flight: usize) -> Self {
         Self {
             sender,
-            state: State::Down,
+            is_up: false,
             frozen: None,
             needs: Needs::default(),
+            driver: Driver::new(clocks(world, 0), sender.life, max_in_flight),
             caches: Caches::new(standard),
             node_index: NodeIndex::default(),
             watches: BTreeMap::new(),
-            ledger: Ok(None),
-            ledger_version: 0,
-            newest_ledger_version: 0,
             clock_ahead: 0,
-            pass_due: None,
-            conflicted: false,
+            asleep_since: world.now,
+            idle_rechecks: 0,
+            last_pass: LastPass::default(),
         }
     }
 
-    pub fn next_pass(&self) -> Option<Millis> {
-        self.pass_due.filter(|_| matches!(self.state, State::Idle) && self.frozen.is_none())
+    /// See [`Surroundings::max_idle_rechecks`].
+    pub fn next_poll(&self, max_idle_rechecks: u32) -> Option<Millis> {
+        let Deadlines { work, recheck } = self.driver.deadlines();
+        let recheck = recheck.filter(|_| self.idle_rechecks < max_idle_rechecks);
+        Deadlines { work, recheck }.earliest().filter(|_| self.is_up && self.frozen.is_none()).map(millis)
+    }
+
+    pub fn poll(&mut self, world: &mut World, network: &mut Network<impl Surroundings>) -> Option<Decision> {
+        let has_work = self.driver.deadlines().work.is_some_and(|at| millis(at) <= world.now);
+        self.idle_rechecks = if has_work { 0 } else { self.idle_rechecks + 1 };
+        self.handle([DriverEvent::Poll { can_pass: true }], world, network)
     }
 
     pub fn set_clock(&mut self, ahead: Millis, world: &World) {
         self.clock_ahead = ahead;
-        let now = self.clock(world);
-        self.caches.facts_mut().nodes.lose_sight(now);
-        self.pass_by(world.now);
+        if self.frozen.is_none() {
+            self.wake_up(world);
+        }
+    }
+
+    pub fn freeze(&mut self, world: &World) {
+        self.wake_up(world);
+        self.frozen = Some(Vec::new());
+    }
+
+    pub fn thaw(&mut self, world: &mut World, network: &mut Network<impl Surroundings>) -> Vec<Decision> {
+        let held = self.frozen.take().unwrap_or_default();
+        self.asleep_since = world.now;
+        // The loop's timer fires before the watches have caught up.
+        let first = if self.is_up { self.poll(world, network) } else { None };
+        first.into_iter().chain(held.into_iter().filter_map(|held| self.receive(held, world, network))).collect()
     }
 
     pub fn enqueue(&mut self, watch: &Watch, notice: &Notice, now: Millis, network: &mut Network<impl Surroundings>) {
         let Some(stream) = self.watches.get_mut(watch) else { return };
         stream.last_delivery = stream.last_delivery.max(now + network.surroundings.delay(Leg::Watch));
-        stream.unheard.push_back(now);
-        let event = Event::Notice { stream: stream.id, notice: notice.clone() };
-        network.agenda.add(stream.last_delivery, (self.sender, Message::Local(event)));
+        stream.undelivered.push_back(now);
+        let delivery = Delivery::Notice { stream: stream.id, notice: notice.clone() };
+        network.agenda.add(stream.last_delivery, (self.sender, Message::ToController(delivery)));
     }
 
-    pub fn on(
+    pub fn receive(
         &mut self,
-        event: Event,
+        delivery: Delivery,
         world: &mut World,
         network: &mut Network<impl Surroundings>,
     ) -> Option<Decision> {
-        match event {
-            Event::List => self.list(world, network),
-            Event::Notice { stream, notice } => self.hear(stream, notice, world),
-            Event::Stored(Some(version)) => return self.carry_out(version, world, network),
-            Event::Stored(None) => self.start_over(world, network),
-            Event::Acted(subject, result) => self.note(subject, result, world),
-        }
-        None
-    }
-
-    pub fn pass(&mut self, world: &mut World, network: &mut Network<impl Surroundings>) -> Option<Decision> {
-        if self.newest_ledger_version > self.ledger_version {
-            self.start_over(world, network);
+        if let Some(held) = &mut self.frozen {
+            held.push(delivery);
             return None;
         }
-        let heard_until = self.watches.values().map(|stream| stream.heard_until(world.now)).min().unwrap_or(world.now);
-        network.lateness = network.lateness.max(world.now - heard_until);
-        let (rested, lateness) = (network.rested.min(heard_until), network.lateness);
-        network.sightings.push(Sighting { at: world.now, heard_until, rested, lateness });
-        let (number, now) = (network.sightings.len() as u64, self.clock(world));
-        self.caches.facts_mut().forget_old(now);
-        let input = Input {
-            facts: &self.caches.facts,
-            ledger: self.ledger.as_ref().ok().and_then(Option::as_ref),
-            settings: &world.settings,
-            now,
-            standstill: self.ledger.as_ref().err().map(String::as_str),
-            focus: None,
+        let events = match delivery {
+            Delivery::Start => {
+                self.is_up = true;
+                return self.poll(world, network);
+            }
+            Delivery::Notice { stream, notice } => self.take_notice(stream, notice, world),
+            Delivery::LedgerRead => vec![read_ledger(world)],
+            Delivery::LedgerReply(reply) => vec![DriverEvent::LedgerReplied(reply)],
+            Delivery::ActionResult(action, result) => {
+                let changed = result.record(&action, self.caches.facts_mut(), clocks(world, self.clock_ahead).wall);
+                let answer = DriverEvent::ActionAnswered(action, result);
+                [answer].into_iter().chain(changed.then_some(DriverEvent::FactsChanged)).collect()
+            }
         };
-        let mut outcome = network.surroundings.pass(number, input, &mut self.caches.policies, &mut self.node_index);
-        self.pass_due = outcome.wake.map(|wake| world.millis_at(wake) - self.clock_ahead);
-        self.watch(std::mem::take(&mut outcome.needs), world, network);
+        self.handle(events, world, network)
+    }
 
-        let at_rest = outcome.ledger.is_none() && outcome.actions.is_empty();
-        // A request that was turned down is still to be made.
-        if at_rest && self.caches.facts.refusals.is_empty() {
+    /// Stands in for the live loop's ticks, which would be most of a simulation's work.
+    fn wake_up(&mut self, world: &World) {
+        let slept = duration(world.now - std::mem::replace(&mut self.asleep_since, world.now));
+        self.driver.handle(DriverEvent::Slept(slept), clocks(world, self.clock_ahead));
+    }
+
+    /// Sends the driver these events, and then the answers that its effects have at once.
+    fn handle(
+        &mut self,
+        events: impl IntoIterator<Item = DriverEvent>,
+        world: &mut World,
+        network: &mut Network<impl Surroundings>,
+    ) -> Option<Decision> {
+        self.wake_up(world);
+        let (mut events, mut decision) = (VecDeque::from_iter(events), None);
+        while let Some(event) = events.pop_front() {
+            for effect in self.driver.handle(event, clocks(world, self.clock_ahead)) {
+                let LastPass { number: pass, wake, at_rest } = self.last_pass;
+                let (sender, now) = (self.sender, world.now);
+                let mut request = |after, message| network.send(now + after, Leg::Request, sender, message);
+                match effect {
+                    // A controller is ready as soon as it starts.
+                    Effect::ReadLedger if self.watches.is_empty() => events.push_back(read_ledger(world)),
+                    Effect::ReadLedger => request(LEDGER_READ_TAKES, Message::ToController(Delivery::LedgerRead)),
+                    Effect::WriteLedger { expected, json } => request(0, Message::WriteLedger { pass, expected, json }),
+                    Effect::ReadLedgerVersion => request(0, Message::ReadLedgerVersion),
+                    Effect::Send(action) => request(0, Message::Act { pass, action }),
+                    Effect::Relist(cause) => events.extend(self.relist(cause, world, network)),
+                    Effect::RunPass => events.push_back(DriverEvent::PassEnded(Box::new(self.pass(world, network)))),
+                    // A simulated watch may be late, but never dies in silence.
+                    Effect::CheckWatches => events.push_back(DriverEvent::WatchesChecked { reopened: false }),
+                    Effect::Watch(needs) => self.watch(needs, world, network),
+                    Effect::Publish { reports, changes, .. } => {
+                        decision = Some(Decision { reports, changes, wake, at_rest });
+                    }
+                }
+            }
+        }
+        decision
+    }
+
+    fn pass(&mut self, world: &World, network: &mut Network<impl Surroundings>) -> Outcome {
+        let heard_until = self.watches.values().map(|stream| stream.heard_until(world.now)).min().unwrap_or(world.now);
+        let (number, now) = (network.begin_pass(world.now, heard_until), clocks(world, self.clock_ahead).wall);
+        self.caches.facts_mut().forget_old(now);
+        let (facts, ledger) = (&self.caches.facts, self.driver.ledger().and_then(Result::ok).flatten());
+        let input = Input { facts, ledger, settings: &world.settings, now, standstill: None, focus: None };
+        let mut outcome = network.surroundings.pass(number, input, &mut self.caches.policies, &mut self.node_index);
+
+        let does_nothing = outcome.ledger.is_none() && outcome.actions.is_empty();
+        // A request that was refused is still to be made.
+        if does_nothing && self.caches.facts.refusals.is_empty() {
             (network.rested, network.lateness) = (network.rested.max(heard_until), 0);
         }
-        if !at_rest {
-            if network.surroundings.breach() == Some(Breach::ActsBeforeStoring) {
-                self.send_actions(number, std::mem::take(&mut outcome.actions), world, network);
+        let wake = outcome.wake.map(|wake| world.millis_at(wake) - self.clock_ahead);
+        self.last_pass = LastPass { number, wake, at_rest: does_nothing && !outcome.again };
+        if network.has_bug(PlantedBug::ActsBeforeStoring) {
+            for action in std::mem::take(&mut outcome.actions) {
+                network.send(world.now, Leg::Request, self.sender, Message::Act { pass: number, action });
             }
-            let expects = matches!(self.ledger, Ok(Some(_))).then_some(self.ledger_version);
-            let json = outcome.ledger.as_ref().map(|ledger| ledger.encode().into());
-            network.send(world.now, Leg::Request, self.sender, Message::Store { pass: number, expects, json });
         }
-        self.state = State::Storing(number, Box::new(outcome));
-        if at_rest { self.carry_out(self.ledger_version, world, network) } else { None }
+        outcome
     }
 
-    fn carry_out(&mut self, version: u64, world: &World, network: &mut Network<impl Surroundings>) -> Option<Decision> {
-        let State::Storing(number, outcome) = std::mem::replace(&mut self.state, State::Idle) else { return None };
-        let Outcome { ledger, actions, reports, changes, again, wake, .. } = *outcome;
-        let at_rest = ledger.is_none() && actions.is_empty() && !again;
-        if ledger.is_some() {
-            (self.ledger, self.ledger_version) = (Ok(ledger), version);
+    /// Gives what the list of the ledger shows.
+    fn relist(
+        &mut self,
+        cause: RelistCause,
+        world: &World,
+        network: &mut Network<impl Surroundings>,
+    ) -> Option<DriverEvent> {
+        if cause != RelistCause::Start && network.has_bug(PlantedBug::SkipsTheRelist) {
+            return None;
         }
-        self.send_actions(number, actions, world, network);
-        if again || self.newest_ledger_version > self.ledger_version {
-            self.pass_by(world.now);
-        }
-        Some(Decision { reports, changes, wake: wake.map(|wake| world.millis_at(wake) - self.clock_ahead), at_rest })
-    }
-
-    fn send_actions(&self, pass: u64, actions: Vec<Action>, world: &World, network: &mut Network<impl Surroundings>) {
-        for action in actions {
-            network.send(world.now, Leg::Request, self.sender, Message::Act { pass, action });
-        }
-    }
-
-    fn start_over(&mut self, world: &World, network: &mut Network<impl Surroundings>) {
-        self.state = State::Listing;
-        network.send(world.now + LISTING_TAKES, Leg::Request, self.sender, Message::Local(Event::List));
-    }
-
-    fn list(&mut self, world: &World, network: &mut Network<impl Surroundings>) {
-        let is_first = matches!(self.state, State::Down);
-        // Its own write may have failed without effect: what it has is then still no older than the ledger.
-        let is_foreign = self.ledger_version != world.ledger.version;
-        if is_first || is_foreign {
-            let stored = world.ledger.json.as_deref().map(Ledger::decode).transpose();
-            (self.ledger, self.ledger_version) = (stored.map_err(|error| error.to_string()), world.ledger.version);
-        }
-        if is_first || (is_foreign && network.surroundings.breach() != Some(Breach::SkipsTheRelist)) {
-            self.caches.relist(world, self.clock(world));
-            self.needs = Needs::default();
-            self.watches = Watch::STANDING.map(|watch| (watch, Stream::new(network.next_serial()))).into();
-        }
-        self.state = State::Idle;
-        self.pass_by(world.now);
+        self.caches.relist(world, clocks(world, self.clock_ahead).wall);
+        self.needs = Needs::default();
+        self.watches = Watch::ALWAYS.map(|watch| (watch, Stream::new(network.next_serial()))).into();
+        Some(DriverEvent::LedgerSeen(world.ledger.resource_version()))
     }
 
     fn watch(&mut self, needs: Needs, world: &mut World, network: &mut Network<impl Surroundings>) {
-        for watch in Watch::beyond(&self.needs, &needs) {
+        for watch in Watch::difference(&self.needs, &needs) {
             self.watches.remove(&watch);
             self.caches.forget(&watch);
         }
-        for watch in Watch::beyond(&needs, &self.needs) {
+        for watch in Watch::difference(&needs, &self.needs) {
             self.watches.insert(watch.clone(), Stream::new(network.next_serial()));
             watch.first_notice(world).inspect(|notice| self.enqueue(&watch, notice, world.now, network));
             if let Watch::Lease(node) = &watch {
@@ -223,53 +253,32 @@ impl Controller {
         self.needs = needs;
     }
 
-    fn hear(&mut self, stream: u64, notice: Notice, world: &World) {
+    /// A notice from a watch that has since been stopped is dropped.
+    fn take_notice(&mut self, stream: u64, notice: Notice, world: &World) -> Vec<DriverEvent> {
         let Some(stream) = self.watches.get_mut(&Watch::of(&notice)).filter(|current| current.id == stream) else {
-            return;
+            return Vec::new();
         };
-        if let (Some(sent), Notice::Lease { renewed: true, .. }) = (stream.unheard.pop_front(), &notice) {
+        if let (Some(sent), Notice::Lease { renewed: true, .. }) = (stream.undelivered.pop_front(), &notice) {
             stream.renewal_was_late = world.now - sent;
         }
-        let is_news = match notice {
-            Notice::Ledger(version) => {
-                self.newest_ledger_version = version;
-                version > self.ledger_version && matches!(self.state, State::Idle)
-            }
-            notice => self.caches.take(notice, self.clock(world)),
-        };
-        if is_news || std::mem::take(&mut self.conflicted) {
-            self.pass_by(world.now);
-        }
+        self.caches.take(notice, clocks(world, self.clock_ahead).wall)
     }
+}
 
-    fn note(&mut self, subject: Subject, result: Result<(), Rejection>, world: &World) {
-        let at = self.clock(world);
-        let facts = self.caches.facts_mut();
-        match result {
-            Ok(()) => {
-                let was_refused = facts.refusals.remove(&subject).is_some();
-                match subject {
-                    Subject::Trial(job) => drop(facts.trials.insert(job, at)),
-                    _ if was_refused => {}
-                    _ => return,
-                }
-            }
-            Err(Rejection::Refused(cause)) => drop(facts.refusals.insert(subject, Refusal { at, cause })),
-            Err(Rejection::Conflict) => {
-                // Asking again before the watches have caught up would only conflict again.
-                self.conflicted = true;
-                let caught_up = self.watches.values().map(|stream| stream.last_delivery).max().unwrap_or_default();
-                return self.pass_by(caught_up.max(world.now + SECOND));
-            }
-        }
-        self.pass_by(world.now);
-    }
+fn read_ledger(world: &World) -> DriverEvent {
+    let content = world.ledger.json.as_deref().map(Ledger::decode).transpose();
+    DriverEvent::LedgerRead(Some(LedgerCopy { version: world.ledger.resource_version(), content }))
+}
 
-    fn pass_by(&mut self, at: Millis) {
-        self.pass_due = Some(self.pass_due.map_or(at, |due| due.min(at)));
-    }
+fn clocks(world: &World, ahead: Millis) -> Now {
+    Now { steady: duration(world.now), wall: world.time_at(world.now + ahead) }
+}
 
-    fn clock(&self, world: &World) -> Timestamp {
-        world.time_at(world.now + self.clock_ahead)
-    }
+fn duration(time: Millis) -> Duration {
+    Duration::from_millis(time.max(0).unsigned_abs())
+}
+
+/// Rounded up, so that a timer never fires early.
+fn millis(time: Duration) -> Millis {
+    time.as_nanos().div_ceil(1_000_000) as Millis
 }

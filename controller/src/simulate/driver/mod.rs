@@ -1,17 +1,17 @@
-//! Pretend controllers at work on the pretend cluster, one event at a time.
+//! Runs simulated controllers on the simulated cluster, one event at a time, over a network that may have faults.
 
 mod caches;
 mod controller;
 mod surroundings;
 
-use std::sync::Arc;
-
-pub use surroundings::{Breach, Calm, Fate, Leg, Surroundings};
+pub use surroundings::{Calm, Leg, PlantedBug, RequestFault, Surroundings};
 
 use self::caches::Watch;
-use self::controller::{Controller, Event, State};
+use self::controller::{Controller, Delivery};
 use super::agenda::{Agenda, Millis};
 use super::world::{Actor, Notice, Rejection, World};
+use crate::driver::{LedgerReply, RequestResult};
+use crate::facts::Text;
 use crate::policy::Loaded;
 use crate::rollout::{Action, Change, PlanReport};
 
@@ -32,22 +32,22 @@ pub struct Decision {
     pub at_rest: bool,
 }
 
-/// How old the news was on which a pass decided. Tests need it to tell a wrong decision from a late watch.
+/// How stale the facts of a pass were. Tests need it to tell a wrong decision from a late watch.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sighting {
     pub at: Millis,
-    /// It had heard of all that happened before this.
+    /// The watches had delivered all that happened before this.
     pub heard_until: Millis,
-    /// What the last pass that had nothing to do had heard. Whatever this pass carries on was decided since.
+    /// `heard_until` of the last pass that had nothing to do. Any work that this pass continues was decided since.
     pub rested: Millis,
-    /// The most by which the news of any pass since then was late.
+    /// The longest delay of a watch in any pass since then.
     pub lateness: Millis,
 }
 
 struct Network<S> {
     surroundings: S,
     agenda: Agenda<(Sender, Message)>,
-    /// Numbers passes, and tells a controller's lives and watches apart.
+    /// Tells apart the restarts of a controller, and those of a watch.
     serial: u64,
     /// One for each pass.
     sightings: Vec<Sighting>,
@@ -55,26 +55,19 @@ struct Network<S> {
     lateness: Millis,
 }
 
-/// A controller, in one of its lives.
+/// A controller, from one start to its next crash.
 #[derive(Clone, Copy)]
 struct Sender {
     controller: usize,
     life: u64,
 }
 
-/// A request arrives though its sender may have died since.
+/// A request arrives even if its sender has crashed since.
 enum Message {
-    /// Without `json` it only reads whether the ledger is still the one expected.
-    Store {
-        pass: u64,
-        expects: Option<u64>,
-        json: Option<Arc<str>>,
-    },
-    Act {
-        pass: u64,
-        action: Action,
-    },
-    Local(Event),
+    WriteLedger { pass: u64, expected: Text, json: String },
+    ReadLedgerVersion,
+    Act { pass: u64, action: Action },
+    ToController(Delivery),
     Thaw,
 }
 
@@ -107,19 +100,20 @@ impl<S: Surroundings> Simulation<S> {
     /// Starts a controller after a delay, killing any that had this number. Numbers count from 0, without gaps.
     pub fn restart(&mut self, controller: usize, after: Millis) {
         let sender = Sender { controller, life: self.network.next_serial() };
-        let fresh = Controller::new(sender, self.standard.clone());
+        let fresh =
+            Controller::new(sender, self.standard.clone(), &self.world, self.network.surroundings.max_in_flight());
         match self.controllers.get_mut(controller) {
             Some(old) => *old = fresh,
             None => self.controllers.push(fresh),
         }
-        self.network.agenda.add(self.world.now.saturating_add(after), (sender, Message::Local(Event::List)));
+        self.network.agenda.add(self.world.now.saturating_add(after), (sender, Message::ToController(Delivery::Start)));
     }
 
     /// It stands still, and then goes on from where it was.
     pub fn freeze(&mut self, controller: usize, lasts: Millis) {
         let controller = &mut self.controllers[controller];
         if controller.frozen.is_none() {
-            controller.frozen = Some(Vec::new());
+            controller.freeze(&self.world);
             self.network.agenda.add(self.world.now + lasts, (controller.sender, Message::Thaw));
         }
     }
@@ -132,8 +126,9 @@ impl<S: Surroundings> Simulation<S> {
     /// When something will next happen by itself.
     pub fn next_time(&mut self) -> Option<Millis> {
         self.broadcast();
-        let passes = self.controllers.iter().filter_map(Controller::next_pass);
-        let next = passes.chain(self.world.next_time()).chain(self.network.agenda.next_time()).min();
+        let rechecks = self.network.surroundings.max_idle_rechecks();
+        let polls = self.controllers.iter().filter_map(|each| each.next_poll(rechecks));
+        let next = polls.chain(self.world.next_time()).chain(self.network.agenda.next_time()).min();
         next.map(|next| next.max(self.world.now))
     }
 
@@ -145,13 +140,14 @@ impl<S: Surroundings> Simulation<S> {
         };
         self.world.now = now;
         let is_due = |at: Option<Millis>| at.is_some_and(|at| at <= now);
+        let rechecks = self.network.surroundings.max_idle_rechecks();
         // A pass comes last, so that it sees all that happened at one moment.
         if is_due(self.world.next_time()) {
             self.world.step();
         } else if is_due(self.network.agenda.next_time()) {
             self.network.agenda.pop().into_iter().for_each(|(sender, message)| self.deliver(sender, message));
-        } else if let Some(controller) = self.controllers.iter_mut().find(|each| is_due(each.next_pass())) {
-            self.decisions.extend(controller.pass(&mut self.world, &mut self.network));
+        } else if let Some(controller) = self.controllers.iter_mut().find(|each| is_due(each.next_poll(rechecks))) {
+            self.decisions.extend(controller.poll(&mut self.world, &mut self.network));
         }
         true
     }
@@ -160,59 +156,67 @@ impl<S: Surroundings> Simulation<S> {
         let controller = Some(&mut self.controllers[sender.controller]).filter(|each| each.sender.life == sender.life);
         let (world, network) = (&mut self.world, &mut self.network);
         match (message, controller) {
-            (Message::Store { pass, expects, json }, _) => self.store(sender, pass, expects, json),
-            (Message::Act { pass, action }, _) => self.act(sender, pass, action),
-            (Message::Local(event), Some(Controller { frozen: Some(held), .. })) => held.push(event),
-            (Message::Local(event), Some(controller)) => self.decisions.extend(controller.on(event, world, network)),
-            (Message::Thaw, Some(controller)) => {
-                let held = controller.frozen.take().unwrap_or_default();
-                // A timer that ran out meanwhile fires before the watches have caught up.
-                if controller.next_pass().is_some_and(|at| at <= world.now) {
-                    self.decisions.extend(controller.pass(world, network));
-                }
-                self.decisions.extend(held.into_iter().filter_map(|event| controller.on(event, world, network)));
+            (Message::WriteLedger { pass, expected, json }, _) => self.write_ledger(sender, pass, &expected, json),
+            (Message::ReadLedgerVersion, _) => {
+                let fault = network.surroundings.request_fault();
+                let version = LedgerReply::Version(world.ledger.resource_version());
+                self.reply_about_ledger(sender, fault, version);
             }
-            (Message::Local(_) | Message::Thaw, None) => {}
+            (Message::Act { pass, action }, _) => self.act(sender, pass, action),
+            (Message::ToController(delivery), Some(controller)) => {
+                self.decisions.extend(controller.receive(delivery, world, network));
+            }
+            (Message::Thaw, Some(controller)) => self.decisions.extend(controller.thaw(world, network)),
+            (Message::ToController(_) | Message::Thaw, None) => {}
         }
     }
 
-    fn store(&mut self, sender: Sender, pass: u64, expects: Option<u64>, json: Option<Arc<str>>) {
-        let fate = self.network.surroundings.fate(None);
-        let stored = self.world.ledger.json.is_some().then_some(self.world.ledger.version);
-        let holds = stored == expects || self.network.surroundings.breach() == Some(Breach::OverwritesTheLedger);
-        if holds && json.is_some() && takes_effect(fate) {
-            self.world.store_ledger(Actor::Usher(pass), json);
+    fn write_ledger(&mut self, sender: Sender, pass: u64, expected: &Text, json: String) {
+        let fault = self.network.surroundings.request_fault();
+        if self.world.ledger.resource_version() != *expected && !self.network.has_bug(PlantedBug::OverwritesTheLedger) {
+            return self.reply_about_ledger(sender, fault, LedgerReply::Conflict);
         }
-        let version = (holds && fate == Fate::Answered).then_some(self.world.ledger.version);
-        self.reply(sender, fate, Event::Stored(version));
+        if takes_effect(fault) {
+            self.world.store_ledger(Actor::Usher(pass), Some(json.into()));
+        }
+        self.reply_about_ledger(sender, fault, LedgerReply::Version(self.world.ledger.resource_version()));
     }
 
-    fn act(&mut self, sender: Sender, pass: u64, mut action: Action) {
-        let fate = self.network.surroundings.fate(Some(&action));
-        if self.network.surroundings.breach() == Some(Breach::DropsPreconditions) {
-            action = self.world.without_preconditions(action);
+    fn act(&mut self, sender: Sender, pass: u64, action: Action) {
+        let fault = self.network.surroundings.request_fault();
+        let mut request = action.clone();
+        if self.network.has_bug(PlantedBug::DropsPreconditions) {
+            request = self.world.without_preconditions(request);
         }
-        let result = takes_effect(fate).then(|| self.world.perform(Actor::Usher(pass), &action));
-        let silence = || Err(Rejection::Refused("the API server did not answer".into()));
-        let result = result.filter(|_| fate == Fate::Answered).unwrap_or_else(silence);
-        self.reply(sender, fate, Event::Acted(action.subject(), result));
+        let performed = takes_effect(fault).then(|| self.world.perform(Actor::Usher(pass), &request));
+        let result = match performed.filter(|_| fault.is_none()) {
+            Some(Ok(())) => RequestResult::Done,
+            Some(Err(Rejection::Conflict)) => RequestResult::Conflict,
+            Some(Err(Rejection::Refused(cause))) => RequestResult::Refused(cause.to_string()),
+            None => RequestResult::Refused("the API server did not answer".to_owned()),
+        };
+        self.reply(sender, fault, Delivery::ActionResult(Box::new(action), result));
     }
 
-    fn reply(&mut self, sender: Sender, fate: Fate, event: Event) {
-        match fate {
-            Fate::CrashBefore(downtime) | Fate::CrashAfter(downtime) => {
+    fn reply_about_ledger(&mut self, sender: Sender, fault: Option<RequestFault>, reply: LedgerReply) {
+        self.reply(sender, fault, Delivery::LedgerReply(if fault.is_none() { reply } else { LedgerReply::Failed }));
+    }
+
+    fn reply(&mut self, sender: Sender, fault: Option<RequestFault>, delivery: Delivery) {
+        match fault {
+            Some(RequestFault::CrashBefore(downtime) | RequestFault::CrashAfter(downtime)) => {
                 if self.controllers[sender.controller].sender.life == sender.life {
                     self.restart(sender.controller, downtime);
                 }
             }
-            _ => self.network.send(self.world.now, Leg::Reply, sender, Message::Local(event)),
+            _ => self.network.send(self.world.now, Leg::Reply, sender, Message::ToController(delivery)),
         }
     }
 
     fn broadcast(&mut self) {
         for notice in self.world.take_notices() {
             let watch = Watch::of(&notice);
-            for controller in self.controllers.iter_mut().filter(|each| !matches!(each.state, State::Down)) {
+            for controller in self.controllers.iter_mut().filter(|each| each.is_up) {
                 if let Notice::Lease { node, renewed: true } | Notice::Node(node, Some(_)) = &notice
                     && controller.needs.leases.contains(node)
                 {
@@ -229,12 +233,24 @@ impl<S: Surroundings> Network<S> {
         self.agenda.add(now + self.surroundings.delay(leg), (sender, message));
     }
 
+    fn has_bug(&self, bug: PlantedBug) -> bool {
+        self.surroundings.planted_bug() == Some(bug)
+    }
+
+    /// Records how stale the facts of a pass are, and gives the pass's number.
+    fn begin_pass(&mut self, now: Millis, heard_until: Millis) -> u64 {
+        self.lateness = self.lateness.max(now - heard_until);
+        let (rested, lateness) = (self.rested.min(heard_until), self.lateness);
+        self.sightings.push(Sighting { at: now, heard_until, rested, lateness });
+        self.sightings.len() as u64
+    }
+
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
     }
 }
 
-fn takes_effect(fate: Fate) -> bool {
-    !matches!(fate, Fate::Lost | Fate::CrashBefore(_))
+fn takes_effect(fault: Option<RequestFault>) -> bool {
+    !matches!(fault, Some(RequestFault::Lost | RequestFault::CrashBefore(_)))
 }

@@ -1,7 +1,7 @@
-//! What lies between a pretend controller and the API server. A rehearsal has none of its faults; tests have all.
+//! The network between a simulated controller and the API server. `usher simulate` has no faults in it, and tests add them.
 
 use crate::policy::Registry;
-use crate::rollout::{self, Action, Input, NodeIndex, Outcome};
+use crate::rollout::{self, Input, NodeIndex, Outcome};
 use crate::simulate::agenda::Millis;
 
 pub trait Surroundings {
@@ -9,9 +9,20 @@ pub trait Surroundings {
         0
     }
 
-    /// What becomes of a request as it reaches the API server. It is about the ledger if it is no action.
-    fn fate(&mut self, _action: Option<&Action>) -> Fate {
-        Fate::Answered
+    /// What goes wrong with the next write or confirmation that reaches the API server.
+    fn request_fault(&mut self) -> Option<RequestFault> {
+        None
+    }
+
+    /// Where requests take no time, a limit on them would only add passes.
+    fn max_in_flight(&self) -> usize {
+        usize::MAX
+    }
+
+    /// How many of the driver's periodic rechecks to play in a row while nothing else happens. The rest are skipped,
+    /// because a simulation may wait for months.
+    fn max_idle_rechecks(&self) -> u32 {
+        0
     }
 
     /// `number` is how the cluster's record will name this pass.
@@ -19,8 +30,8 @@ pub trait Surroundings {
         rollout::pass(input, policies, node_index)
     }
 
-    /// A way in which the controllers break their contract, to show that a test would notice.
-    fn breach(&self) -> Option<Breach> {
+    /// Shows that a checker would notice that bug.
+    fn planted_bug(&self) -> Option<PlantedBug> {
         None
     }
 }
@@ -39,19 +50,20 @@ pub enum Leg {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Answered,
+pub enum RequestFault {
     /// It fails, and had no effect.
     Lost,
     /// It took effect, and is reported as failed.
     Unanswered,
-    /// The controller dies, for so long, and the request with it.
+    /// The controller crashes before the request takes effect, and is down for so long.
     CrashBefore(Millis),
+    /// The same, after the request has taken effect.
     CrashAfter(Millis),
 }
 
+/// The simulator plants these by carrying out the driver's effects wrongly. The driver knows nothing of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Breach {
+pub enum PlantedBug {
     ActsBeforeStoring,
     OverwritesTheLedger,
     SkipsTheRelist,

@@ -15,6 +15,13 @@ pub struct StoredLedger {
     pub json: Option<Arc<str>>,
 }
 
+impl StoredLedger {
+    /// As a client sees it: empty if there is no ledger.
+    pub fn resource_version(&self) -> Text {
+        self.json.as_ref().map(|_| self.version.to_string().into()).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rejection {
     /// A precondition failed, or the object is gone.
@@ -57,7 +64,7 @@ impl World {
     /// Writes the ledger, or deletes it, on no condition.
     pub fn store_ledger(&mut self, by: Actor, json: Option<Arc<str>>) {
         self.ledger = StoredLedger { version: self.next_serial(), json };
-        self.notices.push(Notice::Ledger(self.ledger.version));
+        self.notices.push(Notice::Ledger(self.ledger.resource_version()));
         self.happenings.push(Happening::Ledger(by));
     }
 

@@ -53,6 +53,13 @@ impl World {
         self.collect_pod(uid);
     }
 
+    /// Has a pod's running container exit now. `fails` is its exit code and last words. Gives whether one was running.
+    pub fn exit_container(&mut self, uid: &Text, fails: Option<(i32, Text)>) -> bool {
+        let Some(&Stage::Running { run, .. }) = self.pods.get(uid).map(|pod| &pod.stage) else { return false };
+        self.exit(uid, run, Behaviour { fails, ..Behaviour::default() });
+        true
+    }
+
     pub(super) fn add_pod(&mut self, facts: JobPod) {
         let uid = facts.uid.clone();
         let Some(job) = self.jobs.get_mut(&facts.job_uid) else { return };

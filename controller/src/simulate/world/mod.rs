@@ -74,7 +74,7 @@ pub struct World {
 /// What a watch delivers.
 #[derive(Clone)]
 pub(super) enum Notice {
-    Ledger(u64),
+    Ledger(Text),
     Plan(Text, Option<Arc<PlanFacts>>),
     Node(Text, Option<Arc<NodeFacts>>),
     Secret(Text, Option<Text>),

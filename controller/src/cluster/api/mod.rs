@@ -1,0 +1,6 @@
+//! How to reach the API server, and where usher's objects are in it.
+
+pub mod client;
+pub mod crd;
+pub mod home;
+pub mod kind;

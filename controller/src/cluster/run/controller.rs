@@ -1,0 +1,92 @@
+//! The controller's life: a new [`Term`] each time that it becomes leader, until a signal ends it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::LocalSet;
+use tokio::time::timeout;
+
+use super::term::Term;
+use crate::cluster::leader::election::{Election, Role};
+use crate::cluster::{Home, LeaseTimes};
+use crate::fetch::channel::Schedule;
+use crate::job::Settings;
+use crate::policy::Loader;
+use crate::report::Metrics;
+
+/// For each of the two steps of a shutdown. Kubernetes allows 30 s in all.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Controller {
+    pub home: Home,
+    pub settings: Arc<Settings>,
+    pub loader: Arc<Loader>,
+    pub schedule: Schedule,
+    pub metrics: Metrics,
+    /// The node that it runs on, for Events.
+    pub host: String,
+    /// Its name in the election, if it takes part in one.
+    pub candidate: Option<String>,
+    pub lease_times: LeaseTimes,
+}
+
+impl Controller {
+    /// Runs until SIGTERM or SIGINT. The thread needs a stack of [`crate::policy::STACK_BYTES`].
+    pub async fn run(&self) -> std::io::Result<()> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let stop = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        let mut election = Election::new(&self.home, self.candidate.as_deref(), self.lease_times);
+        let (role, roles) = watch::channel(Role::Standby);
+        let work = async {
+            tokio::select! {
+                () = election.run(&role) => {}
+                () = self.serve_terms(roles, stop) => {}
+            }
+        };
+        LocalSet::new().run_until(work).await;
+        if let Ok(Err(error)) = timeout(SHUTDOWN_TIMEOUT, election.resign()).await {
+            tracing::warn!(%error, "cannot hand over the Lease, which will expire");
+        }
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    async fn serve_terms(&self, mut roles: watch::Receiver<Role>, stop: impl Future<Output = ()>) {
+        tokio::pin!(stop);
+        loop {
+            let role = roles.borrow_and_update().clone();
+            self.metrics.set_leader(role == Role::Leader);
+            let mut term = match role {
+                Role::Standby => None,
+                Role::Leader => Some(Term::new(self, None)),
+                Role::Blocked(why) => Some(Term::new(self, Some(why))),
+            };
+            if self.candidate.is_some() {
+                tracing::info!("{}", if *roles.borrow() == Role::Leader { "leading" } else { "standing by" });
+            }
+            let serve = async {
+                match &mut term {
+                    Some(term) => term.run().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                () = &mut stop => {}
+                _ = roles.changed() => continue,
+                () = serve => {}
+            }
+            if let Some(term) = &mut term {
+                let _ = timeout(SHUTDOWN_TIMEOUT, term.finish()).await;
+            }
+            return;
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The running controller: its life, its loop and its HTTP endpoints.
+
+pub mod clock;
+pub mod controller;
+pub mod http;
+pub mod policies;
+pub mod term;

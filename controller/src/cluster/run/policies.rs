@@ -1,0 +1,169 @@
+//! Keeps the registry in step with the policies' ConfigMaps. Modules compile on other threads.
+//!
+//! They take turns, since each compiler needs memory, but none waits long behind a custom module.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::cluster::task::Task;
+use crate::cluster::watch::cache::Shared;
+use crate::facts::Text;
+use crate::policy::{Loaded, Loader, Registry, STACK_BYTES, Source};
+
+/// The first pause before an interrupted load is tried again. It doubles each time.
+const FIRST_PAUSE: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_secs(32 * 60);
+/// A custom module that has compiled for this long lets the next policy begin beside it.
+const TURN: Duration = Duration::from_secs(1);
+const MAX_MODULES_AT_ONCE: usize = 2;
+
+pub(crate) struct Policies {
+    loader: Arc<Loader>,
+    shared: Shared,
+    /// None until `standard` has loaded.
+    pub registry: Option<Registry>,
+    /// Why `standard` could not be compiled, while it is being tried again.
+    pub problem: Option<Text>,
+    /// The stock policies that were there at the start have loaded. Before that, a Plan that one of them selects would
+    /// lose its turn to a Plan that it does not.
+    pub has_started: bool,
+    /// By name, with none for `standard`.
+    queue: BTreeMap<Option<Text>, Order>,
+    loads: Vec<Load>,
+}
+
+struct Order {
+    /// None for `standard`.
+    source: Option<Arc<Source>>,
+    not_before: Instant,
+    /// The pauses before its retries. None until it has been interrupted.
+    retries: Option<ExponentialBackoff>,
+}
+
+struct Load {
+    order: Order,
+    began: Instant,
+    result: Rc<Cell<Option<Loaded>>>,
+    task: Task,
+}
+
+impl Order {
+    fn new(source: Option<Source>) -> Self {
+        Self { source: source.map(Arc::new), not_before: Instant::now(), retries: None }
+    }
+
+    fn name(&self) -> Option<Text> {
+        self.source.as_ref().map(|source| source.name.clone())
+    }
+
+    /// 0 for a stock policy.
+    fn module_bytes(&self) -> usize {
+        self.source.as_ref().and_then(|source| source.module().ok()?).map_or(0, <[u8]>::len)
+    }
+}
+
+impl Policies {
+    pub fn new(loader: &Arc<Loader>, shared: &Shared) -> Self {
+        let (loader, shared) = (loader.clone(), shared.clone());
+        Self {
+            loader,
+            shared,
+            registry: None,
+            problem: None,
+            has_started: false,
+            queue: [(None, Order::new(None))].into(),
+            loads: Vec::new(),
+        }
+    }
+
+    /// Takes in what has changed or loaded, and starts the next load. Gives whether the registry may have changed.
+    pub fn sync(&mut self) -> bool {
+        let finished: Vec<Load> = self.loads.extract_if(.., |load| load.task.is_finished()).collect();
+        let loaded = !finished.is_empty();
+        finished.into_iter().for_each(|load| self.collect(load));
+        let changed = self.take_sources();
+        if let Some(order) = self.next_order() {
+            self.start(order);
+        }
+        let mut orders = self.queue.values().chain(self.loads.iter().map(|load| &load.order));
+        let stock_is_loading = orders.any(|order| order.module_bytes() == 0 && order.retries.is_none());
+        self.has_started |= self.registry.is_some() && !stock_is_loading && self.shared.read().sees_all();
+        loaded || changed
+    }
+
+    fn take_sources(&mut self) -> bool {
+        let Some(registry) = &mut self.registry else { return false };
+        let changes = self.shared.write(|cache| std::mem::take(&mut cache.changed_sources));
+        let changed = !changes.is_empty();
+        for (name, source) in changes {
+            if let Some(source) = source {
+                registry.expect(&source);
+                self.queue.insert(Some(name), Order::new(Some(source)));
+            } else {
+                tracing::info!(policy = &*name, "a policy was removed");
+                registry.remove(&name);
+                self.queue.remove(&Some(name));
+            }
+        }
+        changed
+    }
+
+    fn collect(&mut self, Load { mut order, result, .. }: Load) {
+        let is_current = |source: &Arc<Source>| self.shared.read().sources.get(&source.name) == Some(&source.digest());
+        if !order.source.as_ref().is_none_or(is_current) {
+            return;
+        }
+        let loaded = result.take();
+        let interrupted = loaded.as_ref().is_none_or(Loaded::was_interrupted);
+        match loaded.as_ref().map(|loaded| (loaded.name(), loaded.fault())) {
+            Some((name, None)) => tracing::info!(policy = &**name, "a policy has loaded"),
+            Some((name, Some(cause))) => tracing::warn!(policy = &**name, cause = &**cause, "a policy did not load"),
+            None => tracing::warn!("the thread that loads policies has failed"),
+        }
+        match (&mut self.registry, loaded) {
+            (_, None) => {}
+            (Some(registry), Some(loaded)) => registry.put(loaded),
+            (None, Some(standard)) if interrupted => self.problem = standard.fault().cloned(),
+            (None, Some(standard)) => (self.registry, self.problem) = (Some(Registry::new(standard)), None),
+        }
+        if interrupted {
+            let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
+            let retries = order.retries.get_or_insert_with(|| pauses.without_max_times().build());
+            order.not_before = Instant::now() + retries.next().unwrap_or(LONGEST_PAUSE);
+            self.queue.insert(order.name(), order);
+        }
+    }
+
+    /// The smallest of those whose turn it is.
+    fn next_order(&mut self) -> Option<Order> {
+        if !self.loads.iter().all(|load| load.order.module_bytes() > 0 && load.began.elapsed() > TURN) {
+            return None;
+        }
+        let has_room = |order: &Order| order.module_bytes() == 0 || self.loads.len() < MAX_MODULES_AT_ONCE;
+        let due = self.queue.values().filter(|order| order.not_before <= Instant::now() && has_room(order));
+        let name = due.min_by_key(|order| order.module_bytes())?.name();
+        self.queue.remove(&name)
+    }
+
+    fn start(&mut self, order: Order) {
+        let (send, receive) = oneshot::channel();
+        let (loader, given) = (self.loader.clone(), order.source.clone());
+        let work = move || _ = send.send(given.map_or_else(|| loader.standard(), |source| loader.load(&source)));
+        // If no thread can be had, the sender is dropped and the load counts as interrupted.
+        let _ = std::thread::Builder::new().name("load".to_owned()).stack_size(STACK_BYTES).spawn(work);
+        let (result, shared) = (Rc::new(Cell::new(None)), self.shared.clone());
+        let slot = result.clone();
+        let task = Task::spawn(async move {
+            slot.set(receive.await.ok());
+            shared.wake_loop();
+        });
+        self.loads.push(Load { order, began: Instant::now(), result, task });
+    }
+}

@@ -1,0 +1,12 @@
+//! Everything that is read: watches and polls, and the cache that they fill.
+
+pub mod cache;
+pub mod channels;
+pub mod feeds;
+pub mod list_watch;
+pub mod liveness;
+pub mod on_demand;
+pub mod plans;
+pub mod reads;
+pub mod reruns;
+pub mod workloads;
