@@ -54,7 +54,7 @@ impl Audit {
         counts
     }
 
-    /// Sorted.
+    /// The time of the first matching audit event for each Job, sorted.
     fn first_for_each_job(&self, wanted: impl Fn(&Value) -> bool) -> Vec<Timestamp> {
         let mut firsts = BTreeMap::new();
         for event in &self.0 {

@@ -36,7 +36,7 @@ rules:
   - {level: Metadata}
 ";
 
-/// Whom a client is to the API server.
+/// The identity that a client has at the API server.
 #[derive(Clone, Copy)]
 pub(crate) enum User {
     /// The test, the kubelets and the control plane.
@@ -153,7 +153,7 @@ impl ControlPlane {
     }
 
     fn spawn<'a>(&self, program: &str, flags: impl Iterator<Item = &'a str>) -> Child {
-        // They are short-lived, so trade memory for CPU. This etcd starts on Arm only when told to.
+        // Test processes are short-lived, so trade memory for CPU. This etcd starts on Arm only when told to.
         let mut command = Command::new(program);
         command.args(flags).env("GOGC", "400").env("ETCD_UNSUPPORTED_ARCH", "arm64");
         self.yard.spawn(&mut command, &format!("{program}.log"))

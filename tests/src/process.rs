@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-/// Waits for the end of its input, which comes however the test ends, `kill -9` included.
+/// A script that cleans up when its input closes. That happens however the test ends, even by `kill -9`.
 const JANITOR: &str = r#"
 read -r group; read -r _
 kill -s KILL -- "-$group"
@@ -59,7 +59,7 @@ impl Yard {
 
 impl Drop for Yard {
     fn drop(&mut self) {
-        // Waiting closes their input first.
+        // `wait` closes a child's input first, which tells it to clean up.
         let _ = self.janitor.wait();
         let _ = self.anchor.wait();
     }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use crate::control_plane::User;
 use crate::{Api, Cluster};
 
-/// What becomes of one request.
+/// What the proxy does with one request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Passed,
@@ -66,7 +66,7 @@ impl Proxy {
         format!("--master=http://127.0.0.1:{}", self.port)
     }
 
-    /// Decides the fate of each request from now on, by its line: `PUT /api/v1/…?query`.
+    /// Decides what happens to each request from now on, by its line: `PUT /api/v1/…?query`.
     pub fn set(&self, rule: impl FnMut(&str) -> Fate + Send + 'static) {
         *self.rule.lock().unwrap() = Box::new(rule);
     }

@@ -14,7 +14,7 @@ use crate::plan::{munge_version, names};
 use crate::report::text;
 
 const PATIENCE: Duration = Duration::from_secs(10);
-/// The controller's status writes conflict with ours.
+/// The controller writes the Plan's status meanwhile, so our write may conflict and need another try.
 const ATTEMPTS: usize = 5;
 
 /// Approve a Plan's present target, or groups or nodes of it, for the `approval` policy.
@@ -36,7 +36,7 @@ struct Approved<'a> {
     plan: &'a str,
     version: Text,
     hash: Text,
-    /// None stands for the whole target.
+    /// The approved groups or nodes. Empty if the whole target is approved.
     parts: Vec<Text>,
     approved: bool,
 }
@@ -93,7 +93,7 @@ async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>
     Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts, approved })
 }
 
-/// The policy knows a node by its name and a group by a label's value, and would pass over anything else in silence.
+/// Checks that each part is a node's name or a label's value. The policy would silently ignore anything else.
 async fn known_parts(home: &Home, parts: &[String]) -> anyhow::Result<Vec<Text>> {
     let listed = if parts.is_empty() { Ok(Vec::new()) } else { live_plan::nodes(home, &[], None).await };
     let nodes = match listed {

@@ -45,7 +45,7 @@ pub struct Args {
         value_name = "FORMAT"
     )]
     log_format: LogFormat,
-    // These two are accepted so that no manifest has to change, and mean nothing.
+    // This flag and the next are SUC's. They are accepted so that its manifests still work, and are ignored.
     #[arg(long, hide = true)]
     threads: Option<String>,
     #[arg(long, hide = true)]
@@ -66,7 +66,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         bail!("--name {name:?} cannot name a Lease and a label: use up to 63 lower-case letters, digits, '-' and '.'");
     }
     start_logging(args.log_format, args.debug == Some(true));
-    // Policies run on this thread, and the main one's stack is whatever the system gives.
+    // Policies need a known stack size, and the main thread's depends on the system. So run on a thread of our own.
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("controller".to_owned()).stack_size(2 * STACK_BYTES);
         let running = thread.spawn_scoped(scope, || block_on(control(&args, access, name, namespace)))?;
@@ -110,7 +110,7 @@ fn start_logging(format: LogFormat, debug: bool) {
     }
 }
 
-/// As Go reads a boolean, and an empty variable is off.
+/// Parses a boolean as Go does. An empty value is false.
 fn switch(value: &str) -> Result<bool, String> {
     match value.trim().to_ascii_lowercase().as_str() {
         "1" | "t" | "true" => Ok(true),

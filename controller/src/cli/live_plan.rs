@@ -40,7 +40,7 @@ impl LivePlan {
         bail!("there is no Plan {:?} in the namespace {}: {hint}", clip(name, 253), home.namespace)
     }
 
-    /// Reads the Plan until it is as wanted, and gives it as it is when the patience runs out.
+    /// Polls the Plan until `wanted` holds or the timeout passes, and returns it either way.
     pub async fn until(
         home: &Home,
         name: &str,
@@ -57,7 +57,7 @@ impl LivePlan {
         }
     }
 
-    /// None until usher has judged the Plan as last edited.
+    /// The Plan's progress. None until the controller has seen the Plan's latest edit.
     pub fn progress(&self) -> Option<Progress> {
         Progress::read(&self.status).filter(|progress| progress.judges(&self.facts))
     }
@@ -69,7 +69,7 @@ impl LivePlan {
         self.patch_metadata(home, json!({"annotations": {key: value}})).await
     }
 
-    /// For a value made from the one before: it fails if the Plan has changed since it was read.
+    /// Sets annotations that were computed from their old values. Fails if the Plan has changed since it was read.
     pub async fn reannotate(&self, home: &Home, annotations: &[(&str, &str)]) -> anyhow::Result<()> {
         let values = Value::from_iter(annotations.iter().copied());
         self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": values})).await?;
@@ -101,8 +101,8 @@ impl LivePlan {
         Self { facts, status, resource_version }
     }
 
-    /// Writing a value that is already there would leave it kubectl's, and so for Flux to remove. Applying it makes usher
-    /// an owner too.
+    /// Makes usher a field manager of an annotation that already has this value. A patch that changes nothing would
+    /// leave kubectl as its only manager, and Flux removes what kubectl manages.
     async fn take_over(&self, home: &Home, key: &str, value: &str) -> anyhow::Result<()> {
         if self.facts.annotations.get(key) != Some(value) {
             return Ok(());
@@ -110,7 +110,7 @@ impl LivePlan {
         let PlanFacts { name, uid, .. } = &self.facts;
         let metadata = json!({"name": name, "uid": uid, "annotations": {key: value}});
         let plan = json!({"apiVersion": Kind::PLANS.api_version, "kind": "Plan", "metadata": metadata});
-        // An apply gives up whatever else its manager has applied, so each annotation has a manager of its own.
+        // Server-side apply drops a manager's other fields, so each annotation gets a field manager of its own.
         home.api.apply(&home.own(Kind::PLANS), name, key.rsplit('/').next().unwrap_or(key), &plan).await?;
         Ok(())
     }
@@ -141,7 +141,7 @@ pub async fn nodes(home: &Home, named: &[String], selector: Option<&str>) -> any
     Ok(nodes)
 }
 
-/// By its name, or else by the hostname that `status.applying` shows.
+/// Finds a node by its name, or else by the hostname that `status.applying` shows.
 pub async fn node(home: &Home, name: &str) -> anyhow::Result<NodeFacts> {
     let all = Kind::NODES.everywhere();
     if names::is_dns_subdomain(name)

@@ -15,12 +15,12 @@ const NODES: usize = 5;
 /// A failed node's kubelet, which serves the log, may never answer.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// By Job. Each log is asked for once: a failed Job writes no more.
+/// Logs already fetched, by Job name. A failed Job writes no more, so each is fetched once.
 #[derive(Default)]
 pub struct Logs(HashMap<Text, Vec<String>>);
 
 impl Logs {
-    /// By node. A log that cannot be had is left out: see [`hint`].
+    /// The logs of failed nodes, by node name. One that cannot be read is left out: see [`hint`].
     pub async fn of_failures(&mut self, home: &Home, slots: &[SlotProgress]) -> BTreeMap<Text, Vec<String>> {
         let mut logs = BTreeMap::new();
         for slot in slots.iter().filter(|slot| slot.failure.is_some()).take(NODES) {
@@ -37,7 +37,7 @@ impl Logs {
     }
 }
 
-/// For a failed node whose log could not be read.
+/// Tells the user how to get a failed node's log, when this command could not read it.
 pub fn hint(namespace: &str, slot: &SlotProgress) -> Option<String> {
     let (job, container) = source(slot)?;
     Some(clip(&format!("for its log: kubectl -n {namespace} logs job/{job} -c {container}"), 300))

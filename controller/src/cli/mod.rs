@@ -81,7 +81,7 @@ struct Cli {
     access: Access,
 }
 
-/// What a command found. One that could not find out returns an error instead, and exits with 2.
+/// A command's result, which sets the exit code. A command that cannot tell returns an error, and exits with 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Good,

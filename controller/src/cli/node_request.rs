@@ -17,9 +17,9 @@ const ATTEMPTS: usize = 5;
 #[derive(Serialize)]
 pub struct Chosen {
     pub plan: Text,
-    /// The nodes that were asked for.
+    /// The nodes that the request applies to.
     pub nodes: Vec<Text>,
-    /// The named nodes that were not.
+    /// The nodes that the user named, but that the request does not apply to.
     pub ignored: Vec<Ignored>,
 }
 
@@ -30,7 +30,7 @@ pub struct Ignored {
 }
 
 impl Chosen {
-    /// Of nodes that the user did not name, those that do not fit are passed over in silence.
+    /// Chooses the nodes for which `fits` holds. The others are reported only if the user named them.
     pub fn among(
         plan: &LivePlan,
         nodes: &[NodeFacts],
@@ -59,7 +59,7 @@ impl Chosen {
         Ok(())
     }
 
-    /// `will` follows the Plan's name and leads to the nodes; `none` stands alone.
+    /// Prints `<plan> <will> <nodes>.`, or `none` if no node was chosen.
     pub fn tell(&self, output: Output, will: &str, none: &str) -> anyhow::Result<Answer> {
         output.print(self, || {
             let nodes = text::names(&self.nodes[..self.nodes.len().min(10)], self.nodes.len());
@@ -85,7 +85,7 @@ pub async fn ask(home: &Home, plan: &str, name: &str, key: &str) -> anyhow::Resu
     }
 }
 
-/// Whether the Plan has done the node, which is not Ready, and nobody has said to go on without it.
+/// Whether the node was upgraded, is now not Ready, and has not been released or skipped by a person.
 pub fn is_down_since_done(plan: &LivePlan, node: &NodeFacts) -> bool {
     let mark = node.mark(&names::mark_annotation(&plan.facts.name)).filter(|mark| mark.slot.is_none());
     let last = mark.and_then(|mark| mark.last.as_ref());

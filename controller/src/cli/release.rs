@@ -13,7 +13,7 @@ use crate::plan::names;
 use crate::policy::STANDARD;
 use crate::report::{WaitProgress, text};
 
-/// A controller that is down must not keep the command from ending.
+/// How long to wait for the controller to act, so that the command ends even if the controller is down.
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(250);
 
@@ -118,7 +118,7 @@ impl Released {
 
             self.waits = LivePlan::get(home, &plan).await?.progress().map(|it| it.waits).unwrap_or_default();
             self.waits.retain(|wait| !wait.shadow && wait.nodes.contains(&name));
-            // Until `standard` has no wait, the status may be from before the request.
+            // A wait from `standard` may be left over from before the request, so keep polling while there is one.
             let is_others =
                 !self.waits.is_empty() && self.waits.iter().all(|it| it.policy.as_deref() != Some(STANDARD));
             if is_others || began.elapsed() > PATIENCE {

@@ -38,7 +38,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     chosen.tell(args.output, "will run again on", "No node is done, so there is nothing to run again.")
 }
 
-/// The label is changed and not removed, since some Plans select on it.
+/// Changes the nodes' done label so that they run again. It is not removed, since some Plans select on it.
 async fn relabel(home: &Home, plan: &LivePlan, nodes: &[Text]) -> anyhow::Result<()> {
     let value = rerun_label(Timestamp::now(), nodes.len());
     let metadata = json!({"labels": {names::done_label(&plan.facts.name): value}});

@@ -55,7 +55,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
                 None => tokio::time::sleep(POLL).await,
             }
             match LivePlan::get(&home, &args.plan).await {
-                // The upgrade may well be restarting the API server, which forbids everything until it has read RBAC.
+                // The upgrade may restart the API server, which answers Forbidden until it has loaded RBAC.
                 Err(error)
                     if matches!(error.downcast_ref().map(ApiError::code), Some(None | Some(401 | 403 | 429))) => {}
                 read => plan = read?,
@@ -93,12 +93,13 @@ async fn end_of(home: &Home, plan: &LivePlan) -> Option<End> {
     };
     match is_up_to_date(home, plan, &progress).await {
         Ok(up_to_date) => up_to_date.then_some(end),
-        // Whoever may read only Plans gets the status's word.
+        // A user who may read only Plans cannot check the nodes, so the status is trusted.
         Err(error) => matches!(error.downcast_ref(), Some(ApiError::MissingRight(_))).then_some(end),
     }
 }
 
-/// A rerun, a retry, a new node or a changed Secret edits no Plan, so the status alone cannot show that it is behind.
+/// Checks the status against the nodes and Secrets. A rerun, a retry, a new node or a changed Secret does not edit the
+/// Plan, so `observedGeneration` cannot show that the status is stale.
 async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> anyhow::Result<bool> {
     let snapshot = cluster::snapshot(home).await?;
     let (facts, ledger, name) = (&snapshot.facts, snapshot.ledger?, &plan.facts.name);
@@ -124,7 +125,7 @@ async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> any
         && !facts.nodes.iter().any(|node| asks(&node.annotations)))
 }
 
-/// Counting nodes needs none.
+/// An empty set of policies. The pass here only counts nodes.
 pub(super) struct NoPolicies;
 
 impl Policies for NoPolicies {

@@ -13,7 +13,7 @@ use crate::plan::{DrainSpec, Selector, names};
 /// What is left of a drain.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Assessment<'a> {
-    /// Empty while any pod is blocked: half a drain would disrupt workloads for nothing.
+    /// The pods to evict. Empty while any pod is blocked: half a drain would disrupt workloads for nothing.
     pub evict: Vec<&'a PodFacts>,
     /// Terminating, and still awaited.
     pub leaving: Vec<&'a PodFacts>,
@@ -39,7 +39,7 @@ pub struct Blocked {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     DaemonSet,
-    /// With the option that forbids it, of its two names.
+    /// It has an `emptyDir` volume. The text is the name of the Plan's option that forbids evicting it.
     EmptyDir(&'static str),
     Unmanaged,
 }
@@ -49,7 +49,7 @@ pub fn assess<'a>(spec: &DrainSpec, pods: &'a [PodFacts], cordoned: Timestamp, n
     // Validation refuses a bad selector. Should one get here, all pods leave, as in SUC.
     let selector = spec.pod_selector.as_ref().and_then(|selector| Selector::new(selector).ok()).unwrap_or_default();
     let mut found = Assessment::default();
-    // kubectl lists the pods once. A replacement that gets past the cordon would otherwise be evicted without end.
+    // Like kubectl, skip replacements that tolerate the cordon. They would otherwise be evicted forever.
     let were_there = pods.iter().filter(|pod| !pod.passes_cordon || pod.created <= cordoned);
     for pod in were_there.filter(|pod| selector.matches(|key| pod.labels.get(key)) && !stays(spec, pod)) {
         if let Some(deleted_at) = pod.deleted_at {
@@ -74,14 +74,14 @@ fn is_running_daemon(pod: &PodFacts) -> bool {
     !pod.finished && pod.owner.as_ref().is_some_and(|owner| &*owner.kind == "DaemonSet")
 }
 
-/// The controller's own pod and its Jobs' pods carry the controller label.
+/// Whether the drain leaves the pod alone. That includes usher's own pods, which carry the controller label.
 fn stays(spec: &DrainSpec, pod: &PodFacts) -> bool {
     pod.mirror
         || pod.labels.get(names::CONTROLLER_LABEL).is_some()
         || (is_running_daemon(pod) && spec.ignore_daemon_sets != Some(false))
 }
 
-/// kubectl gives up once more whole seconds than the timeout have passed.
+/// When the drain stops waiting for a terminating pod. Like kubectl, it counts whole seconds past the timeout.
 fn awaited_until(spec: &DrainSpec, deleted_at: Timestamp) -> Option<Timestamp> {
     let seconds = Some(spec.skip_wait_for_delete_timeout).filter(|seconds| *seconds > 0)?;
     deleted_at.checked_add(SignedDuration::from_secs(seconds.saturating_add(1))).ok()

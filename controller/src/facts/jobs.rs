@@ -43,7 +43,7 @@ pub struct JobFacts {
     pub deleting: bool,
     /// How many pods its status reports as active.
     pub active: u32,
-    /// How many pods its status accounts for: active, succeeded, failed and not yet counted.
+    /// How many pods its status accounts for: active, succeeded, failed and `uncountedTerminatedPods`.
     pub pods_counted: u32,
 }
 
@@ -79,12 +79,12 @@ pub struct JobPod {
     pub plan: Text,
     pub node: Text,
     pub created: Timestamp,
-    /// Its `upgrade` container is running or has run: a status that only says it could not be found is no start.
+    /// Whether its `upgrade` container is running or has run. A status of "container not found" does not count.
     pub upgrade_started: bool,
     /// Its phase is Succeeded or Failed.
     pub ended: bool,
     pub deleting: bool,
-    /// Deleted. Its last state is kept for as long as its Job exists.
+    /// The pod was deleted. Its last state is kept for as long as its Job exists.
     pub departed: bool,
     /// Why it does not run, if that is not routine: unschedulable, an image that cannot be pulled.
     pub trouble: Option<Text>,
@@ -147,7 +147,7 @@ impl Jobs {
         changed
     }
 
-    /// Whether a Job's new state is only a step of one that goes well. There are about ten of them for each node.
+    /// Whether this change is a normal step of a healthy Job. Each node has about ten, so they can share a pass.
     pub fn is_routine(&self, job: &JobFacts) -> bool {
         let gist = |job: &JobFacts| (job.is_finished(), job.deleting, job.has_owner, job.stamp.is_some());
         // A slot may be waiting for nothing but its finished Job's TTL, with the next node behind it.
@@ -166,7 +166,7 @@ impl Jobs {
         true
     }
 
-    /// After a new list: forgets the pods that went unseen, so that what they did counts as unknown.
+    /// After a relist, forgets the pods that vanished unobserved. Whether they ran then counts as unknown.
     pub fn retain_pods(&mut self, listed: impl Fn(&JobPod) -> bool) {
         self.pods.values_mut().for_each(|pods| pods.retain(|pod| pod.departed || listed(pod)));
         self.pods.retain(|_, pods| !pods.is_empty());
@@ -180,7 +180,7 @@ impl Jobs {
         self.by_uid.values()
     }
 
-    /// Oldest first, departed ones too.
+    /// A Job's pods, oldest first, including deleted ones.
     pub fn pods_of(&self, job_uid: &str) -> &[JobPod] {
         self.pods.get(job_uid).map_or(&[], Vec::as_slice)
     }

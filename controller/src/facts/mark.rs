@@ -30,7 +30,7 @@ pub struct Mark {
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub outcome: Outcome,
-    /// Its `content` is filled in with or without `roll-on`, and its `run` outlives the annotation.
+    /// The target that ran. Its `content` is always set, and its `run` stays after the Plan's annotation is removed.
     pub target: Target,
     pub at: Timestamp,
     pub attempts: u32,
@@ -43,7 +43,7 @@ pub struct Record {
     /// A person has said to go on though the node is not healthy.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub excused: bool,
-    /// Of the controller that wrote it.
+    /// The namespace of the controller that wrote it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Text>,
 }
@@ -77,7 +77,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OpenSlot {
-    /// Of the controller that holds it. A cluster may have one in each of several namespaces.
+    /// The namespace of the controller that holds the slot. A cluster may have controllers in several namespaces.
     pub namespace: Text,
     /// The Plan's whole name, which the annotation's key may have had to shorten.
     pub plan: Text,
@@ -119,7 +119,7 @@ pub struct Failure {
     pub message: Text,
     /// Whether `upgrade` started, or may have.
     pub started: bool,
-    /// The same of an earlier attempt in this slot.
+    /// Whether `upgrade` started in an earlier attempt of this slot.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub started_earlier: bool,
     /// The Plan no longer selected the node when it failed, which the upgrade itself may have caused.

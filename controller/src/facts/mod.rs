@@ -46,14 +46,14 @@ pub struct Facts {
     /// By Plan name.
     pub channels: BTreeMap<Text, ChannelFacts>,
 
-    // The next three hold only what the last pass listed as its needs. A missing entry is pending.
-    /// The pods on a node, by node name.
+    // The pods on a node, by node name. This map and the next two hold only what the last pass asked for, and a missing
+    // entry is still being fetched.
     pub pods: BTreeMap<Text, Availability<Vec<PodFacts>>>,
     pub workloads: BTreeMap<WorkloadRef, Availability<WorkloadFacts>>,
     /// By node name.
     pub leases: BTreeMap<Text, Availability<LeaseFacts>>,
 
-    /// What policies are granted by name. A missing entry is pending.
+    /// The results of the reads that policies declare. A missing entry is still being fetched.
     pub reads: BTreeMap<ReadKey, Availability<Reading>>,
     /// Actions that were turned down, until one on the same subject succeeds.
     pub refusals: BTreeMap<Subject, Refusal>,
@@ -70,12 +70,12 @@ impl Facts {
         true
     }
 
-    /// Whether it is what a deleted Plan's slot has left on its node, for when the Plan is created again.
+    /// Whether this open slot belongs to a deleted Plan, and is kept in case the Plan is created again.
     pub fn awaits_its_plan(&self, open: &OpenSlot) -> bool {
         open.progress != Progress::Running && !self.plans.contains_key(&open.plan)
     }
 
-    /// Forgets refusals and trials that no pass can still be acting on.
+    /// Forgets refusals and dry runs that are too old to matter.
     pub fn forget_old(&mut self, now: Timestamp) {
         let recent = |at: Timestamp| now.duration_since(at).as_secs() < 600;
         self.refusals.retain(|_, refusal| recent(refusal.at));

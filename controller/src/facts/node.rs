@@ -1,4 +1,4 @@
-//! One node, less everything that a heartbeat changes.
+//! One node, without the fields that a heartbeat changes.
 
 use super::text::Pool;
 use super::{Mark, Pairs, Text, Timestamp};
@@ -9,7 +9,7 @@ pub struct NodeFacts {
     pub name: Text,
     pub uid: Text,
     pub created: Timestamp,
-    /// For preconditions. A change of this alone is no news.
+    /// Used in preconditions. A change of only this field triggers no pass.
     pub resource_version: Text,
     pub labels: Pairs,
     /// Without the marks: see [`NodeFacts::set_annotations`].
@@ -36,15 +36,15 @@ pub struct Taint {
 pub struct Condition {
     pub kind: Text,
     pub status: Text,
-    /// The node's own `lastTransitionTime`. It only serves to reveal a lapse that no event showed.
+    /// The condition's `lastTransitionTime`. A change of it reveals a flap that the watch missed.
     pub transition: Option<Timestamp>,
-    /// Since when the controller has seen it so. Set by [`super::Nodes::put`].
+    /// Since when the controller has seen this status. Set by [`super::Nodes::put`].
     pub since: Timestamp,
 }
 
 impl NodeFacts {
-    /// Parts the marks from the other annotations. A mark that cannot be read stays among those, and holds its Plan
-    /// on this node: see [`NodeFacts::has_unreadable_mark`].
+    /// Separates the marks from the other annotations. A mark that does not parse stays among the annotations, and
+    /// holds its Plan on this node: see [`NodeFacts::has_unreadable_mark`].
     pub fn set_annotations<K: AsRef<str>, V: AsRef<str>>(&mut self, all: impl IntoIterator<Item = (K, V)>) {
         let mut others = Vec::new();
         self.marks.clear();
@@ -60,7 +60,7 @@ impl NodeFacts {
         self.annotations = others.into_iter().collect();
     }
 
-    /// By its annotation key.
+    /// The mark under this annotation key.
     pub fn mark(&self, key: &str) -> Option<&Mark> {
         let at = self.marks.binary_search_by(|(known, _)| (**known).cmp(key)).ok()?;
         Some(&self.marks[at].1)

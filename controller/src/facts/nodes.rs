@@ -1,4 +1,4 @@
-//! The fleet: nodes under small stable ids, and since when each has been seen as it is.
+//! All nodes, under small stable ids, with the time since which each has been seen unchanged.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,7 +28,7 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    /// Stores a node as seen at `now`. A heartbeat gives false.
+    /// Stores a node as seen at `now`. Returns whether it changed; a heartbeat is no change.
     pub fn put(&mut self, mut node: NodeFacts, now: Timestamp) -> bool {
         self.watched_since.get_or_insert(now);
         let id = self.id(&node.name).unwrap_or_else(|| self.allocate(&node.name));
@@ -60,7 +60,7 @@ impl Nodes {
         true
     }
 
-    /// After a gap in the watch, or a jump of the clock, nothing has been seen unchanged for any time.
+    /// Restarts every "unchanged since" time. Call it after a gap in the watch or a jump of the clock.
     pub fn lose_sight(&mut self, now: Timestamp) {
         self.watched_since = Some(now);
         for node in self.by_id.iter_mut().flatten() {
@@ -74,7 +74,7 @@ impl Nodes {
         self.watched_since.unwrap_or_default()
     }
 
-    /// For a reader that has only just looked: takes each node's word for how long its conditions have held.
+    /// Dates conditions by their `lastTransitionTime`. For commands, which read once and have watched nothing.
     pub fn trust_transitions(&mut self) {
         for condition in self.by_id.iter_mut().flatten().flat_map(|node| &mut node.conditions) {
             condition.since = condition.transition.map_or(condition.since, |at| at.min(condition.since));
@@ -93,12 +93,12 @@ impl Nodes {
         self.get(self.id(name)?)
     }
 
-    /// By name.
+    /// The ids, in the order of the nodes' names.
     pub fn ids(&self) -> impl Iterator<Item = NodeId> {
         self.by_name.values().copied()
     }
 
-    /// By name.
+    /// The nodes, in the order of their names.
     pub fn iter(&self) -> impl Iterator<Item = &NodeFacts> {
         self.ids().filter_map(|id| self.get(id))
     }
@@ -111,7 +111,7 @@ impl Nodes {
         self.by_name.is_empty()
     }
 
-    /// By id, a number that changes whenever the node does, and that no other state of any node has.
+    /// A revision number for each node id. It changes whenever the node does, and is never reused.
     pub fn stamps(&self) -> &[u64] {
         &self.stamps
     }

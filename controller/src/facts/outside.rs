@@ -1,4 +1,4 @@
-//! Facts that the host has to go and get, and so may not have.
+//! Facts that are fetched on demand, and so may be pending or unavailable.
 
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub struct ChannelFacts {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LeaseFacts {
     pub exists: bool,
-    /// When the controller saw it change. The first list of it is no renewal.
+    /// When the controller last saw the Lease renewed. Seeing it for the first time does not count.
     pub renewed: Option<Timestamp>,
 }
 

@@ -1,4 +1,4 @@
-//! A Plan, with everything worked out that a pass would otherwise work out each time.
+//! A Plan with its derived values, computed once and not in every pass.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -21,7 +21,7 @@ pub struct PlanFacts {
     pub pinned: Arc<Spec>,
     /// What the hash covers besides the version and the Secrets.
     pub hash_input: Text,
-    /// None selects no node.
+    /// The node selector. None selects no node.
     pub selector: Option<Selector>,
     pub invalid: Option<Text>,
     /// `status.applying`, for as long as the status is one that system-upgrade-controller wrote.
@@ -72,7 +72,7 @@ impl PlanFacts {
         self.annotations.get(names::ROLL_ON).map(str::trim) == Some("spec")
     }
 
-    /// The spec in force while `pinned` is.
+    /// The effective spec while a rollout keeps `pinned` and an edit is deferred.
     pub fn spec_with(&self, pinned: &Spec) -> Arc<Spec> {
         if *pinned == *self.pinned {
             return self.spec.clone();
@@ -100,9 +100,9 @@ fn overlay(live: &PlanSpec, pinned: &PlanSpec) -> PlanSpec {
 #[derive(Debug)]
 pub struct Spec {
     spec: PlanSpec,
-    /// Stands for everything that shapes the Job and the drain. A change rebuilds a Job that has not started.
+    /// A digest of everything that shapes the Job and the drain. A change rebuilds a Job that has not started.
     pub job_digest: Text,
-    /// Stands for what the Job runs. A change rolls out under `roll-on: spec`.
+    /// A digest of what the Job runs. A change rolls out under `roll-on: spec`.
     pub content: Text,
     /// Its length as JSON.
     pub bytes: usize,
@@ -111,7 +111,7 @@ pub struct Spec {
 
 impl Spec {
     pub fn new(spec: PlanSpec) -> Self {
-        // Both digests are stored, so they rest on the spec's JSON form and on nothing that a release may reorder.
+        // Both digests are stored, so they must stay the same across releases. They use only the spec's JSON form.
         let mut json = serde_json::to_value(&spec).unwrap_or_default();
         json.sort_all_objects();
         let digest = |fields: &[&str]| {

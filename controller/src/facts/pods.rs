@@ -8,7 +8,7 @@ pub struct PodFacts {
     pub name: Text,
     pub uid: Text,
     pub labels: Pairs,
-    /// Its controller.
+    /// The owner reference that has `controller: true`.
     pub owner: Option<Owner>,
     pub mirror: bool,
     /// Its phase is Succeeded or Failed.
@@ -35,7 +35,7 @@ impl PodFacts {
         if matches!((&*owner.api_version, &*owner.kind), ("batch/v1", "Job") | ("v1", "Node")) {
             return None;
         }
-        // A Deployment is followed, not its ReplicaSet, which a rollout of its own would empty.
+        // Track the Deployment and not its ReplicaSet, which is scaled to zero when the Deployment is updated.
         let hash = self.labels.get("pod-template-hash").filter(|_| &*owner.kind == "ReplicaSet");
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
         Some(WorkloadRef {

@@ -4,13 +4,13 @@ use super::{Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
-    /// By name.
+    /// A write to the node of this name.
     Node(Text),
-    /// By name.
+    /// A write to the Job of this name.
     Job(Text),
     /// The dry run of a Job's pod, by the Job's name.
     Trial(Text),
-    /// By UID.
+    /// The eviction or deletion of the pod with this UID.
     Pod(Text),
 }
 

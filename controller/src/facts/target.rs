@@ -18,14 +18,14 @@ pub struct Target {
 }
 
 impl Target {
-    /// Whether running this gives a node all that is wanted.
+    /// Whether a node that has run this target also satisfies `wanted`.
     pub fn serves(&self, wanted: &Target) -> bool {
         self.hash == wanted.hash
             && (wanted.run.is_none() || self.run == wanted.run)
             && (wanted.content.is_none() || self.content == wanted.content)
     }
 
-    /// The target as a Job with this content runs it.
+    /// A copy of the target with this content digest.
     pub fn running(&self, content: &Text) -> Target {
         Target { content: Some(content.clone()), ..self.clone() }
     }

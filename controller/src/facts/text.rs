@@ -75,7 +75,7 @@ impl Pool {
     }
 }
 
-/// Twelve hex digits that stand for the parts.
+/// A digest of the parts, as twelve hex digits.
 pub fn short_digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> Text {
     let mut digest = Sha256::new();
     for part in parts {
@@ -99,7 +99,7 @@ pub fn clip(text: &str, bytes: usize) -> String {
     line
 }
 
-/// As [`clip`], but cut at its start: a log's last words matter most.
+/// Like [`clip`], but keeps the end: the last lines of a log matter most.
 pub fn clip_start(text: &str, bytes: usize) -> String {
     let line = one_line(text);
     if line.len() <= bytes {

@@ -14,7 +14,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_MOVES: usize = 5;
 const INTERVAL_VARIABLE: &str = "SYSTEM_UPGRADE_PLAN_POLLING_INTERVAL";
 
-/// The channel's version, munged. `latest_version` is its last good answer; that and `cluster_id` may be empty.
+/// Fetches the channel's version, in label-safe form. `latest_version` is its last good answer. That and `cluster_id`
+/// may be empty.
 pub async fn resolve(url: &str, cluster_id: &str, latest_version: &str) -> Result<String, Error> {
     resolve_within(TIMEOUT, url, cluster_id, latest_version).await
 }
@@ -32,7 +33,7 @@ pub(super) async fn resolve_within(
 ) -> Result<String, Error> {
     let mut url = parse_url(url)?;
     for _ in 0..=MOST_MOVES {
-        // A client per request costs nothing between polls, and sees a CA that has been replaced.
+        // A new client for each request holds no memory between polls, and picks up a replaced CA.
         let target = url.clone();
         let made = tokio::task::spawn_blocking(move || client(&target, None, timeout)).await;
         let mut request = made.map_err(|error| Error::new(error.to_string()))??.get(url.clone());
@@ -61,14 +62,14 @@ pub(super) enum Answer {
     Moved(Url),
 }
 
-/// A wrong version upgrades every node, so an answer that might be an error page is refused.
-/// The last good answer is always taken: a Plan that SUC resolved oddly keeps its hash.
+/// Reads the version from a response. A wrong version would upgrade every node, so anything that might be an error page
+/// is refused. A repeat of the last good answer is always accepted, so a Plan from SUC keeps its hash.
 pub(super) fn read(url: &Url, status: StatusCode, location: Option<&str>, latest: &str) -> Result<Answer, Error> {
     let server = server(url);
     let own = last_segment(url);
     let has_digit = |text: &str| text.contains(|c: char| c.is_ascii_digit());
     if status.is_success() {
-        // SUC takes the URL's own last segment then. That is meant for the page of one release.
+        // Without a redirect, SUC uses the URL's last segment. That only makes sense for the page of one release.
         let is_release = own.split('.').filter(|part| has_digit(part)).count() >= 3;
         if is_tag(&own) && (own == latest || is_release || (latest.is_empty() && has_digit(&own))) {
             return Ok(Answer::Version(own));

@@ -8,7 +8,7 @@ use super::Error;
 use super::trust::tls_config;
 
 pub(super) fn parse_url(text: &str) -> Result<Url, Error> {
-    // The text is not repeated: a password in a malformed URL cannot be told from the rest.
+    // The error does not quote the URL: a password in a malformed URL cannot be found and hidden.
     match Url::parse(text.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         _ => Err(Error::new("the address is not an http:// or https:// URL; write it in full")),
@@ -26,7 +26,7 @@ pub(super) fn client(url: &Url, ca_pem: Option<&[u8]>, timeout: Duration) -> Res
     builder.build().map_err(|error| Error::new(format!("no HTTP client can be made: {}", root_cause(&error))))
 }
 
-/// Go uses no proxy for these.
+/// Go, and so SUC, bypasses the proxy for loopback addresses.
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use super::Error;
 use super::client::{client, failure, parse_url, send, server};
 
-/// A backstop: each read has a shorter limit of its own.
+/// An upper bound only: each read has a shorter timeout of its own.
 const TIMEOUT: Duration = Duration::from_secs(300);
 pub const MAX_ANSWER_BYTES: usize = 1 << 20;
-/// Of its rules or its configuration.
+/// The largest accepted response about the server's rules or configuration.
 const MAX_DESCRIPTION_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub struct Prometheus {
     client: Client,
     url: Url,
     authorization: Option<HeaderValue>,
-    /// The warm-up of the process that started at this time.
+    /// The server's start time and its warm-up period, cached until it restarts.
     pub(super) warm_up: Option<(Timestamp, Duration)>,
 }
 
@@ -49,9 +49,9 @@ impl Prometheus {
         samples(&server(&self.url), status, &body)
     }
 
-    /// What the server says of itself, and the time by its own clock.
+    /// Fetches one of the server's status endpoints, with the time by the server's clock.
     ///
-    /// None if it does not say: other servers answer only queries, and a token may allow no more.
+    /// None if that is not offered: compatible servers may answer only queries, and a token may allow no more.
     pub(super) async fn describe<T: DeserializeOwned>(
         &self,
         endpoint: &str,
@@ -82,7 +82,7 @@ impl Prometheus {
         send(request, &self.url).await
     }
 
-    /// None if it is over the limit.
+    /// The response's body. None if it is over the limit.
     async fn body(&self, mut response: Response, limit: usize) -> Result<Option<Vec<u8>>, Error> {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| failure(error, &self.url))? {
@@ -109,7 +109,7 @@ enum Reply {
         data: Data,
         #[serde(default)]
         warnings: Vec<String>,
-        /// VictoriaMetrics' word for it.
+        /// VictoriaMetrics sets this on a partial response.
         #[serde(default, rename = "isPartial")]
         partial: bool,
     },

@@ -1,7 +1,7 @@
-//! What a Prometheus cannot know yet after a restart.
+//! Guards against trusting a Prometheus that has just restarted.
 //!
-//! One that has lost its data answers at once, as though all were well: it has no samples, and each alert that was firing
-//! must be pending for its rule's `for` again.
+//! One that has lost its data looks healthy: it has no samples, and an alert that was firing fires again only after its
+//! rule's `for` has passed.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -14,10 +14,10 @@ use super::Error;
 use super::prometheus::Prometheus;
 use crate::plan::parse_duration;
 
-/// Prometheus takes in its first targets in two steps of five seconds.
+/// Prometheus discovers its first targets in two steps of five seconds.
 const DISCOVERY: Duration = Duration::from_secs(10);
 const USUAL_INTERVAL: Duration = Duration::from_secs(60);
-/// Samples that lie further apart are stale in between, so a longer interval cannot be what a query rests on.
+/// The longest scrape interval that counts. With a longer one, samples go stale between scrapes.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
@@ -64,17 +64,17 @@ struct Alert {
 }
 
 struct Age {
-    /// When the query was sent.
+    /// The server's uptime when the query was sent.
     uptime: Duration,
-    /// By then it has scraped each target twice, as a rate needs, and has run its recording rules on that.
+    /// How long the server needs to scrape each target twice, as a rate needs, and then run its recording rules.
     warm_up: Duration,
 }
 
 impl Prometheus {
-    /// As [`Prometheus::query`], but an error while the server is too new to be believed.
+    /// Like [`Prometheus::query`], but fails while the server is still warming up.
     ///
-    /// With `alerts`, the samples are followed by the alerts that might be firing for all that the server knows. Each of
-    /// those has a `doubt` that says why.
+    /// With `alerts`, the samples are followed by the alerts that the restart may be hiding. Each of those has a
+    /// `doubt` that says why.
     pub async fn read(&mut self, promql: &str, alerts: bool) -> Result<Vec<Value>, Error> {
         let sent = Instant::now();
         let mut items = self.query(promql).await?;
@@ -98,7 +98,7 @@ impl Prometheus {
         Ok(items)
     }
 
-    /// None for a server that does not say.
+    /// The server's uptime and warm-up period. None if it does not report them.
     async fn age(&mut self, sent: Instant) -> Result<Option<Age>, Error> {
         let Some((Runtime { start_time }, now)) = self.describe("status/runtimeinfo", &[]).await? else {
             return Ok(None);
@@ -110,7 +110,7 @@ impl Prometheus {
                 &self.describe("status/config", &[]).await?.map(|(Config { yaml }, _)| yaml).unwrap_or_default(),
             ),
         };
-        // Its configuration may still be on its way to it.
+        // Cache it only after the warm-up: a new server may not have its full configuration yet.
         self.warm_up = (uptime > warm_up).then_some((start_time, warm_up));
         Ok(Some(Age { uptime: uptime.saturating_sub(sent.elapsed()), warm_up }))
     }

@@ -40,14 +40,14 @@ pub(super) fn cryptography() -> Arc<CryptoProvider> {
 
 fn system_roots() -> Vec<CertificateDer<'static>> {
     let mut roots = rustls_native_certs::load_native_certs().certs;
-    // A private CA in SSL_CERT_FILE adds to the system's folder in Go, where the library lets it replace that.
+    // Go trusts SSL_CERT_FILE in addition to the system's folder. The library trusts only the file, so add the folder.
     if env::var_os("SSL_CERT_FILE").is_some() && env::var_os("SSL_CERT_DIR").is_none() {
         roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(Path::new("/etc/ssl/certs"))).certs);
     }
     roots
 }
 
-/// The usual checks, except that a server may present a trusted root itself: `openssl req -x509` makes such a one.
+/// The usual checks, but also accepts a trusted CA certificate as the server's own, as `openssl req -x509` makes.
 #[derive(Debug)]
 struct Verifier {
     usual: Arc<WebPkiServerVerifier>,

@@ -6,7 +6,7 @@ use super::{Document, Problem, nearest};
 use crate::plan::names::{is_dns_subdomain, is_label_key, is_label_value};
 use crate::plan::schema::{self, Field, Rule, Shape};
 
-/// More of them in one object would help nobody.
+/// The most problems that are reported for one object.
 pub(super) const MOST_PROBLEMS: usize = 100;
 
 const METADATA_KEYS: [&str; 15] = [
@@ -188,7 +188,7 @@ fn remedy(key: &str, known: &[&'static str]) -> String {
     }
 }
 
-/// The objects, outside lists, that do have a field of this name: the indentation may be at fault.
+/// Finds where else the schema has a field of this name, to suggest that the indentation is wrong.
 fn find_homes(key: &str, path: &str, shape: Shape, homes: &mut Vec<String>) {
     let Shape::Object(fields) = shape else { return };
     if path.matches('.').count() > 1 || path == "status" {

@@ -33,7 +33,7 @@ impl Document {
     pub fn from_cluster<K: Resource>(mut value: Value) -> Self {
         let text = |pointer| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let name = format!("{} {}/{}", K::KIND, text("/metadata/namespace"), text("/metadata/name"));
-        // The items of a list come without these.
+        // The items of an API list have no `apiVersion` or `kind`, so add them.
         if let Some(fields) = value.as_object_mut() {
             fields.extend([("apiVersion".into(), K::API_VERSION.into()), ("kind".into(), K::KIND.into())]);
         }
@@ -64,7 +64,7 @@ impl Document {
         self.kind() == K::KIND && self.api_version() == K::API_VERSION
     }
 
-    /// An error if this is meant as a kind that usher reads and does not say so exactly, and so would be passed over.
+    /// An error if the `kind` or `apiVersion` looks like a misspelling of one that usher reads.
     pub fn misnamed(&self) -> Option<Problem> {
         let (api_version, kind) = (self.api_version(), self.kind());
         let group = api_version.split('/').next().unwrap_or_default();
@@ -103,7 +103,8 @@ impl Document {
         self.error(path, message).into_warning()
     }
 
-    /// An error at a line, counted from 1, of the text at `path`. Only a `|` block keeps its lines apart.
+    /// An error at a line, counted from 1, within the string at `path`. Only a `
+    /// ` block maps to the file's lines.
     pub fn error_in_text(&self, path: &str, line: usize, message: impl AsRef<str>) -> Problem {
         let place = self.place.find(path);
         let after_key = self.source.text.get(place.span().range().end..).unwrap_or_default();

@@ -101,7 +101,7 @@ fn documents(name: &str, bytes: Vec<u8>) -> Result<Vec<Document>, Problem> {
     Ok(documents)
 }
 
-/// Where each value is, if the text is JSON. Each is YAML too, but several in a row, as `jq` prints them, are not.
+/// The range of each top-level value, if the text is JSON. Several in a row, as `jq` prints, are not valid YAML.
 fn json_values(text: &str) -> Option<Vec<Range<usize>>> {
     if !text.trim_start().starts_with(['{', '[']) {
         return None;
@@ -142,7 +142,7 @@ fn unwrap(source: &Arc<Source>, tree: Tree, repeated: &[Span], into: &mut Vec<Do
                 let end = places.peek().map_or(usize::MAX, |next| next.value.range().start);
                 let own;
                 (own, repeated) = repeated.split_at(repeated.iter().take_while(|key| key.range().start < end).count());
-                // The API server leaves these out of the items of a NodeList.
+                // The API server leaves `apiVersion` and `kind` out of the items of a typed list, such as a NodeList.
                 if let (Some(fields), Some(kind)) =
                     (value.as_object_mut(), item_kind.as_deref().filter(|kind| !kind.is_empty()))
                 {

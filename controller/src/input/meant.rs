@@ -1,4 +1,4 @@
-//! Policies that would be passed over for a slip in their label.
+//! Detects ConfigMaps that are meant as policies, but would be ignored because their label is wrong.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
@@ -7,7 +7,7 @@ use crate::plan::names;
 use crate::policy::{MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY};
 
 impl Document {
-    /// Other programs keep a `policy.yaml` in a ConfigMap too.
+    /// The key `policy.yaml` alone is not enough to tell: other programs use it too.
     pub fn is_meant_as_policy(&self) -> bool {
         let manifest = self.value["data"][MANIFEST_KEY].as_str().unwrap_or_default();
         let mut labels = self.value["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());

@@ -72,7 +72,7 @@ impl Problem {
         Self { severity: Severity::Warning, ..self }
     }
 
-    /// The same, without the line's text: for a file's Secrets.
+    /// The same problem without the quoted line, so that a Secret's values are not printed.
     #[must_use]
     pub(super) fn without_excerpt(self) -> Self {
         Self { excerpt: None, ..self }
@@ -98,7 +98,7 @@ impl Problem {
     }
 }
 
-/// Keeps the length in bytes, so that offsets hold.
+/// Replaces unprintable characters with spaces. The length in bytes stays the same, so offsets remain valid.
 fn blank_hidden(text: &str) -> String {
     let hidden =
         |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -20,7 +20,7 @@ fn number(text: &str) -> Option<Value> {
         return Some(integer.into());
     }
     let float: f64 = text.parse().ok().filter(|float: &f64| float.is_finite())?;
-    // On its way to JSON, 2.0 becomes 2.
+    // kubectl converts YAML to JSON, which turns 2.0 into 2.
     Some(if float.fract() == 0.0 && float.abs() < 1e15 { (float as i64).into() } else { float.into() })
 }
 

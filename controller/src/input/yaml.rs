@@ -58,7 +58,7 @@ impl<'a> Builder<'a> {
         if !text.contains(not_yaml) {
             return self.read(text, part.start);
         }
-        // The places come from a copy of the same length that YAML can read, and the value from the original.
+        // Positions come from parsing a YAML-safe copy of the same length. The value comes from the original JSON.
         let blank = |c: char| if not_yaml(c) { "?".repeat(c.len_utf8()) } else { c.to_string() };
         self.read(&text.chars().map(blank).collect::<String>(), part.start)?;
         let exact = serde_json::from_str(text).map_err(|error| self.syntax_error(part.start, &error.to_string()))?;

@@ -21,7 +21,7 @@ use crate::plan::{PlanSpec, parse_duration};
 const JOB_CONTROLLER_LABELS: [&str; 4] =
     ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
 
-/// Looks like SUC's names, and differs for every step of every attempt.
+/// The Job's name. It has the form of SUC's names, and differs for every step of every attempt.
 pub fn name(stamp: &Stamp) -> String {
     let step = match stamp.step {
         Step::Prepare => "prepare",
@@ -40,7 +40,7 @@ pub fn build(settings: &Settings, order: &Order) -> Job {
     let pod_annotations = annotations(order);
     let mut job_annotations = pod_annotations.clone();
     job_annotations.insert(names::TTL_ANNOTATION.to_owned(), ttl_under_suc(settings, &order.spec).to_string());
-    // Argo CD takes an object that has the Plan's tracking label and no owner for a leftover, and prunes it.
+    // Argo CD would prune a Job that has the Plan's tracking label and no owner.
     if labels.contains_key("app.kubernetes.io/instance") || labels.contains_key("argocd.argoproj.io/instance") {
         for (options, value) in [("sync", "Prune=false"), ("compare", "IgnoreExtraneous")] {
             job_annotations.insert(format!("argocd.argoproj.io/{options}-options"), value.to_owned());
@@ -87,7 +87,7 @@ fn labels(settings: &Settings, order: &Order) -> BTreeMap<String, String> {
         (names::PLAN_LABEL, &stamp.plan),
         (names::VERSION_LABEL, &stamp.target.version),
     ];
-    // SUC, started again, would mark the node as done on any complete Job that has the hash.
+    // Only the `upgrade` Job gets the hash label. If SUC took over, it would count any complete Job with it as done.
     let hash = (stamp.step == Step::Upgrade).then_some((done_label.as_str(), &*stamp.target.hash));
     copied.chain(own).chain(hash).map(|(key, value)| (key.to_owned(), label_safe(value))).collect()
 }
@@ -102,7 +102,7 @@ fn annotations(order: &Order) -> BTreeMap<String, String> {
         .collect()
 }
 
-/// The seconds for which SUC must keep the finished Job to see `postCompleteDelay` out, should it take over.
+/// The TTL in seconds that SUC would need, if it took over, to keep the Job until `postCompleteDelay` has passed.
 fn ttl_under_suc(settings: &Settings, spec: &PlanSpec) -> i64 {
     let delay = spec.post_complete_delay.as_deref().and_then(|delay| parse_duration(delay).ok());
     let needed = delay.map_or(SignedDuration::ZERO, |delay| delay + SignedDuration::from_mins(1));

@@ -8,7 +8,7 @@ use super::build::tolerations;
 use crate::facts::{NodeFacts, Taint};
 use crate::plan::{ContainerSpec, PlanSpec, is_placeholder};
 
-/// The API server lets every pod bear these as `NoExecute` for five minutes.
+/// By default, the API server gives every pod a five-minute `NoExecute` toleration for these taints.
 const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Obstacle {
     Taint(Taint),
     /// The version is a template's variable that nothing has filled in. SUC can make no Job of that either.
     Placeholder(String),
-    /// `field` is the list in the Plan's spec that names it.
+    /// A Secret is missing. `field` is the list in the Plan's spec that names it.
     Secret {
         name: String,
         field: String,

@@ -67,7 +67,7 @@ impl Settings {
     pub fn deadline(&self, spec: &PlanSpec) -> Option<SignedDuration> {
         let asked = spec.job_active_deadline_secs.filter(|seconds| *seconds >= 0);
         let limits = [asked.unwrap_or(self.active_deadline_seconds), self.active_deadline_seconds_max];
-        // Kubernetes multiplies a deadline into 64 bits of nanoseconds: 68 years is safe, and as good as more.
+        // Kubernetes converts a deadline to 64-bit nanoseconds. Capping it at 68 years avoids an overflow.
         let seconds = limits.into_iter().filter(|seconds| *seconds > 0).min()?.min(i32::MAX.into());
         Some(SignedDuration::from_secs(seconds))
     }

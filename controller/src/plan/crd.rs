@@ -128,7 +128,7 @@ fn of_field(field: &Field) -> JSONSchemaProps {
 
 #[cfg(test)]
 mod tests {
-    /// `make manifests` sets the variable.
+    /// `make manifests` runs this test with a variable that makes it rewrite the file.
     #[test]
     fn the_shipped_crd_is_the_one_that_the_controller_registers() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/crd.yaml");

@@ -24,7 +24,7 @@ const DROPPED_WHEN_EMPTY: &[(&str, &[&str])] = &[
     ("tolerations", &["effect", "key", "operator", "value"]),
 ];
 
-/// Stands for `status.latestVersion`, which lags behind a new version, until the hash is taken.
+/// A placeholder for `status.latestVersion`, replaced when the hash is computed. The real field lags behind an edit.
 pub(super) const VERSION_STAND_IN: &str = "\0latestVersion\0";
 
 pub(super) struct GoView(Value);
@@ -36,12 +36,12 @@ impl GoView {
         if let Some(Ok(delay)) = plan.spec.post_complete_delay.as_deref().map(parse_duration) {
             view["spec"]["postCompleteDelay"] = format_duration(delay).into();
         }
-        // The rest of the status changes as nodes finish: a hash of it would never settle.
+        // Leave out the rest of the status. It changes as nodes finish, so a hash of it would keep changing.
         view["status"] = json!({ "latestVersion": VERSION_STAND_IN });
         Self(view)
     }
 
-    /// The text of the field at a dotted path: of a list, only its first item; of nothing, none.
+    /// The text of the field at a dotted path. A list gives its first item, and a missing field gives an empty string.
     pub(super) fn text_at(&self, path: &str) -> String {
         let value = match path.split('.').try_fold(&self.0, |value, key| value.get(key)) {
             Some(Value::Array(items)) => items.first(),
@@ -107,7 +107,7 @@ fn print(value: &Value) -> String {
         Value::Bool(_) | Value::Number(_) => value.to_string(),
         Value::Array(items) => format!("[{}]", items.iter().map(print).collect::<Vec<_>>().join(" ")),
         Value::Object(fields) => {
-            // A feature of serde_json that any dependency may turn on would keep keys as written.
+            // Sort the keys as Go does. Any dependency could turn on serde_json's `preserve_order`.
             let mut fields: Vec<_> = fields.iter().collect();
             fields.sort_by_key(|(key, _)| *key);
             let pairs: Vec<_> = fields.iter().map(|(key, field)| format!("{key}:{}", print(field))).collect();

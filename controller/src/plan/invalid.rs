@@ -16,7 +16,7 @@ impl Invalid {
         Self { path: path.into(), message: message.into() }
     }
 
-    /// The same fault, seen from the object that holds the value in `field`.
+    /// The same fault, with `field` put in front of its path.
     #[must_use]
     pub fn within(mut self, field: &str) -> Self {
         self.path = if self.path.is_empty() { field.to_owned() } else { format!("{field}.{}", self.path) };

@@ -17,7 +17,7 @@ pub enum Shape {
     IntegerOrText,
     /// An amount such as `1Mi`.
     Quantity,
-    /// Text by text.
+    /// A map from strings to strings.
     Map,
     List(&'static Shape),
     Object(&'static [Field]),

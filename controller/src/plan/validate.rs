@@ -140,7 +140,7 @@ impl Faults {
         }
     }
 
-    /// Volumes are shared by the pod, and paths are each container's own.
+    /// Checks for clashes: volume names must be unique in the pod, and mount paths in each container.
     fn mounts(&mut self, spec: &PlanSpec) {
         let built_in = [names::HOST_VOLUME, names::POD_INFO_VOLUME];
         let mut common: Vec<String> = built_in.iter().map(|(_, path)| (*path).to_owned()).collect();
@@ -242,7 +242,7 @@ fn check_toleration(toleration: &Toleration) -> Result<(), Invalid> {
         "Exists" if !value.is_empty() => {
             return Err(Invalid::new("value", "the operator Exists takes none; remove it, or use Equal"));
         }
-        // Lt and Gt are behind a feature gate, so the API server has the last word on them.
+        // Lt and Gt are behind a feature gate, so it is left to the API server to accept or refuse them.
         "Exists" | "Lt" | "Gt" => {}
         other => return Err(Invalid::new("operator", format!("{other:?} is not an operator; use Equal or Exists"))),
     }

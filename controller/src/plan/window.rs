@@ -59,7 +59,7 @@ fn check_zone(name: &str) -> Result<(), String> {
     if matches!(name, "" | "UTC" | "Local") {
         return Ok(());
     }
-    // The database ignores case, and SUC does not: what is valid here must be valid there.
+    // jiff ignores case in zone names and SUC does not. Be as strict, so that the Plan stays valid for SUC.
     let zone = jiff::tz::db().get(name).ok();
     match zone.as_ref().and_then(|zone| zone.iana_name()) {
         Some(exact) if exact == name => Ok(()),

@@ -1,4 +1,4 @@
-//! A policy that has failed in a pass: how long it is left alone, and what it must answer before it is trusted again.
+//! Tracks a policy that has failed: its back-off, and the question that it must answer to be trusted again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +15,12 @@ const FORGIVEN_AFTER: Duration = Duration::from_secs(3600);
 pub(super) struct Health {
     /// The last failure's time and back-off.
     last: Option<(Timestamp, Duration)>,
-    /// Until the policy has answered what it failed on. Were it trusted on the strength of other questions, it would let
-    /// Plans go at the end of each back-off, only to hold them again.
+    /// The question that it failed on, kept until it answers it. If other answers were enough, the policy would release
+    /// its Plans after each back-off and then fail again.
     unanswered: Option<(Text, Failed)>,
 }
 
-/// A question by the names of its subjects, since ids do not outlast a pass.
+/// A stored question. It holds names, because ids are valid for one pass only.
 pub(super) enum Failed {
     Plans(for<'a> fn(&'a [PlanId]) -> Question<'a>, Vec<Text>),
     Review(Vec<Text>),
@@ -37,12 +37,12 @@ impl Health {
         Fault { cause, retry: self.retry() }
     }
 
-    /// The fault that it has yet to get over.
+    /// The policy's fault, until it has answered the question that it failed on.
     pub fn fault(&self) -> Option<Fault> {
         self.unanswered.as_ref().map(|(cause, _)| Fault { cause: cause.clone(), retry: self.retry() })
     }
 
-    /// Its fault, while it is left alone. A clock that is set back ends that.
+    /// The policy's fault, while its back-off lasts. Setting the clock back ends the back-off.
     pub fn resting(&self, now: Timestamp) -> Option<Fault> {
         let (failed_at, _) = self.last?;
         self.fault().filter(|fault| failed_at <= now && Some(now) < fault.retry)
@@ -96,7 +96,7 @@ impl Failed {
         }
     }
 
-    /// About those of its subjects that a pass could still ask it about.
+    /// Repeats the question for those of its Plans, nodes or slots that it still applies to.
     fn ask_again(
         &self,
         view: &View,

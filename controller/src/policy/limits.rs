@@ -5,7 +5,7 @@ use std::time::Duration;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// Besides `standard`.
+/// Not counting `standard`.
 pub const MAX_POLICIES: usize = 64;
 pub const MAX_NAME_BYTES: usize = 63;
 pub const MAX_MANIFEST_BYTES: usize = 128 * KIB;
@@ -14,14 +14,14 @@ pub const MAX_MANIFEST_VALUES: usize = 20_000;
 pub const MAX_READS: usize = 32;
 pub const MIN_QUERY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Once unpacked.
+/// A module's size after decompression.
 pub const MAX_MODULE_BYTES: usize = 4 * MIB;
 pub const MAX_COMPILED_BYTES: usize = 32 * MIB;
 /// The compiling process gets this, and [`COMPILE_MEMORY_PER_BYTE`] for each byte of the module.
 pub const COMPILE_MEMORY_BYTES: usize = 64 * MIB;
 pub const COMPILE_MEMORY_PER_BYTE: usize = 16;
 pub const COMPILE_CPU: Duration = Duration::from_secs(60);
-/// On the wall clock, for a compiling process that gets no CPU.
+/// A limit in wall-clock time, in case the compiling process gets no CPU.
 pub const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub const MAX_MEMORY_BYTES: usize = 32 * MIB;
@@ -36,9 +36,9 @@ pub const FUEL_PER_CALL: u64 = 100_000_000;
 pub const FUEL_PER_FACT: u64 = 20_000;
 /// For each Plan, node or slot that the call is about.
 pub const FUEL_PER_SUBJECT: u64 = 200_000;
-/// All of a pass's calls get as much as this many calls about every node.
+/// The fuel for a whole pass, as a number of calls that are each about every node.
 pub const CALLS_OF_FUEL_PER_PASS: u64 = 10;
-/// The backstop, should something cost more time than fuel.
+/// A wall-clock limit, in case some work takes much time and little fuel.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One reply, or the arguments of one call to the host.
@@ -46,7 +46,7 @@ pub const MAX_TRANSFER_BYTES: usize = MIB;
 /// The reasons, notes and remarks of one call get this, and [`SAID_BYTES_PER_SUBJECT`] for each subject.
 pub const SAID_BYTES: usize = 256 * KIB;
 pub const SAID_BYTES_PER_SUBJECT: usize = 2 * KIB;
-/// Of each kind, in one reason. The rest are left out.
+/// The most Plans, nodes or facts that one reason can wait for, each. The rest are left out.
 pub const MAX_AWAITED: usize = 64;
 pub const MAX_SELECTOR_BYTES: usize = 4 * KIB;
 pub const LOG_LINES_PER_MINUTE: u32 = 60;

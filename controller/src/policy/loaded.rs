@@ -18,14 +18,14 @@ pub(super) struct Parts {
     pub manifest: Manifest,
     /// Kept by a broken policy too, so that mending its manifest compiles nothing.
     pub compiled: Option<Arc<Compiled>>,
-    /// As JSON.
+    /// Its config, as JSON.
     pub config: String,
     pub reads: Vec<Read>,
     pub grants: Arc<Grants>,
     pub fault: Option<Text>,
 }
 
-/// What came of one module, shared by the policies that use it.
+/// The result of compiling one module, shared by the policies that use it.
 pub(super) struct Compiled {
     /// None if it could not be unpacked.
     pub digest: Option<Text>,
@@ -51,7 +51,7 @@ impl Loaded {
         self.0.compiled.as_ref()?.outcome.as_ref().ok().map(|(_, description)| description)
     }
 
-    /// As much of it as could be read.
+    /// Its manifest, or as much of it as could be read.
     pub fn manifest(&self) -> &Manifest {
         &self.0.manifest
     }
@@ -61,7 +61,7 @@ impl Loaded {
         self.0.fault.as_ref()
     }
 
-    /// Whether its fault lay with the machine, so that the same source should be loaded again later.
+    /// Whether loading failed because of the machine and not the policy, so that it should be tried again.
     pub fn was_interrupted(&self) -> bool {
         self.0.compiled.as_ref().is_some_and(|compiled| compiled.was_interrupted())
     }

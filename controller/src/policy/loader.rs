@@ -1,4 +1,4 @@
-//! Takes a source as far as it will go: manifest, module, config and grants.
+//! Loads a policy step by step: manifest, module, config and grants. It stops at the first fault.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -119,7 +119,7 @@ impl Loader {
 
     fn compile(&self, plain: &[u8], digest: &str) -> Result<Module, NotCompiled> {
         let kept = self.cache.as_ref().and_then(|cache| cache.get(digest));
-        // Code that was kept by another build, or for another processor, is turned down here.
+        // Cached code from another build or another processor fails to load here, and is compiled again.
         if let Some(module) = kept.and_then(|artefact| Module::new(self.runtime, &artefact).ok()) {
             return Ok(module);
         }
@@ -143,7 +143,8 @@ fn configure(parts: &mut Parts, module: &Arc<Module>) -> Result<(), String> {
     Ok(())
 }
 
-/// A stock policy gets what it needs. Of what a site's module needs, only the names are looked at.
+/// Works out what the policy may read. A stock policy gets what it asks for. A custom module gets only what its
+/// manifest grants, which must cover the names that it asks for.
 fn grant(manifest: &Manifest, needs: &[Value]) -> Result<(Vec<Read>, bool), String> {
     let listed = |name: &str| {
         (name == WORKLOADS && manifest.workloads) || manifest.reads.iter().any(|read| **read.name() == *name)

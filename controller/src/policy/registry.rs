@@ -22,7 +22,7 @@ pub struct Registry {
 pub struct Listed {
     pub name: Text,
     pub state: PolicyState,
-    /// Of the version in force, or of the first while it loads. Empty for `standard`.
+    /// The digest of the active source, or of the first one while that loads. Empty for `standard`.
     pub source_digest: Text,
     pub module_digest: Option<Text>,
     pub stock: Option<String>,
@@ -43,7 +43,7 @@ pub struct Usage {
 }
 
 struct Entry {
-    /// As passes and people are told it.
+    /// The name shown in waits and messages.
     name: Text,
     /// While it first loads, this has its manifest and neither a module nor a fault.
     loaded: Loaded,
@@ -55,7 +55,7 @@ struct Entry {
     usage: Usage,
 }
 
-/// What passes and people call the policy of a ConfigMap. No message may blame the built-in policy for another.
+/// The name shown for a ConfigMap's policy. One called `standard` must not be mistaken for the built-in policy.
 pub fn shown_name(config_map: &Text) -> Text {
     if **config_map == *STANDARD { "standard (ConfigMap)".into() } else { config_map.clone() }
 }
@@ -184,7 +184,7 @@ impl Policies for Registry {
         self.entries[policy].loaded.manifest().selection.selects(plan, labels)
     }
 
-    /// On an instance of its own, so that nothing of it is remembered in the pass.
+    /// Asks a separate instance, so that the question leaves no state in the one that the pass uses.
     fn confirm(&mut self, policy: usize, view: &Arc<View>) -> Result<(), Fault> {
         let entry = &mut self.entries[policy];
         if !entry.health.on_probation() {
@@ -237,7 +237,7 @@ impl Entry {
         })
     }
 
-    /// Made when it is first needed in a pass.
+    /// The policy's instance for this pass, created on first use.
     fn instance(&mut self, position: usize, view: &Arc<View>) -> Result<(&mut Instance, &mut Health), String> {
         let module = self.loaded.module().ok_or("it is not loaded")?;
         let fresh = self.instance.is_none();

@@ -107,7 +107,7 @@ impl Source {
         }
     }
 
-    /// Judges the name, the label and the keys.
+    /// Validates the ConfigMap's name, label and keys.
     pub(super) fn check(&self) -> Result<(), String> {
         if &*self.name == STANDARD {
             return Err(format!("{STANDARD} is the name of the built-in policy; give the ConfigMap another"));
@@ -146,7 +146,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
     text.ok_or("it is not text; save it as UTF-8")
 }
 
-/// A key that looks like none of ours, such as `README`, is left to its owner.
+/// The key of ours that this one is probably a misspelling of. Unrelated keys, such as `README`, are allowed.
 fn meant_key(key: &str) -> Option<&'static str> {
     let key = key.to_ascii_lowercase();
     match key.rsplit('.').next() {

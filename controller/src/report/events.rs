@@ -1,4 +1,4 @@
-//! Events, which mark changes. Where system-upgrade-controller has one for the same change, the reason is its.
+//! The Kubernetes Events that usher posts. They use system-upgrade-controller's reason where it has one.
 
 use super::status::{COMPLETE, LATEST_RESOLVED, STANDSTILL, VALIDATED};
 use super::text;
@@ -6,7 +6,7 @@ use crate::facts::{Text, clip};
 use crate::plan::PlanStatus;
 use crate::rollout::{Change, ChangeKind};
 
-/// The API server takes no more in an Event of the newer API.
+/// The limit on a message in the `events.k8s.io` API.
 const MESSAGE_BYTES: usize = 1024;
 const NODES_NAMED: usize = 20;
 
@@ -45,7 +45,7 @@ fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Opt
     use EventKind::{Normal, Warning};
     let nodes = text::names(&nodes[..nodes.len().min(NODES_NAMED)], nodes.len());
     let (kind, reason, message) = match kind {
-        // The first slot and the status tell these.
+        // These get no Event of their own: those for the first slot and for the status cover them.
         ChangeKind::Began | ChangeKind::Ended => return None,
         ChangeKind::Admitted => (Normal, "SyncJob", format!("Starting {detail} on {nodes}")),
         ChangeKind::Retried => (Normal, "Retried", format!("Trying {detail} again on {nodes}")),
@@ -68,7 +68,7 @@ pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<Event> {
         let was = before.condition(&now.type_);
         let turned = was.is_none_or(|was| was.status != now.status || was.reason != now.reason);
         let reworded = turned || was.is_some_and(|was| was.message != now.message);
-        // A gap between two nodes is no news: a wait is, when the rollout has yet to begin.
+        // Post a wait only before the rollout begins. Waiting between two nodes is normal.
         let was_rolling = was.is_some_and(|was| was.reason == "SyncJob");
         let (kind, reason, message) = match (&*now.type_, &*now.status, &*now.reason) {
             (STANDSTILL, ..) if turned => (Warning, "Standstill", now.message.clone()),
@@ -87,7 +87,7 @@ pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<Event> {
         };
         events.push(Event::new(kind, reason, &message));
     }
-    // `Complete` stands first among the conditions, and follows from the others.
+    // Post `Complete` last. It is the first condition in the status, but results from the others.
     events.sort_by_key(|event| matches!(event.reason, "Complete" | "Waiting" | "Stopped"));
     events
 }

@@ -11,7 +11,7 @@ pub(super) const MESSAGE_BYTES: usize = 1500;
 const BLOCKERS_SHOWN: usize = 3;
 const PARTS_SHOWN: usize = 6;
 
-/// How much a wait tells, most first.
+/// How useful a wait is to the reader, most useful first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Interest {
     Everything,
@@ -20,7 +20,7 @@ enum Interest {
     Person,
     Slot,
     Other,
-    /// It awaits only nodes that are under way.
+    /// It only waits for nodes that are being upgraded.
     Turn,
     Shadow,
 }
@@ -37,7 +37,7 @@ pub fn message(report: &PlanReport, all: &[PlanReport]) -> String {
     clauses.extend(failures(report));
     let blockers = blockers(report, &waits);
     clauses.extend(blockers.iter().map(|wait| text::wait(wait, &report.slots)));
-    // A turn comes second to the nodes that it awaits.
+    // Mention the nodes being upgraded before the waits for them.
     let at = clauses.len() - blockers.iter().filter(|wait| interest(wait, report) == Interest::Turn).count();
     clauses.splice(at..at, under_way(report, &blockers));
     clauses.extend(deferral(report, &waits));
@@ -118,7 +118,7 @@ fn failures(report: &PlanReport) -> Option<String> {
     Some(format!("{} failed: {}", slot.node, text::failure(failure)))
 }
 
-/// The most telling wait of each of the first few parties, less those that other clauses tell.
+/// The most useful wait from each of the first few sources, except those that other clauses cover.
 fn blockers<'a>(report: &PlanReport, waits: &[&'a Wait]) -> Vec<&'a Wait> {
     let told_elsewhere = |wait: &Wait| match wait.source {
         WaitSource::Policy { hook: Hook::Supersede, .. } | WaitSource::Core(Cause::Plan) => true,

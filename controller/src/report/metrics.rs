@@ -73,7 +73,7 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 }
 
 impl Metrics {
-    /// A new term begins, and what the last one knew of Plans and policies is for the next leader to tell.
+    /// Records a change of leadership, and clears the Plan and policy gauges, which only the leader reports.
     pub fn set_leader(&self, leads: bool) {
         self.0.leader.set(leads.into());
         self.set_health(false, false);
@@ -85,7 +85,7 @@ impl Metrics {
         self.0.standstill.set(standstill.into());
     }
 
-    /// One that stands by is ready, or a Deployment would never end the leader that it is to replace.
+    /// A standby counts as ready. Otherwise a rolling update would never stop the old leader.
     pub fn is_ready(&self) -> bool {
         self.0.leader.get() == 0 || self.0.synced.get() == 1
     }
@@ -117,7 +117,7 @@ impl Metrics {
         for (kind, outcome) in OUTCOMES {
             let of = |plan: &str| labels([("plan", plan), ("outcome", outcome)]);
             before.difference(&now).for_each(|plan| _ = self.0.outcomes.remove(&of(plan)));
-            // A counter that began at one would show no increase.
+            // Create each counter at zero: Prometheus sees no increase in one that first appears at one.
             now.difference(&before).for_each(|plan| drop(self.0.outcomes.get_or_create(&of(plan))));
             for change in changes.iter().filter(|change| change.kind == kind && now.contains(&change.plan)) {
                 self.0.outcomes.get_or_create(&of(&change.plan)).inc();

@@ -19,9 +19,9 @@ const MAX_AWAITED: usize = 10;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
-    /// The Plan's generation that all the rest is about.
+    /// The generation of the Plan that this progress describes.
     pub observed_generation: i64,
-    /// A digest of the annotations that bear on the rollout, since they change no generation.
+    /// A digest of the annotations that affect the rollout. Editing those does not change the generation.
     pub observed_annotations: Text,
     /// The `run` token that was judged.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,7 +37,7 @@ pub struct Progress {
     /// A digest of what the Job runs, for `usher approve`.
     #[serde(skip_serializing_if = "str::is_empty")]
     pub content: Text,
-    /// It has changed since the `approve` annotation first named the target's hash.
+    /// Whether `content` has changed since the `approve` annotation first named the target's hash.
     #[serde(skip_serializing_if = "Not::not")]
     pub edited_since_approval: bool,
     /// While `VersionLocked`, the version that the Plan may still go back to.
@@ -96,7 +96,7 @@ pub struct NodeCounts {
     pub done: u32,
     pub skipped: u32,
     pub disabled: u32,
-    /// Done, with an edit since that does not roll.
+    /// Nodes that are done, but with an older spec whose edit does not roll out.
     pub unrolled: u32,
 }
 
@@ -127,7 +127,7 @@ pub struct WaitProgress {
     pub shadow: bool,
     #[serde(skip_serializing_if = "Not::not")]
     pub stops: bool,
-    /// The first few of `count` nodes that wait. None if the Plan as a whole does.
+    /// The first few of the `count` nodes that wait. Empty if the whole Plan waits.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<Text>,
     pub count: u32,
@@ -191,7 +191,7 @@ impl Progress {
         Self::deserialize(status.usher.as_ref()?).ok()
     }
 
-    /// Whether this is about the Plan as last edited.
+    /// Whether this progress reflects the Plan's latest edit.
     pub fn judges(&self, plan: &PlanFacts) -> bool {
         self.observed_generation == plan.generation && self.observed_annotations == annotations_digest(plan)
     }

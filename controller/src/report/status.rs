@@ -41,15 +41,15 @@ pub fn status(
     following(undated, before, now)
 }
 
-/// `status` with the times that its conditions have if it replaces `before` now.
+/// Sets the timestamps of the conditions in `status`, keeping those from `before` where nothing changed.
 pub fn following(mut status: PlanStatus, before: &PlanStatus, now: Timestamp) -> PlanStatus {
     status.conditions = status.conditions.into_iter().map(|condition| dated(condition, before, now)).collect();
     status
 }
 
-/// `before`, and ahead of its conditions one that says why usher does nothing; or `before` without that one.
+/// Adds or removes the condition that says why usher is doing nothing. It goes first among the conditions.
 ///
-/// The rest stays, since usher cannot judge the Plan or another controller does; but an edited Plan is not complete.
+/// The rest of the status is kept, since usher is not managing the Plan. But an edited Plan is no longer `Complete`.
 pub fn with_standstill(before: &PlanStatus, plan: &PlanFacts, why: Option<&str>, now: Timestamp) -> PlanStatus {
     let edited = Progress::read(before).is_some_and(|progress| !progress.judges(plan));
     let others = before.conditions.iter().filter_map(|was| match &*was.type_ {
@@ -71,7 +71,7 @@ pub fn printed_message(status: &PlanStatus) -> &str {
         .unwrap_or_default()
 }
 
-/// Whether a program may be waiting for this change, or acting on its absence.
+/// Whether this change must be written at once, because other programs may act on it.
 pub fn is_urgent(before: &PlanStatus, after: &PlanStatus) -> bool {
     let gist = |status: &PlanStatus| {
         let conditions = status.conditions.iter().map(|it| (it.type_.clone(), it.status.clone()));

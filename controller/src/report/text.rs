@@ -65,7 +65,7 @@ pub fn failure(failure: &Failure) -> String {
     clip(&text, PHRASE_BYTES)
 }
 
-/// Who waits, on whose word, why and until when. `slots` are those of the wait's Plan.
+/// Says who waits, for which policy or cause, and until when. `slots` are those of the wait's Plan.
 pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
     let count = wait.count as usize;
     let nodes = few_names(&wait.nodes, count);

@@ -1,4 +1,4 @@
-//! Seeded chance. It is SplitMix64 and no library's generator, so that a seed replays the same in every release.
+//! Seeded random numbers. This is SplitMix64 and no library's generator, so that a seed replays in every release.
 
 #[derive(Clone, Debug, Default)]
 pub struct Dice(u64);

@@ -25,7 +25,7 @@ pub enum Object {
 impl Object {
     pub fn from_document(document: &Document) -> Result<Self, Problem> {
         let (kind, api_version) = (document.kind(), document.api_version());
-        // What was meant for the simulation must not be passed over as some other program's.
+        // A misspelt kind or version of ours is an error. It would otherwise be ignored as another program's object.
         let known = [(Plan::KIND, Plan::API_VERSION), ("Scenario", Scenario::API_VERSION)];
         let is_known = known.iter().any(|(known_kind, _)| kind == *known_kind);
         for (known_kind, known_version) in known {

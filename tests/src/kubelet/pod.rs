@@ -1,4 +1,4 @@
-//! What every bound pod has: a machine under it, a life that can end, and a status to report.
+//! What all simulated pods share: their machine, their deletion, and the reporting of their status.
 
 use std::sync::Arc;
 

@@ -125,7 +125,7 @@ pub(super) struct Subject<'a> {
 #[derive(Default)]
 pub(super) struct Scripts {
     scripts: Vec<Script>,
-    /// The first this many scripts hold nothing any more.
+    /// How many scripts, from the oldest, no longer hold their containers.
     released: usize,
     /// Indexes of runs that may end though their script holds them.
     finished: Vec<usize>,

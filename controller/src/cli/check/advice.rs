@@ -1,4 +1,4 @@
-//! What is legal in a Plan, and yet unlikely to be meant.
+//! Warnings about what is legal in a Plan, but probably a mistake.
 
 use serde_json::{Value, json};
 
@@ -110,7 +110,7 @@ fn on_annotation(key: &str, value: &str) -> Option<String> {
     }
 }
 
-/// The remedies change the hash, and say so: following one upgrades every node.
+/// Warns about the digest annotation. Each remedy changes the hash and so upgrades every node, which the warning says.
 fn on_digest(plan: &Plan, paths: &str) -> Vec<String> {
     let view = json!(plan);
     let on_path = |path: &str| {

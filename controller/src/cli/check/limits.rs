@@ -1,4 +1,4 @@
-//! What passes as one object and is still refused: too large for the API server, or too much for one controller.
+//! Checks size limits: an object too large for the API server, or more Plans than one controller's ledger holds.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,10 +19,10 @@ const CONFIG_MAP_BYTES: usize = 1 << 20;
 const ANNOTATIONS_BYTES: usize = 256 << 10;
 /// etcd's default limit on a request.
 const OBJECT_BYTES: usize = 1536 << 10;
-/// Stands in for what only a cluster has, and is as long as a UID.
+/// A placeholder for values that only a cluster can give. It is as long as a UID, so sizes come out right.
 const STAND_IN: &str = "00000000-0000-0000-0000-000000000000";
 
-/// For a Plan or a policy.
+/// Checks the size of one Plan or policy.
 pub(super) fn of_object(document: &Document) -> Vec<Problem> {
     let annotations = document.value["metadata"]["annotations"].as_object().into_iter().flatten();
     let (mut problems, mut bytes) = (Vec::new(), 0);
@@ -51,7 +51,7 @@ pub(super) fn of_config_map(document: &Document, map: &ConfigMap) -> Option<Prob
     (text.chain(binary).sum::<usize>() > CONFIG_MAP_BYTES).then(|| document.error("metadata.name", message))
 }
 
-/// Has a pass put each namespace's Plans in an empty ledger, and tells which it turns down.
+/// Runs a pass over each namespace's Plans with an empty ledger, and reports the Plans that do not fit.
 pub(super) fn of_ledger(subject: &Subject, report: &mut Report) {
     let mut by_namespace: BTreeMap<_, BTreeMap<&str, usize>> = BTreeMap::new();
     let usual = subject.namespace.as_deref().or_else(|| subject.plans.iter().find_map(Document::namespace));
@@ -85,7 +85,7 @@ pub(super) fn of_ledger(subject: &Subject, report: &mut Report) {
     }
 }
 
-/// As though each channel had answered and each Secret were there.
+/// The facts for that pass, as though every channel had answered and every Secret existed.
 fn facts_of<'a>(documents: impl Iterator<Item = &'a Document>) -> Facts {
     let mut facts = Facts::default();
     for mut plan in documents.filter_map(|document| document.plan().ok()) {

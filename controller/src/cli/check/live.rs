@@ -1,4 +1,4 @@
-//! Reads the cluster for `--live`, under whatever the files have. It writes nothing and asks no channel.
+//! Reads the cluster for `--live`. Objects in the files take precedence. It writes nothing and asks no channel.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,7 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
             subject.plans.push(plan);
             continue;
         };
-        // With another version the nodes are meant to run again.
+        // If the file changes the version or the channel, upgrading the nodes again is intended.
         if ["version", "channel"].iter().all(|key| from_file.value["spec"][key] == plan.value["spec"][key]) {
             from_file.value["status"] = plan.value["status"].clone();
         }
@@ -49,7 +49,7 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
     };
     home.api.list_each(&Kind::NODES.everywhere(), add).await?;
 
-    // One by one, so that no Secret is read that no Plan names.
+    // Secrets are fetched by name and not listed, so that only those that a Plan names are read.
     let specs: Vec<_> = subject.plans.iter().filter_map(|plan| Some(plan.plan().ok()?.spec)).collect();
     let named: BTreeSet<&str> = specs.iter().flat_map(needed_secrets).map(|(name, _)| name).collect();
     for name in named.into_iter().filter(|name| names::is_dns_subdomain(name)) {

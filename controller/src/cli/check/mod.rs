@@ -45,7 +45,7 @@ struct Subject {
     policies: Vec<Document>,
     secrets: Vec<Secret>,
     nodes: Vec<NodeFacts>,
-    /// The controller's, once a cluster has been read. Only then is a Secret that is not here missing.
+    /// The controller's namespace, if a cluster was read. Without a cluster, an absent Secret is not reported.
     namespace: Option<String>,
     /// The names of the controller's own ConfigMaps, once a cluster has been read.
     reserved: Vec<String>,
@@ -87,7 +87,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
 }
 
 impl Subject {
-    /// Objects of other kinds are none of usher's business.
+    /// Takes in one document. Kinds that usher does not read are ignored.
     fn add(&mut self, document: Document, problems: &mut Vec<Problem>) {
         let outcome = if document.is::<Plan>() {
             self.plans.push(document);
@@ -96,7 +96,7 @@ impl Subject {
             self.policies.push(document);
             Ok(())
         } else if document.is::<Secret>() {
-            // One that SOPS has encrypted is malformed until it is applied, and only hides the hash.
+            // A Secret encrypted with SOPS does not parse. That is no error: the Plan's hash is then unknown.
             document.parse().map(|secret| self.secrets.push(secret)).map_err(Problem::into_warning)
         } else if document.is::<Node>() {
             document.parse::<wire::Node>().map(|node| self.nodes.push(node.into()))

@@ -62,7 +62,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// One Plan alone in the files may wait for another that is in the cluster.
+    /// Checks the Plan that this one's `prepare` waits for. It may be in the cluster and not in the files.
     fn prerequisite(&mut self) {
         let Some(name) = self.plan.spec.prerequisite(self.document.name()) else { return };
         let all = &self.subject.plans;
@@ -111,7 +111,7 @@ impl<'a> Check<'a> {
         let facts = PlanFacts::new(self.plan);
         let (label, mark, run) =
             (names::done_label(&facts.name), names::mark_annotation(&facts.name), facts.run_token());
-        // A status without usher's part is SUC's, and its hash is what SUC counts as done.
+        // If the status has no `usher` field, SUC wrote it, and nodes with its hash are those that SUC counts as done.
         let by_suc =
             self.plan.status.as_ref().filter(|status| status.usher.is_none()).map(|status| status.latest_hash.as_str());
         let selected = |node: &&NodeFacts| {

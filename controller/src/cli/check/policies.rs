@@ -129,7 +129,7 @@ fn source(document: &Document, subject: &Subject) -> Result<Option<Source>, Prob
     Ok(Source::from_config_map(&config_map))
 }
 
-/// A fault is only words, often a module's own. It goes at the line of the manifest that has what it speaks of.
+/// Finds a line for a fault. A fault is free text, so this looks for the manifest's line that the text mentions.
 fn locate(document: &Document, source: &Source, fault: &str) -> Problem {
     let message = format!("policy {}: {fault}", source.name);
     let cause = fault.split("; ").next().unwrap_or(fault).trim_start_matches(MANIFEST_KEY);

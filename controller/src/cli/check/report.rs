@@ -14,11 +14,11 @@ pub(super) struct Report {
     pub plans: Vec<CheckedPlan>,
     pub policies: Vec<CheckedPolicy>,
     pub problems: Vec<Problem>,
-    /// None without a cluster.
+    /// What the safeguards would hold. None if no cluster was read.
     pub holds: Option<Vec<Hold>>,
 }
 
-/// What cannot be known from the input is null.
+/// A field that cannot be worked out from the input is null.
 #[derive(Serialize)]
 pub(super) struct CheckedPlan {
     name: String,
@@ -35,7 +35,7 @@ pub(super) struct CheckedPlan {
 pub(super) struct Nodes {
     pub selected: usize,
     pub done: usize,
-    /// Either controller would upgrade these.
+    /// The nodes that both usher and system-upgrade-controller would upgrade.
     pub pending: Vec<String>,
     /// system-upgrade-controller counts these as done, and usher does not.
     pub again: Vec<String>,
@@ -47,7 +47,7 @@ pub(super) struct CheckedPolicy {
     pub source: String,
     /// It loads, and its module accepts its config.
     pub valid: bool,
-    /// Those that it selects.
+    /// The Plans that it selects.
     pub plans: Vec<String>,
 }
 
@@ -102,7 +102,7 @@ impl Report {
         self.ok = !self.problems.iter().any(|problem| strict || problem.is_error());
     }
 
-    /// Only a check of the cluster as it is can promise anything about a switch.
+    /// The report as text. It says whether switching from SUC is safe only if the cluster was checked with no files.
     pub fn text(&self, cluster_alone: bool) -> String {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
         lines.extend(self.plans.iter().map(CheckedPlan::line));

@@ -18,14 +18,14 @@ use crate::rollout::{self, Input, Ledger, MAX_SLOTS, NodeIndex, Outcome, Wait};
 
 /// One pass may ask for pods, the next for their workloads, and another for a Lease.
 const PASSES: usize = 4;
-/// Its verdict on a node does not depend on the others, so it can be asked about them all at once.
+/// This safeguard judges each node by itself, so it can be asked about all nodes at once.
 const SKEW: &str = "skew";
 
 #[derive(Serialize)]
 pub(super) struct Hold {
     safeguard: &'static str,
     plan: Text,
-    /// The first few of `count` nodes. None for the Plan as a whole.
+    /// The first few of the `count` nodes that are held. Empty if the whole Plan is held.
     nodes: Vec<String>,
     count: u32,
     reason: Text,
@@ -42,7 +42,7 @@ pub(super) async fn holds(
     let mut snapshot = cluster::snapshot(home).await?;
     lay_over(Arc::make_mut(&mut snapshot.facts), subject, report);
     let mut registry = Registry::new(Loader::new(Compiler::Child(std::env::current_exe()?))?.standard());
-    // Only their waivers and `replaces` matter. One that holds a Plan for now would hide what a safeguard does next.
+    // Keep only policies that waive or replace a safeguard. Another one's hold would hide the safeguards' holds.
     let takes_over = |policy: &&Loaded| policy.fault().is_none() && !policy.manifest().replaces.is_empty();
     policies.iter().map(|(_, policy)| policy).filter(takes_over).for_each(|policy| registry.put(policy.clone()));
     let ledger = std::mem::replace(&mut snapshot.ledger, Ok(None))?;
@@ -57,7 +57,7 @@ pub(super) async fn holds(
     for safeguard in names::SAFEGUARDS {
         for (plan, wait) in trial.waits(Some(safeguard)).await {
             let is_old = without.iter().any(|(of, old)| of.name == plan.name && old.reason.text == wait.reason.text);
-            // That a Plan's slots are all taken is no hold, though the safeguard has it take other nodes.
+            // Waiting for a free slot is normal, and is not reported as a safeguard's hold.
             if is_old || (wait.nodes.is_empty() && wait.reason.person.is_none()) {
                 continue;
             }
@@ -134,7 +134,7 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Those of `standard`, with at most one safeguard in force.
+    /// The waits that `standard` causes with only this safeguard in force, or with none.
     async fn waits(&mut self, safeguard: Option<&str>) -> Vec<(Arc<PlanFacts>, Wait)> {
         let mut outcome = self.pass(safeguard);
         for _ in 1..PASSES {
@@ -160,7 +160,7 @@ impl Trial<'_> {
     }
 }
 
-/// The Plan once its window is open and nobody holds it, with every other safeguard waived.
+/// A copy of the Plan that could start now: no window, pause or required policy, and the other safeguards waived.
 fn ready_to_start(plan: &PlanFacts, safeguard: Option<&str>) -> PlanFacts {
     let others = names::SAFEGUARDS.into_iter().filter(|name| Some(*name) != safeguard);
     let waived = Vec::from_iter(plan.annotations.list(names::WAIVE).chain(others)).join(",");

@@ -42,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     Ok(Answer::Good)
 }
 
-/// The module as loaded, which spares later loads the compiling. None once the user has been told why it does not load.
+/// Loads the module in the sandbox, or prints why it does not load. Keep the result to avoid compiling it again.
 pub fn tried(local: &Local, loader: &Loader, path: &Path) -> Option<(Loaded, Description)> {
     let loaded = loader.load(&local.bare());
     let description = loaded.description().cloned();
@@ -68,7 +68,7 @@ pub fn compile(folder: &Path) -> anyhow::Result<Option<PathBuf>> {
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
     let files =
         messages.flat_map(|mut message| Vec::<PathBuf>::deserialize(message["filenames"].take()).unwrap_or_default());
-    // Dependencies are built first.
+    // cargo reports dependencies first, so the last module is the crate's own.
     let Some(built) = files.filter(|file| file.extension().is_some_and(|extension| extension == "wasm")).last() else {
         bail!("the crate builds no module: put crate-type = [\"cdylib\"] under [lib] in {}", manifest.display());
     };
@@ -77,7 +77,7 @@ pub fn compile(folder: &Path) -> anyhow::Result<Option<PathBuf>> {
     Ok(Some(module))
 }
 
-/// cargo would find out only after building the macros, and then say it once for each dependency.
+/// Checks for the WASM target first. cargo would report its absence late, and once for each dependency.
 fn check_toolchain(folder: &Path) -> anyhow::Result<()> {
     let output = tool("RUSTC", "rustc", folder).args(["--print", "target-libdir", "--target", TARGET]).output();
     let output = output.context("cannot run rustc: install Rust, for example from https://rustup.rs")?;
@@ -87,7 +87,7 @@ fn check_toolchain(folder: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// It runs in the crate's folder, whose files may choose a toolchain.
+/// A command for a Rust tool. It runs in the crate's folder, where a toolchain file may choose the version.
 fn tool(variable: &str, usual: &str, folder: &Path) -> Command {
     let mut command = Command::new(std::env::var_os(variable).unwrap_or_else(|| OsString::from(usual)));
     command.current_dir(folder);

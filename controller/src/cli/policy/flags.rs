@@ -61,7 +61,7 @@ impl Flags {
         if written.as_object() == Some(&keys) {
             return Ok(text);
         }
-        // In the order of the manual, and not of the alphabet.
+        // Write the keys in the order that the manual uses.
         let mut keys = Vec::from_iter(keys);
         keys.sort_by_key(|(key, _)| Manifest::KEYS.iter().position(|known| known == key));
         keys.into_iter().map(|entry| Ok(serde_saphyr::to_string(&Map::from_iter([entry]))?)).collect()
@@ -70,7 +70,7 @@ impl Flags {
 
 fn set(mut value: &mut Value, mut schema: &Value, setting: &str) -> anyhow::Result<()> {
     let (path, text) = setting.split_once('=').context("write KEY=VALUE")?;
-    // A dot goes into a mapping, unless it follows a backslash.
+    // A dot separates nested keys, unless a backslash escapes it.
     for key in path.replace("\\.", "\0").split('.').map(|key| key.replace('\0', ".")) {
         if key.is_empty() {
             bail!("a part of the key is empty");

@@ -20,7 +20,7 @@ use crate::policy::{MODULE_KEY, Source};
 
 const USUAL_NAMESPACE: &str = "system-upgrade";
 const CONFIG_MAP_BYTES: usize = 1 << 20;
-/// What `kubectl apply` can keep a copy of, once it is base64.
+/// The largest policy that `kubectl apply` takes. It keeps a base64 copy in an annotation of limited size.
 const APPLY_BYTES: usize = 190 << 10;
 const POLL: Duration = Duration::from_millis(200);
 
@@ -83,7 +83,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     Ok(Answer::good_if(policy.state == State::Loaded || (policy.state == State::Pending && !waits)))
 }
 
-/// The policy, once it has loaded here as it will in the controller.
+/// Loads the policy locally, as the controller will, and returns it if that works.
 fn checked(args: &Args) -> anyhow::Result<Source> {
     let local = Local::find(&args.policy)?.ok_or_else(|| local::not_found(&args.policy))?;
     let loader = local::loader()?;
@@ -113,7 +113,7 @@ fn file_name(path: &Path) -> Option<&str> {
     Some(stem.strip_prefix("usher_policy_").unwrap_or(stem))
 }
 
-/// Keeps the labels and annotations that others have put on its ConfigMap.
+/// Writes the policy's ConfigMap, keeping the labels and annotations that others have put on it.
 async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
     if [home.ledger_name(), home.policy_statuses_name()].iter().any(|own| **own == *source.name) {
         bail!("the controller keeps the name {} for itself: give another --name", source.name);

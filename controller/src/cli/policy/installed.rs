@@ -22,10 +22,10 @@ pub struct Installed {
     pub stock: Option<String>,
     pub mode: Mode,
     pub priority: i32,
-    /// Of its module.
+    /// The digest of its module.
     pub digest: Option<String>,
     pub hooks: Vec<Hook>,
-    /// Those that it selects now.
+    /// The Plans that it selects now.
     pub plans: Vec<Text>,
 }
 
@@ -33,7 +33,7 @@ pub struct Installed {
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Loaded,
-    /// The controller has yet to load it as last edited.
+    /// The controller has not yet loaded its latest edit.
     Pending,
     Broken,
 }
@@ -76,7 +76,7 @@ impl Installed {
     }
 }
 
-/// In the order of asking.
+/// Every installed policy, in the order in which the controller asks them.
 pub async fn all(home: &Home) -> anyhow::Result<Vec<Installed>> {
     let (statuses, plans) = (statuses(home).await?, plans(home).await?);
     let mut all = Vec::from_iter(sources(home).await?.iter().map(|source| Installed::new(source, &statuses, &plans)));
@@ -90,7 +90,7 @@ pub async fn statuses(home: &Home) -> Result<PolicyStatuses, ApiError> {
     Ok(PolicyStatuses::read(home).await?.unwrap_or_default())
 }
 
-/// None where usher has yet to register their kind.
+/// The cluster's Plans. Empty if the CRD is not registered yet.
 pub async fn plans(home: &Home) -> Result<Vec<PlanFacts>, ApiError> {
     match home.api.list(&home.own(Kind::PLANS)).await {
         Err(error) if error.is_not_found() => Ok(Vec::new()),
@@ -98,7 +98,7 @@ pub async fn plans(home: &Home) -> Result<Vec<PlanFacts>, ApiError> {
     }
 }
 
-/// None unless it has the policy label.
+/// The ConfigMap of this name, if it exists and has the policy label.
 pub async fn config_map(home: &Home, name: &str) -> Result<Option<ConfigMap>, ApiError> {
     if !is_dns_subdomain(name) {
         return Ok(None);

@@ -20,7 +20,7 @@ pub struct Local {
 
 pub enum Code {
     Stock(String),
-    /// In gzip if it is large.
+    /// A module's bytes, compressed with gzip if it is large.
     Module(Vec<u8>),
 }
 
@@ -64,7 +64,7 @@ impl Local {
         }
     }
 
-    /// With no settings, to hear what the module says of itself.
+    /// The policy with no settings, which is enough to read the module's description.
     pub fn bare(&self) -> Source {
         match &self.code {
             Code::Stock(name) => self.source("policy", &format!("stock: {name}")),

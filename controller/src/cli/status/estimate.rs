@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use crate::facts::Timestamp;
 use crate::report::{Progress, State};
 
-/// None before the first node is done, and while the rollout awaits a person.
+/// The estimate. None before the first node is done, and while the rollout waits for a person.
 pub fn time_left(progress: &Progress, concurrency: i64, now: Timestamp) -> Option<SignedDuration> {
     let enforced = || progress.waits.iter().filter(|wait| !wait.shadow);
     if !matches!(progress.state, State::Rolling | State::Waiting) || enforced().any(|wait| wait.reason.person.is_some())
@@ -15,7 +15,7 @@ pub fn time_left(progress: &Progress, concurrency: i64, now: Timestamp) -> Optio
     let (began, last_release) = (progress.began?, progress.last_release?);
     let counts = &progress.counts;
     let mut at_once = u32::try_from(concurrency).unwrap_or(1).max(1);
-    // A policy may allow fewer.
+    // A policy may allow fewer nodes at once than the Plan's concurrency.
     if counts.pending > 0 && counts.under_way > 0 {
         at_once = at_once.min(counts.under_way);
     }

@@ -43,7 +43,7 @@ struct Entry {
     latest_version: String,
     /// What `kubectl get plans` prints.
     message: String,
-    /// Whether usher is at work on the Plan, and has judged it as last edited.
+    /// Whether the controller is running and has seen the Plan's latest edit.
     current: bool,
     /// The Plan's `status.usher`.
     progress: Option<Progress>,
@@ -66,7 +66,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     })
 }
 
-/// An upgrade may well restart the API server, so an error only shows for as long as it lasts.
+/// Redraws until interrupted. Errors are shown but not fatal, since an upgrade may restart the API server.
 async fn watch(home: &Home, args: &Args, first: Status, mut logs: logs::Logs) -> anyhow::Result<Answer> {
     let on_terminal = std::io::stdout().is_terminal() && !args.output.is_json();
     let (mut latest, mut shown) = (Ok(first), None);

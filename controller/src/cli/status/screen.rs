@@ -103,7 +103,7 @@ fn bar(done: u32, total: u32) -> String {
     format!("{}{DIM}{}{DIM:#}", "█".repeat(full), "░".repeat(cells as usize - full))
 }
 
-/// In its two largest units.
+/// A duration in its two largest units.
 fn rough(seconds: i64) -> String {
     match seconds.max(0) {
         seconds @ ..60 => format!("{seconds}s"),

@@ -1,7 +1,7 @@
-//! Joins what the policies said here with what the controller reports.
+//! Combines the verdicts from running the policies locally with the controller's status.
 //!
-//! Only the controller has watched for unbroken health, asked Prometheus and had requests turned down. So where its
-//! status has a wait, that is the one to tell.
+//! Only the controller knows how long nodes have been healthy, what Prometheus said and which requests were refused. So
+//! a wait in its status takes precedence.
 
 use std::collections::BTreeMap;
 
@@ -20,10 +20,10 @@ pub struct Why {
     pub plan: Text,
     pub state: State,
     pub message: String,
-    /// Whether a controller has judged the Plan as last edited.
+    /// Whether a controller has seen the Plan's latest edit.
     pub current: bool,
     pub node: Option<Node>,
-    /// Every policy that selects the Plan has at least one.
+    /// At least one for each policy that selects the Plan.
     pub verdicts: Vec<Said>,
     /// What holds it besides policies.
     pub waits: Vec<WaitProgress>,
@@ -44,9 +44,9 @@ pub struct Node {
 pub struct Said {
     pub policy: Text,
     pub shadow: bool,
-    /// None if nothing is up to the policy just now, or if it cannot answer at all.
+    /// The hook that was asked. None if the policy has nothing to decide now, or is broken.
     pub hook: Option<Hook>,
-    /// None for the Plan as a whole.
+    /// The node that the verdict is about. None if it is about the whole Plan.
     pub node: Option<Text>,
     pub verdict: &'static str,
     pub reason: Option<Reason>,
@@ -166,7 +166,7 @@ fn said(
     all
 }
 
-/// These two are asked in every pass, whether or not anything hangs on the answer.
+/// Whether a verdict is worth showing. Two hooks are asked in every pass, even when their answer has no effect.
 fn matters(heard: &Heard, report: &PlanReport) -> bool {
     let counts = &report.counts;
     match (heard.hook, &heard.verdict) {

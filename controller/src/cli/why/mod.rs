@@ -1,4 +1,4 @@
-//! `usher why`: runs the cluster's policies here, on one reading of it, and hears each of them out.
+//! `usher why`: runs the cluster's policies locally on a snapshot, and collects the verdict of every one.
 
 mod answer;
 mod screen;

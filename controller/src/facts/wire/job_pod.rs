@@ -82,8 +82,8 @@ struct Detail {
 }
 
 impl State {
-    /// The kubelet gives a container that it never created an invented end, when the pod is over. It words that
-    /// otherwise for one that it has lost.
+    /// The container's termination, unless the kubelet made it up. When a pod ends, the kubelet reports containers that
+    /// it never created as terminated, with a message that differs from that for a lost container.
     fn real_end(&self) -> Option<&Detail> {
         let real = |end: &&Detail| end.reason != "ContainerStatusUnknown" || end.message.contains("used to be Running");
         self.terminated.as_ref().filter(real)
@@ -95,7 +95,7 @@ impl State {
 }
 
 impl Container {
-    /// One that was running gets the invented end too, but it has an ID.
+    /// Whether the container ever ran. One that was lost while running also gets a made-up termination, but has an ID.
     fn has_run(&self) -> bool {
         self.state.has_run() || self.last_state.has_run() || (self.state.terminated.is_some() && self.id.is_some())
     }

@@ -78,7 +78,7 @@ impl Meta {
         serde_json::from_str(self.annotations.get(names::SLOT)?).ok()
     }
 
-    /// The Plan and the node of a Job or of its pod. A label may have had to shorten what the stamp has whole.
+    /// The Plan and the node of a Job or of its pod. The stamp is preferred, since labels may hold shortened names.
     fn plan_and_node(&self, stamp: Option<&Stamp>) -> (Text, Text) {
         match stamp {
             Some(stamp) => (stamp.plan.clone(), stamp.node.clone()),

@@ -79,7 +79,7 @@ impl From<Node> for NodeFacts {
             conditions: status.conditions.into_iter().map(condition).collect(),
             ..Self::default()
         };
-        // Writers of conditions may reorder them, which is no news.
+        // Sorted, so that a mere reordering of conditions does not count as a change.
         node.conditions.sort_by(|a, b| a.kind.cmp(&b.kind));
         node.conditions.shrink_to_fit();
         node.taints.shrink_to_fit();

@@ -31,7 +31,7 @@ struct Toleration {
     effect: String,
 }
 
-/// Only here can a `nodeName` that the pod was created with be told from one that the scheduler gave it.
+/// Only `managedFields` shows whether `nodeName` was set at creation or by the scheduler.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ManagedFields {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::Artefact;
 use crate::policy::{WIT, hex};
 
-/// Names the folder. Whoever can write there can run code as usher.
+/// The variable that names the cache folder. Whoever can write there can run code as usher.
 pub const MODULE_CACHE_VARIABLE: &str = "USHER_MODULE_CACHE";
 
 pub(in crate::policy) struct Cache(pub PathBuf);
@@ -18,7 +18,7 @@ impl Cache {
         std::env::var_os(MODULE_CACHE_VARIABLE).filter(|folder| !folder.is_empty()).map(|folder| Self(folder.into()))
     }
 
-    /// A file is its code and then that code's SHA-256, so that a damaged one is never run.
+    /// Reads cached code. Each file ends with the code's SHA-256, so that a damaged one is never run.
     pub fn get(&self, module_digest: &str) -> Option<Artefact> {
         let mut bytes = std::fs::read(self.path(module_digest)).ok()?;
         let digest = bytes.split_off(bytes.len().checked_sub(32)?);

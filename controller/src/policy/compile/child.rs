@@ -18,7 +18,7 @@ use crate::policy::limits::{
 
 pub const COMPILE_COMMAND: &str = "compile-module";
 
-/// The exit code that blames the module.
+/// The exit code that means that the module is invalid.
 const REFUSED: u8 = 3;
 const SAID_BYTES: usize = 2_048;
 const PANICKED: i32 = 101;
@@ -30,7 +30,7 @@ pub fn compile_main() -> ExitCode {
     let read = io::stdin().take(MAX_MODULE_BYTES as u64).read_to_end(&mut module);
     let done = read.and_then(|_| confine(module.len())).and_then(|()| match super::compile(&module) {
         Ok(code) => io::stdout().write_all(&code).and_then(|()| io::stdout().flush()).map(|()| ExitCode::SUCCESS),
-        // The parent reads this last, so it has to fit in the pipe, whatever names of the module it quotes.
+        // Keep the message short enough for the pipe's buffer: the parent reads stderr only after stdout.
         Err(refusal) => writeln!(io::stderr(), "{}", clip(&refusal, SAID_BYTES)).map(|()| REFUSED.into()),
     });
     done.unwrap_or_else(|error| {

@@ -29,7 +29,7 @@ pub enum Compiler {
 pub(super) enum NotCompiled {
     /// The module is at fault.
     Refused(String),
-    /// The machine is, and another try may succeed.
+    /// The machine is at fault, and another try may succeed.
     Interrupted(String),
 }
 
@@ -63,7 +63,7 @@ pub(super) fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
 }
 
-/// Goes by the content and not by the key's name, and stops at the limit.
+/// Decompresses a module, up to the size limit. gzip is detected from the bytes and not from the key's name.
 pub(super) fn unpack(module: &[u8]) -> Result<Vec<u8>, String> {
     let mut plain = Vec::new();
     let reader: Box<dyn Read> = if is_gzip(module) { Box::new(MultiGzDecoder::new(module)) } else { Box::new(module) };

@@ -45,7 +45,7 @@ impl<'a> Fields<'a> {
         text.ok_or_else(|| format!("{} is missing", self.path_of(key)))
     }
 
-    /// Off unless it is given.
+    /// A boolean field, which is false if absent.
     pub fn switch(&self, key: &str) -> Result<bool, String> {
         let Some(value) = self.get(key) else { return Ok(false) };
         value.as_bool().ok_or_else(|| format!("{} is {}; write true or false", self.path_of(key), kind(value)))
@@ -65,7 +65,7 @@ impl<'a> Fields<'a> {
 fn text(value: &Value, path: &str) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text.clone()),
-        // Unquoted, 1.30 has already become 1.3, and 010 perhaps 8.
+        // Ask for quotes: YAML has already turned an unquoted 1.30 into 1.3.
         Value::Number(_) | Value::Bool(_) => Err(format!("{path} is {}; put it in quotes", kind(value))),
         _ => Err(format!("{path} is {}; write text", kind(value))),
     }

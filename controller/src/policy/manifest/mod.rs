@@ -72,7 +72,7 @@ impl Manifest {
     pub const KEYS: [&str; 9] =
         ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "reads", "config"];
 
-    /// As much as can be read, and the first fault. What cannot be read takes the default, which holds the most.
+    /// Reads as much as it can, and returns the first fault. Unreadable parts get the most restrictive default.
     pub fn of(source: &Source) -> (Self, Option<String>) {
         let (manifest, fault) = match source.manifest() {
             Ok(yaml) => Self::parse(&yaml),

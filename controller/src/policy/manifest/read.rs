@@ -99,7 +99,7 @@ impl Read {
         if is_secret(&fields.required("kind")?) {
             return Err(no_secrets(&fields.path_of("kind")));
         }
-        // These three become parts of a URL, so none may hold a way to another resource.
+        // These three fields go into a URL's path, so they must not be able to point at another resource.
         let is_kind = |kind: &str| kind.len() <= 63 && kind.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let is_api_version = |text: &str| match text.split_once('/') {
             Some((group, version)) => is_dns_subdomain(group) && is_dns_label(version),
@@ -146,7 +146,7 @@ impl SecretKey {
     }
 }
 
-/// In any case, singular or plural, of any group.
+/// Whether the kind means Secrets, in any letter case, singular or plural, in any API group.
 fn is_secret(kind: &str) -> bool {
     let word = kind.trim().split(['.', '/']).next().unwrap_or_default().to_ascii_lowercase();
     matches!(word.as_str(), "secret" | "secrets" | "secretlist")

@@ -29,7 +29,7 @@ impl Selection {
             && self.selector.as_ref().zip(labels).is_none_or(labelled)
     }
 
-    /// A part that cannot be read narrows nothing, so a broken policy holds every Plan that it may have meant.
+    /// An unreadable part matches every Plan, so that a broken policy holds all that it may have been meant for.
     pub(super) fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
         let plans = globs(fields, "plans").and_then(|plans| match plans {
             Some(plans) if plans.is_empty() => Err("plans is empty; name some, or remove it to select all".into()),
@@ -57,7 +57,7 @@ impl fmt::Display for Selection {
     }
 }
 
-/// A glob that no Plan's name could match would switch a safety rule off in silence.
+/// Reads a list of globs. One that can match no Plan name is an error: it would silently turn the policy off.
 fn globs(fields: &Fields<'_>, key: &str) -> Result<Option<Vec<String>>, String> {
     let globs = fields.texts(key)?;
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.*?".contains(&byte);
@@ -87,7 +87,7 @@ fn selector(value: &Value) -> Result<Selector, String> {
 
 fn matches(glob: &[u8], name: &[u8]) -> bool {
     let (mut in_glob, mut in_name) = (0, 0);
-    // Just after the last `*`, and how much of the name it has taken.
+    // Where to backtrack to: the position after the last `*`, and how much of the name that `*` has matched.
     let mut star = None;
     while in_name < name.len() {
         match (glob.get(in_glob), star) {

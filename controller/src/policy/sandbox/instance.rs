@@ -27,7 +27,7 @@ pub(in crate::policy) struct Instance {
 }
 
 impl Instance {
-    /// Runs nothing yet.
+    /// Creates the store. No guest code runs yet.
     pub fn new(module: &Arc<Module>, identity: Identity, log: LogBudget, view: &View) -> Self {
         let items = |name| match view.facts.reads.get(&ReadKey { policy: identity.name.clone(), name }) {
             Some(Availability::Known(reading)) => reading.items.len(),
@@ -63,7 +63,7 @@ impl Instance {
         self.limited(view, "describe", 0, |this| this.call("describe", ()))
     }
 
-    /// The reads that it needs, as JSON.
+    /// Has the module validate its config. Returns the reads that it needs, as JSON.
     pub fn check(&mut self, view: &Arc<View>, config: &str) -> Result<String, String> {
         let reply: Result<String, String> = self.limited(view, "check", 0, |this| this.call("check", (config,)))?;
         reply.map_err(bad_config)
@@ -139,7 +139,7 @@ impl Instance {
         Ok(reply)
     }
 
-    /// All guest code runs within this.
+    /// Runs guest code under the fuel and time limits. Every call into a guest goes through here.
     fn limited<T>(
         &mut self,
         view: &Arc<View>,

@@ -1,10 +1,10 @@
-//! Why a guest was stopped, in words for its user. They hold no figure that varies, so a Plan's status stays still.
+//! Messages that say why a guest was stopped. They hold no varying numbers, so the Plan's status is not rewritten.
 
 use wasmtime::{ResourceLimiter, Trap};
 
 use crate::policy::limits::{CALL_TIMEOUT, MAX_MEMORY_BYTES, MAX_TABLE_ELEMENTS, MAX_TRANSFER_BYTES, size};
 
-/// The host's reason for ending a call. It follows the word "it".
+/// The host's reason for ending a call, worded to follow "it", as in "it ran out of fuel".
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(super) struct Stop(String);
@@ -21,7 +21,7 @@ pub(super) fn explain(error: &wasmtime::Error, panic: Option<&str>, during: &str
         (.., Some(Trap::Interrupt)) => format!("ran for over {CALL_TIMEOUT:?}; look for a loop that does not end"),
         (.., Some(Trap::StackOverflow)) => "overflowed its stack; look for recursion that does not end".into(),
         (.., Some(trap)) => format!("trapped: {}", trap.to_string().trim_start_matches("wasm trap: ")),
-        // wasmtime gives no type to the errors of moving a value out of a guest.
+        // wasmtime has no error type for a failure to read a guest's value, so match on the message.
         _ => match error.root_cause().to_string() {
             cause if cause.contains("fuel") => format!("gave over {} of output at once", size(MAX_TRANSFER_BYTES)),
             cause => format!("gave malformed output, or could not be run: {cause}"),

@@ -9,7 +9,7 @@ use wasmtime::Engine;
 
 use crate::policy::limits::CALL_TIMEOUT;
 
-/// Time is counted in ticks, so the time that a frozen process loses is held against no guest.
+/// Timeouts count ticks and not clock time, so a guest is not blamed for time in which the process was frozen.
 const TICK: Duration = Duration::from_secs(1);
 pub(super) const TICKS_PER_CALL: u64 = CALL_TIMEOUT.as_secs() / TICK.as_secs();
 
@@ -18,7 +18,7 @@ pub(super) struct Watchdog {
     thread: Thread,
 }
 
-/// Ticks go on for as long as it lives.
+/// A guard: the watchdog ticks for as long as one exists.
 pub(super) struct Watch<'a>(&'a AtomicUsize);
 
 impl Watchdog {

@@ -151,7 +151,7 @@ fn awaited_plan(plan: &Plan) -> Option<&str> {
     plan.spec.prerequisite(plan.metadata.name.as_deref().unwrap_or_default())
 }
 
-/// How many nodes each role gets: one each in turn, with one server in a small cluster and three in any other.
+/// How many nodes each role gets. They are dealt out in turn, but servers get one in a small cluster, else three.
 fn shares(roles: &[Role], count: usize) -> Vec<usize> {
     let has_workers = roles.iter().any(|role| !role.is_server() && role.hostnames().is_none());
     let most = |role: &Role| match role.hostnames() {

@@ -1,4 +1,4 @@
-//! Makes a scenario's event happen.
+//! Applies a scenario's events to the simulated cluster.
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::simulate::object::Object;
 use crate::simulate::scenario::{Edit, Span, merge};
 use crate::simulate::world::{Actor, World};
 
-/// In a value of an annotation or a label: a Plan's newest hash, which an approval has to name.
+/// A placeholder in label and annotation values for the Plan's latest hash, which an approval has to name.
 const LATEST_HASH: &str = "$(LATEST_HASH)";
 
 pub struct Cue {
@@ -23,7 +23,7 @@ pub struct Cue {
 }
 
 impl Cue {
-    /// An error says why it could not happen.
+    /// Applies the event's edits, or says why that is not possible.
     pub fn perform(
         self,
         simulation: &mut Simulation<Calm>,

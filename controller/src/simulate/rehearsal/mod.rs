@@ -22,21 +22,21 @@ use crate::policy::Loader;
 use crate::report;
 use crate::rollout::{Phase, PlanReport, Standing};
 
-/// Its `Display` is the timeline.
+/// The result of a simulation. Its `Display` is the timeline.
 pub struct Rehearsal {
     pub ending: Ending,
     pub start: Timestamp,
-    /// Until the last thing happened.
+    /// The time from the start to the last thing that happened.
     pub took: Millis,
     /// Why each Plan that is not complete cannot finish.
     pub causes: Vec<String>,
-    /// Those of `upgrade`, in the order of their starts.
+    /// The runs of `upgrade`, in the order in which they started.
     pub runs: Vec<Run>,
     pub lines: Vec<Line>,
     pub stretches: Vec<Stretch>,
     /// The longest first.
     pub waits: Vec<Waited>,
-    /// Of the last pass.
+    /// The reports of the last pass.
     pub reports: Vec<PlanReport>,
     pub nodes: usize,
     pub passes: u64,
@@ -73,10 +73,10 @@ pub struct Stretch {
     pub end: Millis,
 }
 
-/// All that one Plan waited for on one party's word, for one kind of reason.
+/// The time that one Plan spent waiting for one policy or cause, for one kind of reason.
 pub struct Waited {
     pub plan: Text,
-    /// None is the core.
+    /// The policy that caused the wait. None if usher itself did.
     pub policy: Option<Text>,
     pub shadow: bool,
     /// The first few wordings.
@@ -128,7 +128,8 @@ pub fn play(mut world: World, mut cues: Vec<Cue>, loader: &Loader, mut progress:
     let (mut recorder, mut patience, mut notes) = (Recorder::default(), Patience::default(), Vec::new());
     let mut remarks = Remarks::default();
     let endless = loop {
-        // An event comes before anything else that is due at its time, but for the controller's first look.
+        // A scenario's event goes before anything else that is due at the same time, except the controller's first
+        // list.
         let limit = cues.peek().map_or(patience.horizon(), |cue| (cue.at - 1).max(0));
         if !simulation.step(limit) {
             let Some(cue) = cues.next() else { break None };

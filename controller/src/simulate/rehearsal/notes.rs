@@ -1,4 +1,4 @@
-//! What a rehearsal points out: a policy that does nothing looks just like one that agrees.
+//! Hints printed after a simulation, such as that a policy had no effect. The timeline alone would not show that.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::simulate::world::World;
 
 const MOST_REMARKS: usize = 12;
 
-/// By policy. A remark is in a Plan's status only for a while.
+/// The policies' remarks, collected during the run because each stays in a Plan's status only for a while.
 #[derive(Default)]
 pub struct Remarks(BTreeSet<(Text, Text)>);
 

@@ -1,4 +1,4 @@
-//! Tells a rollout that is slow from one that goes round in circles.
+//! Detects a rollout that will never finish, so that the simulation can stop.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::simulate::driver::Decision;
 use crate::simulate::scenario::{DAY, Span};
 use crate::simulate::world::World;
 
-// Each counts from when a node was last done or skipped, or the scenario last did something.
+// These limits count from the last progress: a node done or skipped, or an event of the scenario.
 const ATTEMPTS: u32 = 100;
 const IDLE_PASSES: u32 = 2_500;
 /// A policy that traps is asked again every few minutes, and may burn all of its fuel each time.
@@ -38,7 +38,7 @@ impl Patience {
         self.since + Span::LONGEST.0 + DAY
     }
 
-    /// Gives up, with a cause that is empty where the Plans' own messages say it all.
+    /// Returns a cause if the rollout has stalled. The cause is empty if the Plans' own messages explain it.
     pub fn judge(&mut self, decision: &Decision, world: &World, more_to_come: bool) -> Option<String> {
         for change in &decision.changes {
             let slot = (change.plan.clone(), change.node.clone().unwrap_or_default());
@@ -53,7 +53,7 @@ impl Patience {
         if self.moment.1 >= PASSES_AT_ONE_MOMENT {
             return Some(self.endless_retry().unwrap_or("the controller never comes to rest".to_owned()));
         }
-        // A wait with a fixed end is no circle, however much happens meanwhile.
+        // A wait that ends at a fixed time is not a stall, however many passes run meanwhile.
         let is_fixed = std::mem::replace(&mut self.wake, decision.wake) == decision.wake && decision.wake.is_some();
         let mut waits = decision.reports.iter().flat_map(|report| &report.waits);
         let is_broken =

@@ -16,7 +16,7 @@ const WORDINGS_KEPT: usize = 50;
 #[derive(Default)]
 pub struct Recorder {
     pub reports: Vec<PlanReport>,
-    /// When those were made, until they have been taken in. Only the last of a moment count.
+    /// The time of `reports`, until they are recorded. Of several passes at one moment, only the last is recorded.
     fresh: Option<Millis>,
     lines: Vec<Line>,
     /// The lines of the latest moment, by Plan and text.
@@ -28,7 +28,7 @@ pub struct Recorder {
     /// By Plan, policy and the reason's shape.
     wait_kinds: HashMap<(Text, Option<Text>, String), usize>,
     open_waits: BTreeMap<usize, Millis>,
-    /// The waits that have had their line, with the node if it holds a slot.
+    /// The waits that already have a line in the timeline, with the node if it holds a slot.
     told: HashSet<(usize, Option<Text>)>,
 }
 
@@ -99,7 +99,7 @@ impl Recorder {
         (self.reports, self.fresh) = (decision.reports, Some(world.now));
     }
 
-    /// Gives the time of the last line first: what is still open ends then.
+    /// Closes whatever is still open at the time of the last line, and returns that time with the results.
     pub fn finish(mut self, world: &World) -> (Millis, Vec<PlanReport>, Vec<Line>, Vec<Stretch>, Vec<Waited>) {
         self.take_in_reports(Millis::MAX, world);
         let end = self.lines.last().map_or(0, |line| line.at);

@@ -15,7 +15,7 @@ use crate::simulate::agenda::{Millis, SECOND};
 use crate::simulate::object::Object;
 use crate::simulate::world::{Flapping, Outside};
 
-/// None removes.
+/// New values by key. None removes the key.
 type Changes = BTreeMap<String, Option<String>>;
 
 /// The keys that name what an event is about, each with the keys that may go with it.
@@ -149,7 +149,7 @@ pub fn describe(written: &Value) -> String {
     parts.join(", ")
 }
 
-/// Judges the fields of an edit now, as the API server would in mid-rollout. One that it would drop is an error too.
+/// Validates an event's edit of a spec before the run starts. Unknown fields are errors too.
 fn check_spec(spec: Option<&Map<String, Value>>) -> Result<(), Invalid> {
     let mut plan = json!({
         "apiVersion": Plan::API_VERSION,

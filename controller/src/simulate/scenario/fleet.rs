@@ -17,7 +17,7 @@ use crate::simulate::world::Workload;
 const MAX_REPLICAS: u32 = 5_000;
 
 pub enum Nodes {
-    /// So many that the Plans select.
+    /// Invent this many nodes that the Plans select.
     Invented(u64),
     Listed(Vec<NodeGroup>),
 }
@@ -26,7 +26,7 @@ pub enum Nodes {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NodeGroup {
     name: Text,
-    /// With it, `name` begins the names.
+    /// How many nodes the group has. If set, `name` is the prefix of their names.
     count: Option<u32>,
     #[serde(default)]
     labels: BTreeMap<String, Values>,

@@ -51,7 +51,7 @@ pub struct JobRule {
     container: Container,
     times: Option<u32>,
     takes: Option<Span>,
-    /// Its last words.
+    /// The container fails, with this termination message.
     fails: Option<Text>,
     exit_code: Option<u8>,
     reboots: Option<Span>,

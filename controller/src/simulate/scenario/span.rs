@@ -86,7 +86,7 @@ impl<'de> Deserialize<'de> for Moment {
     }
 }
 
-/// Takes a number as its text, so that 0 is good and 90 is told that it lacks a unit.
+/// Reads a number as text, so that `0` is accepted and `90` gets an error about the missing unit.
 struct Written;
 
 impl Visitor<'_> for Written {

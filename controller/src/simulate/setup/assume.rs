@@ -1,4 +1,4 @@
-//! Fills in what files seldom hold, and says so.
+//! Fills in defaults for what users' files usually lack, and notes each assumption.
 
 use super::Setup;
 use crate::facts::NodeFacts;

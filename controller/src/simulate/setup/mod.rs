@@ -1,4 +1,4 @@
-//! All that a rehearsal starts from, gathered from files and perhaps a live cluster. What comes later replaces.
+//! The input of a simulation, gathered from files and perhaps a live cluster. Later objects replace earlier ones.
 
 mod assume;
 mod live;
@@ -24,9 +24,9 @@ pub struct Setup {
     /// These two override the Scenario's.
     pub start: Option<Timestamp>,
     pub invented_nodes: Option<usize>,
-    /// The start where nothing gives one, and nothing is expected that would depend on it.
+    /// The default start time. It is not used if the Scenario has expectations, which must be repeatable.
     pub now: Timestamp,
-    /// They come before the Scenario's.
+    /// Rules for containers. The Scenario's rules override them.
     pub rules: Vec<Rule>,
     pub settings: Settings,
     pub plans: BTreeMap<Text, Plan>,

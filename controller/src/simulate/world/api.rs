@@ -126,7 +126,7 @@ impl World {
         self.notices.push(Notice::Outside(self.outside.clone()));
     }
 
-    /// The action as it would be had its preconditions been left out.
+    /// The action with preconditions that always hold. Tests use it to plant a bug.
     pub fn without_preconditions(&self, mut action: Action) -> Action {
         match &mut action {
             Action::PatchNode(NodePatch { name, resource_version, .. }) => {

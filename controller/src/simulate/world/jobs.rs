@@ -28,7 +28,7 @@ pub struct Job {
 pub(super) enum Event {
     Sync,
     Timer,
-    /// Apart from the sync that asks for it, as the pod exists before the Job's status says so.
+    /// A separate event from the sync, because a real pod exists before the Job's status counts it.
     CreatePod,
 }
 

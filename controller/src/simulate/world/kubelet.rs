@@ -7,7 +7,7 @@ use crate::plan::with_tag;
 use crate::simulate::invent::kubelet_version_of;
 
 pub struct Pod {
-    /// As the API server has it, which trails what the kubelet knows.
+    /// The pod as the API server has it, which lags behind the kubelet.
     pub facts: JobPod,
     /// The status that the kubelet has yet to report, or last did.
     status: JobPod,
@@ -19,7 +19,7 @@ pub struct Pod {
 
 enum Stage {
     Unbound,
-    /// For the container at this position.
+    /// Waiting to start the container at this index.
     Waiting(usize),
     Pulling,
     Running {
@@ -33,7 +33,7 @@ enum Stage {
 pub(super) enum Event {
     /// Something that it may have been waiting for has changed.
     Nudge,
-    /// With a position in the runs, as in the next.
+    /// The container exits. This and `Kill` carry an index into `World::runs`.
     Exit(usize),
     Kill(usize),
     Report,

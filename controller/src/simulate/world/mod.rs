@@ -65,7 +65,7 @@ pub struct World {
     renewing: BTreeSet<Text>,
     agenda: Agenda<Event>,
     notices: Vec<Notice>,
-    /// How many nodes and Plans have had each name.
+    /// How many nodes and Plans have had each name, so that a recreated one gets a new UID.
     lives: BTreeMap<Text, u32>,
     serial: u64,
     dice: Dice,

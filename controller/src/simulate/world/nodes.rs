@@ -8,7 +8,7 @@ use crate::simulate::agenda::{MINUTE, Millis, SECOND};
 
 /// How long a silent node still passes for Ready.
 const GRACE: Millis = 50 * SECOND;
-/// How long pods bear a node that is not Ready.
+/// How long pods tolerate a node that is not Ready.
 const TOLERATION: Millis = 5 * MINUTE;
 const LEASE_RENEWAL: Millis = 10 * SECOND;
 
@@ -20,7 +20,7 @@ pub struct Node {
     /// As the API server has it: marks are among the annotations.
     pub object: Arc<NodeFacts>,
     pub is_up: bool,
-    /// Changes with its health, which voids the timers set for the health before.
+    /// Changes whenever its health does, so that timers set before the change are ignored.
     spell: u64,
     flapping: Option<Flapping>,
 }
@@ -29,7 +29,7 @@ pub struct Node {
 pub struct Flapping {
     pub down: Millis,
     pub up: Millis,
-    /// None is without end.
+    /// How many times it flaps. None is forever.
     pub times: Option<u32>,
 }
 
@@ -41,7 +41,7 @@ pub(super) enum Event {
         run: usize,
         death: Death,
     },
-    /// With the spell, as in the next.
+    /// The node controller notices the missed heartbeats. This and the next carry the node's `health_epoch`.
     Missed(u64),
     Abandoned(u64),
     Flap {
@@ -98,7 +98,7 @@ impl World {
         self.node_changed(&name);
     }
 
-    /// An edit that changes nothing is a heartbeat: it still gives a new resource version.
+    /// Edits a node. An edit that changes nothing acts as a heartbeat, and still gives a new resource version.
     pub fn edit_node(&mut self, by: Actor, name: &str, edit: impl FnOnce(&mut NodeFacts)) {
         let resource_version = self.next_version();
         let Some(node) = self.nodes.get_mut(name) else { return };
@@ -143,7 +143,7 @@ impl World {
         }
     }
 
-    /// As its kubelet reports it, which one that is down cannot.
+    /// Has the kubelet report readiness. Does nothing if the node is down.
     pub fn set_ready(&mut self, name: &str, ready: bool) {
         if self.nodes.get(name).is_some_and(|node| node.is_up) {
             self.set_condition(name, "Ready", if ready { "True" } else { "False" });
@@ -156,7 +156,7 @@ impl World {
         }
     }
 
-    /// Gives whether it was up.
+    /// Takes the node down. Returns whether it was up.
     fn shut_down(&mut self, name: &str) -> bool {
         let Some(node) = self.nodes.get_mut(name).filter(|node| node.is_up) else { return false };
         node.is_up = false;
@@ -177,7 +177,7 @@ impl World {
         self.restart_workload_pods(name);
     }
 
-    /// None ends the flapping when the node is next Ready.
+    /// Starts flapping, or with None stops it when the node is next Ready.
     pub fn flap(&mut self, name: &str, flapping: Option<Flapping>) {
         let Some(node) = self.nodes.get_mut(name) else { return };
         if std::mem::replace(&mut node.flapping, flapping).is_none() {
@@ -237,7 +237,7 @@ impl World {
     }
 }
 
-/// Those that the node controller keeps.
+/// Sets the taints that the node controller derives from the node's state.
 fn set_taints(node: &mut NodeFacts) {
     let ailing = match node.condition("Ready").map(|ready| &*ready.status) {
         Some("False") => Some(NOT_READY),

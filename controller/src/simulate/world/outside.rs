@@ -50,7 +50,7 @@ impl Outside {
         })
     }
 
-    /// None if no object of the kind was given: that is no evidence that there is none.
+    /// The given objects that match the read. None if no object of that kind was given, so the result is unknown.
     fn find(&self, read: &Read) -> Option<Vec<Value>> {
         let Read::Objects { api_version, kind, namespace, selector, .. } = read else { return None };
         let of_kind = |object: &&Value| object["apiVersion"] == *api_version && object["kind"] == *kind;

@@ -9,7 +9,7 @@ use crate::simulate::agenda::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Actor {
-    /// On the decision of the pass with this number.
+    /// usher did it, following the pass with this number.
     Usher(u64),
     Person,
     Kubernetes,
@@ -57,7 +57,7 @@ pub enum Happening {
         node: Text,
         pod: Text,
     },
-    /// A position in the runs.
+    /// A container started. The number is an index into `World::runs`.
     Started(usize),
     Ended(usize),
 }

@@ -12,9 +12,9 @@ pub struct Rule {
     pub plan: Option<Text>,
     pub node: Option<Text>,
     pub version: Option<Text>,
-    /// About `prepare`, and not `upgrade`.
+    /// The rule applies to `prepare`, and not to `upgrade`.
     pub prepare: bool,
-    /// About so many runs of each Plan on each node.
+    /// The rule applies to only this many runs of each Plan on each node.
     pub times: Option<u32>,
     pub does: Behaviour,
 }
@@ -22,7 +22,7 @@ pub struct Rule {
 #[derive(Clone, Debug, Default)]
 pub struct Behaviour {
     pub takes: Option<Millis>,
-    /// The exit code and last words.
+    /// The container fails with this exit code and termination message.
     pub fails: Option<(i32, Text)>,
     /// It ends by rebooting the node, for so long. The Job's next pod finds the work done.
     pub reboots: Option<Millis>,
@@ -54,7 +54,7 @@ impl World {
         if job.has_rebooted {
             return Behaviour { takes: Some(5 * SECOND), ..Behaviour::default() };
         }
-        // Where no rule gives a time, the guess must not be what breaks a short deadline.
+        // The default duration is shortened to fit the Job's deadline, so that it never causes a failure.
         let usual = if prepare { 10 * SECOND } else { MINUTE };
         let usual = job.deadline.map_or(usual, |deadline| usual.min(deadline / 3));
         let mut all = Behaviour { takes: Some(usual), ..Behaviour::default() };

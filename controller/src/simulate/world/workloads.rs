@@ -48,7 +48,7 @@ struct Pod {
     workload: usize,
     node: Option<Text>,
     ready: bool,
-    /// Counts its starts, which voids the timers of those before.
+    /// Counts its starts, so that timers from an earlier start are ignored.
     starts: u32,
 }
 
@@ -142,7 +142,7 @@ impl World {
         self.workload_changed(at);
     }
 
-    /// The node's health has changed: its pods are not ready, until some time after it is.
+    /// After a change of the node's health, its pods are not ready until some time after the node is.
     pub(super) fn restart_workload_pods(&mut self, node: &str) {
         for uid in self.uids_on(node) {
             self.start_workload_pod(&uid, false);

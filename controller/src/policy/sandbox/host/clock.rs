@@ -15,14 +15,14 @@ pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     })?;
     imports.get("zone-next-change", |host, (name, after): (String, i64)| {
         Ok(zone(host, &name).and_then(|zone| {
-            // A transition may change only the zone's abbreviation.
+            // Skip transitions that change only the zone's abbreviation and not its offset.
             let before = zone.to_offset(time(after));
             let change = zone.following(time(after)).take(16).find(|transition| transition.offset() != before)?;
             Some(millis(change.timestamp()))
         }))
     })?;
     imports.tell("wake-at", |host, (at,): (i64,)| {
-        // A time that has come must not hide a later one.
+        // Ignore a wake-up time in the past, which would otherwise replace one in the future.
         if time(at) > host.view.now {
             host.said.wake_at(time(at));
         }
@@ -30,7 +30,7 @@ pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     })
 }
 
-/// From the rules built into usher: the image has none, and every machine must give the same answer.
+/// Looks a zone up in usher's bundled database. The image has none, and every machine must give the same answer.
 fn zone(host: &mut Host, name: &str) -> Option<TimeZone> {
     host.owed += 2_000;
     TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())

@@ -33,7 +33,7 @@ pub(in crate::policy) struct Grants {
 /// The policy that an instance runs as.
 pub(in crate::policy) struct Identity {
     pub name: Text,
-    /// Among the view's policies.
+    /// Its index among the view's policies.
     pub position: usize,
     pub grants: Arc<Grants>,
 }
@@ -102,7 +102,7 @@ fn bad_id(kind: &str) -> wasmtime::Error {
     stop(format!("used a {kind} id that usher did not give it"))
 }
 
-/// One interface. Its functions are plain pointers, so that those of one type share their glue.
+/// Defines the imports of one interface. They are function pointers, so those of one type share compiled code.
 struct Imports<'a>(LinkerInstance<'a, Host>);
 
 impl Imports<'_> {
@@ -122,7 +122,7 @@ impl Imports<'_> {
     }
 }
 
-/// Fuel counts only a guest's own instructions, so a loop over an import would otherwise be nearly free.
+/// Charges fuel for a call to the host. wasmtime counts only the guest's instructions, so it would be nearly free.
 fn paid<P: Weight, R: Weight>(
     mut store: StoreContextMut<'_, Host>,
     arguments: P,

@@ -11,7 +11,7 @@ use crate::policy::limits::{MAX_SELECTOR_BYTES, size};
 use crate::policy::sandbox::wire::{Availability, Cordon, millis};
 use crate::rollout::{Cordoned, Groups};
 
-/// For looking at a label of a node.
+/// The fuel for looking up one label of a node.
 pub(super) const LOOK_UP: u64 = 50;
 
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
@@ -112,7 +112,7 @@ fn groups(host: &mut Host, label: Option<&str>) -> Arc<Groups> {
     label.map_or_else(|| host.view.groups_by_kubelet_version(), |key| host.view.groups_by_label(possible_key(key)))
 }
 
-/// The view keeps groupings by their key. One that is longer than any label's key stands for no label.
+/// Caps a label key's length, since the view caches groups by key. A key that is too long matches no label anyway.
 fn possible_key(key: &str) -> &str {
     if key.len() > 253 + 1 + 63 { "" } else { key }
 }

@@ -123,7 +123,7 @@ fn define_standings(imports: &mut Imports<'_>) -> Result<()> {
     })
 }
 
-/// For a function that walks the Plan's slots.
+/// Checks the Plan's id, and charges fuel for going through its slots.
 fn with_its_slots(host: &mut Host, plan: u32) -> Result<PlanId> {
     host.charge_per_slot();
     host.plan_id(plan)

@@ -130,7 +130,7 @@ impl Said {
         *self = Self { room: SAID_BYTES + SAID_BYTES_PER_SUBJECT * subjects, ..Self::default() };
     }
 
-    /// An answer that lacks only its verdicts or keys, and the reasons by id.
+    /// Takes what the call has said: an answer still without verdicts or sort keys, and the reasons by id.
     pub fn take(&mut self) -> (Answer, Vec<Arc<Reason>>) {
         let Self { answer, reasons, .. } = std::mem::take(self);
         (answer, reasons.into_iter().map(Arc::new).collect())
@@ -159,7 +159,7 @@ impl Said {
         self.keep(size_of::<Text>())
     }
 
-    /// A note is the policy's own data, so it is refused where other texts are cut.
+    /// A note that is too long is an error. Other texts are truncated, but a note is data that the policy reads back.
     fn note(&mut self, note: &str) -> Result<Text> {
         if note.len() > MAX_NOTE_BYTES {
             return Err(stop(format!("left a note of over {MAX_NOTE_BYTES} bytes")));
@@ -170,7 +170,7 @@ impl Said {
 }
 
 impl LogBudget {
-    /// The line's number in its minute.
+    /// Counts a log line, and returns how many there have been in this minute.
     fn count_line(&mut self, now: Timestamp) -> u32 {
         let minute = now.as_second() / 60;
         *self = Self { minute, lines: if self.minute == minute { self.lines.saturating_add(1) } else { 1 } };

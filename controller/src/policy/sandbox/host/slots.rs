@@ -85,7 +85,7 @@ fn define_workloads(imports: &mut Imports<'_>) -> Result<()> {
     })?;
     imports.get("workload-ready-before", |host, of| Ok(workload(host, of)?.0.ready))?;
     imports.get("workload-ready", |host, of| Ok(workload(host, of)?.1.map_or(0, WorkloadFacts::ready)))?;
-    // One that is not known must not look deleted, which would hold nothing.
+    // An unknown workload must not report zero desired pods, or a policy would take it for deleted and not wait.
     imports.get("workload-desired", |host, of| {
         workload(host, of).map(|(before, now)| now.map_or(before.ready, |now| now.desired))
     })?;
@@ -102,7 +102,7 @@ fn granted(host: &Host, slot: u32) -> Result<SlotId> {
     if host.identity.grants.workloads { host.slot_id(slot) } else { Err(not_granted(WORKLOADS)) }
 }
 
-/// As it was before the disruption, and as it is now if that is known.
+/// A workload's baseline from before the disruption, and its present state if that is known.
 fn workload(host: &Host, (slot, at): (u32, u32)) -> Result<(&Baseline, Option<&WorkloadFacts>)> {
     let slot = granted(host, slot)?;
     let before = host.view.baselines(slot).get(at as usize).ok_or_else(|| bad_id("workload"))?;
