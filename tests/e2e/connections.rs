@@ -13,7 +13,7 @@ fn a_wait_for_health_goes_on_through_cut_watches_and_restarts_only_after_a_gap()
     let count = watches.clone();
     proxy.set(move |request| {
         count.fetch_add(request.contains("/nodes?watch=true").into(), Ordering::Relaxed);
-        Fate::Passed
+        Handling::Passed
     });
     cluster.apply(policy("calm", "{stock: settle, config: {for: 30m}}"));
     let controller = cluster.controller().arg(&proxy.flag()).start();

@@ -17,9 +17,9 @@ fn a_rerun_that_is_killed_midway_runs_the_nodes_that_it_reached_and_pauses_nothi
     proxy.set(move |request| {
         if request.starts_with("PATCH /api/v1/nodes/n3") {
             reached.send(()).unwrap();
-            return Fate::Ignored;
+            return Handling::Ignored;
         }
-        Fate::Passed
+        Handling::Passed
     });
     let mut rerun = cluster.command(usher_binary()).args(["rerun", "os", &proxy.flag()]).spawn().unwrap();
     until("the command has come to n3", || is_reached.try_recv().ok());

@@ -72,11 +72,11 @@ fn a_leader_that_cannot_renew_steps_down_and_leads_again_when_it_can() {
     let cluster = Cluster::with_nodes(1);
     let proxy = cluster.proxy();
     let controller = candidate(&cluster, 9).arg(&proxy.flag()).start();
-    proxy.set(|request| if request.contains("/leases") { Fate::Ignored } else { Fate::Passed });
+    proxy.set(|request| if request.contains("/leases") { Handling::Ignored } else { Handling::Passed });
     eventually("it stands by", || last_role(&controller) == Some("standing by"));
     cluster.apply(plan("os"));
     cluster.assert_stays_at("os", 0);
-    proxy.set(|_| Fate::Passed);
+    proxy.set(|_| Handling::Passed);
     assert_ran_once_each(&cluster, "os", 1, 1);
 }
 

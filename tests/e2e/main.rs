@@ -1,6 +1,7 @@
 //! End-to-end tests: the `usher` binary on a real control plane, one module per topic.
 
 mod admission;
+mod api_cost;
 mod approval;
 mod budget;
 mod calendar;
@@ -48,7 +49,6 @@ mod standstill;
 mod stock;
 mod takeover;
 mod test_cluster;
-mod thrift;
 mod tutorial;
 mod watches;
 mod workload_load;

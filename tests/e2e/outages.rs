@@ -81,9 +81,9 @@ fn throttled_requests_and_writes_whose_answer_is_lost_run_no_node_twice() {
     cluster.workload("web", &["n1", "n2"]);
     let (proxy, mut random) = (cluster.proxy(), StdRng::seed_from_u64(7));
     proxy.set(move |request| match random.random_range(0..8) {
-        0 => Fate::Throttled,
-        1 if !request.starts_with("GET") => Fate::AnswerLost,
-        _ => Fate::Passed,
+        0 => Handling::Throttled,
+        1 if !request.starts_with("GET") => Handling::AnswerLost,
+        _ => Handling::Passed,
     });
     let controller = cluster.controller().arg(&proxy.flag()).start();
     cluster.apply(plan("os").concurrency(2).drain(json!({})));
@@ -101,11 +101,11 @@ fn a_server_that_accepts_and_never_answers_is_ridden_out() {
     cluster.apply(plan("os").cordon());
     cluster.wait_upgrades("os", 1);
 
-    proxy.set(|_| Fate::Ignored);
+    proxy.set(|_| Handling::Ignored);
     cluster.release_all();
     controller.wait_log(&["ledger", "gave no answer"]);
     assert_eq!(cluster.upgrades().len(), 1);
-    proxy.set(|_| Fate::Passed);
+    proxy.set(|_| Handling::Passed);
     assert_ran_once_each(&cluster, "os", 3, 1);
     assert_eq!(cluster.cordoned().len(), 0);
 }

@@ -12,7 +12,7 @@ fn a_granted_kind_is_watched_only_while_it_is_granted() {
     let count = requests.clone();
     proxy.set(move |request| {
         count.fetch_add(request.contains("labelSelector=role%3Dswitch").into(), Ordering::Relaxed);
-        Fate::Passed
+        Handling::Passed
     });
     cluster.controller().arg(&proxy.flag()).start();
     let switch = |position: &str| {

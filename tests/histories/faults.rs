@@ -2,7 +2,7 @@
 
 use usher::policy::Registry;
 use usher::rollout::{self, Input, NodeIndex, Outcome};
-use usher::simulate::{Dice, Leg, Millis, PlantedBug, RequestFault, SECOND, Surroundings};
+use usher::simulate::{Leg, Millis, PlantedBug, RequestFault, SECOND, SeededRandom, Surroundings};
 
 use crate::history::Totals;
 use crate::planted::Bug;
@@ -19,7 +19,7 @@ pub struct Faults {
     pub whim: Option<Whim>,
     /// Whether anyone reads the testimony.
     pub testifies: bool,
-    dice: Dice,
+    dice: SeededRandom,
     bug: Option<Bug>,
     /// Each is a chance in a hundred.
     stale: u64,
@@ -29,10 +29,10 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn new(mut dice: Dice, bug: Option<Bug>) -> Self {
+    pub fn new(mut dice: SeededRandom, bug: Option<Bug>) -> Self {
         let [stale, slow, failing, crashing] =
             [[0, 0, 4, 25], [0, 0, 3, 15], [0, 0, 4, 20], [0, 0, 2, 8]].map(|chances| dice.pick(chances).unwrap());
-        let whim = dice.percent(50).then(|| Whim::new(Dice::new(dice.roll())));
+        let whim = dice.percent(50).then(|| Whim::new(SeededRandom::new(dice.roll())));
         Self {
             testimony: Vec::new(),
             totals: Totals::default(),

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use usher::policy::{Compiler, Loaded, Loader, Source};
-use usher::simulate::{Dice, MINUTE, Millis, SECOND, Simulation};
+use usher::simulate::{MINUTE, Millis, SECOND, SeededRandom, Simulation};
 
 use crate::checker::{Checker, Violation};
 use crate::faults::{Faults, LONGEST_DELAY};
@@ -106,9 +106,9 @@ impl History {
     }
 
     fn play_storm(self, stock: &Stock, totals: &mut Totals) -> Result<(), Violation> {
-        let mut dice = Dice::new(self.seed);
+        let mut dice = SeededRandom::new(self.seed);
         let world = start::world(&mut dice, stock);
-        let faults = Faults::new(Dice::new(dice.roll()), self.bug);
+        let faults = Faults::new(SeededRandom::new(dice.roll()), self.bug);
         let controllers = if dice.percent(35) { 2 } else { 1 };
         let mut play = Play::new(Simulation::new(world, stock.standard.clone(), faults), totals, self.traces);
         (0..controllers).for_each(|controller| play.simulation.restart(controller, dice.between(0, 5 * SECOND)));

@@ -6,7 +6,7 @@ use serde_json::Value;
 use usher::facts::{JobFacts, NodeFacts, Taint, Text};
 use usher::plan::{Plan, names};
 use usher::simulate::world::{Actor, World};
-use usher::simulate::{Dice, MINUTE, SECOND};
+use usher::simulate::{MINUTE, SECOND, SeededRandom};
 
 use crate::faults::LONGEST_DELAY;
 use crate::history::{Play, Stock};
@@ -15,7 +15,7 @@ use crate::start::{self, BAD_VERSION, NODES, PLANS, SECRET};
 const TAINT: &str = "example.org/fenced";
 
 pub struct People<'a> {
-    pub dice: Dice,
+    pub dice: SeededRandom,
     controllers: usize,
     stock: &'a Stock,
     /// An earlier ledger, as a backup would have it.
@@ -23,7 +23,7 @@ pub struct People<'a> {
 }
 
 impl<'a> People<'a> {
-    pub fn new(dice: Dice, controllers: usize, stock: &'a Stock) -> Self {
+    pub fn new(dice: SeededRandom, controllers: usize, stock: &'a Stock) -> Self {
         Self { dice, controllers, stock, backup: None }
     }
 

@@ -6,7 +6,7 @@ use usher::job::Settings;
 use usher::plan::names;
 use usher::rollout::PlanReport;
 use usher::simulate::world::{Actor, World};
-use usher::simulate::{Dice, MINUTE, SECOND, Setup, Simulation};
+use usher::simulate::{MINUTE, SECOND, SeededRandom, Setup, Simulation};
 
 use crate::checker::{Promises, Verdict, ensure};
 use crate::faults::{Faults, LONGEST_DELAY};
@@ -36,10 +36,10 @@ const TOO_NEW: &str = "v1.35.0+k3s1";
 const IDLE_ROUNDS: u32 = 15;
 
 pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
-    let mut dice = Dice::new(history.seed);
+    let mut dice = SeededRandom::new(history.seed);
     let mut world = world(&mut dice);
     let plans = Vec::from_iter(PLANS.into_iter().filter(|name| world.plans.contains_key(*name)));
-    let mut faults = Faults::new(Dice::new(dice.roll()), None);
+    let mut faults = Faults::new(SeededRandom::new(dice.roll()), None);
     faults.whim = None;
     // With no faults the controller knows all at once, and the promises about health and time can be held to the second.
     let mut promises = Promises::default();
@@ -107,7 +107,7 @@ pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
     Ok(())
 }
 
-fn world(dice: &mut Dice) -> World {
+fn world(dice: &mut SeededRandom) -> World {
     let mut world = World::new(Settings::new("usher", "system-upgrade"), Setup::USUAL_START, dice.roll());
     let (nodes, servers) = (dice.between(2, 9) as usize, dice.pick([1, 1, 3]).unwrap());
     for at in 0..nodes {
@@ -147,7 +147,7 @@ fn world(dice: &mut Dice) -> World {
     world
 }
 
-fn config(stock: &str, plans: &[&str], dice: &mut Dice) -> Value {
+fn config(stock: &str, plans: &[&str], dice: &mut SeededRandom) -> Value {
     let scope = dice.pick(["cluster", "node"]);
     let rarely = dice.percent(15);
     let window = |hour: u32| json!({"startTime": format!("{hour:02}:02"), "endTime": format!("{hour:02}:06")});
@@ -177,7 +177,7 @@ fn config(stock: &str, plans: &[&str], dice: &mut Dice) -> Value {
     }
 }
 
-fn disturb(play: &mut Play<'_>, plans: &[&str], dice: &mut Dice) {
+fn disturb(play: &mut Play<'_>, plans: &[&str], dice: &mut SeededRandom) {
     let world = &mut play.simulation.world;
     let node = dice.pick(world.nodes.keys().cloned()).unwrap();
     match dice.between(0, 6) {

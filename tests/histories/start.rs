@@ -5,7 +5,7 @@ use usher::facts::{JobFacts, JobPod, JobState, NodeFacts, Text, Timestamp, Workl
 use usher::job::Settings;
 use usher::plan::{self, Plan};
 use usher::simulate::world::{Actor, Behaviour, Rule, Workload, World};
-use usher::simulate::{Dice, SECOND, Setup};
+use usher::simulate::{SECOND, SeededRandom, Setup};
 
 use crate::history::Stock;
 
@@ -18,7 +18,7 @@ pub const INVALID_PLAN: &str = "invalid";
 pub const BAD_VERSION: &str = "v0";
 pub const SECRET: &str = "keys";
 
-pub fn world(dice: &mut Dice, stock: &Stock) -> World {
+pub fn world(dice: &mut SeededRandom, stock: &Stock) -> World {
     let mut settings = Settings::new("usher", "system-upgrade");
     settings.backoff_limit = dice.between(0, 2) as i32;
     settings.ttl_seconds_after_finish = dice.pick([0, 8, 60, 900]).unwrap();
@@ -49,13 +49,13 @@ pub fn world(dice: &mut Dice, stock: &Stock) -> World {
     world
 }
 
-pub fn node(name: &str, dice: &mut Dice) -> NodeFacts {
+pub fn node(name: &str, dice: &mut SeededRandom) -> NodeFacts {
     let pool = if dice.percent(80) { "x" } else { "y" };
     let labels = [("kubernetes.io/hostname", name), ("pool", pool)].into_iter().collect();
     NodeFacts { name: name.into(), labels, unschedulable: dice.percent(10), ..NodeFacts::default() }
 }
 
-pub fn plan(name: &str, dice: &mut Dice) -> Plan {
+pub fn plan(name: &str, dice: &mut SeededRandom) -> Plan {
     let mut spec = json!({
         "version": if dice.percent(5) { BAD_VERSION } else { "v1" },
         "concurrency": dice.pick([1, 1, 2]),
@@ -85,7 +85,7 @@ pub fn hash(world: &World, plan: &Plan) -> String {
     plan::hash(&plan::munge_version(&plan.spec.version), &plan::hash_input(plan), secrets)
 }
 
-pub fn workload(dice: &mut Dice, replicas: u32) -> Workload {
+pub fn workload(dice: &mut SeededRandom, replicas: u32) -> Workload {
     let kind = dice.pick(["Deployment", "StatefulSet"]).unwrap().into();
     Workload {
         id: WorkloadRef { api_version: "apps/v1".into(), kind, namespace: "default".into(), name: "db".into() },
@@ -101,7 +101,7 @@ pub fn workload(dice: &mut Dice, replicas: u32) -> Workload {
 }
 
 /// The first two stay once it is calm.
-pub fn rules(dice: &mut Dice, nodes: usize) -> Vec<Rule> {
+pub fn rules(dice: &mut SeededRandom, nodes: usize) -> Vec<Rule> {
     let (takes, lingers) = (Some(dice.between(1, 30) * SECOND), Some(dice.pick([0, 20 * SECOND]).unwrap()));
     let bad = Behaviour { image_missing: true, ..Behaviour::default() };
     let mut rules = vec![

@@ -1,7 +1,7 @@
 use serde_json::json;
 use usher::job::Settings;
 use usher::simulate::world::{Actor, Behaviour, Rule, World};
-use usher::simulate::{Calm, Dice, MINUTE, PlantedBug, Setup, Simulation};
+use usher::simulate::{Calm, MINUTE, PlantedBug, SeededRandom, Setup, Simulation};
 
 use crate::history::{History, Kind, Stock, Totals};
 use crate::planted::Bug;
@@ -94,7 +94,7 @@ planted! {
 fn a_restored_ledger_does_not_upgrade_a_node_again() {
     let stock = Stock::load();
     let mut world = World::new(Settings::new("usher", "system-upgrade"), Setup::USUAL_START, 0);
-    world.add_node(start::node("a", &mut Dice::new(0)));
+    world.add_node(start::node("a", &mut SeededRandom::new(0)));
     let spec = json!({"version": "v1", "concurrency": 1, "nodeSelector": {}, "upgrade": {"image": "os"}});
     world.apply_plan(start::from_json(json!({"metadata": {"name": "os"}, "spec": spec})));
     let does = Behaviour { image_missing: true, ..Behaviour::default() };

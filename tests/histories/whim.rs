@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use usher::facts::Timestamp;
 use usher::rollout::{Answer, Fault, Hook, Note, PolicyInfo, PolicyState, Question, Reason, Verdict};
-use usher::simulate::Dice;
+use usher::simulate::SeededRandom;
 
 pub struct Whim {
-    dice: Dice,
+    dice: SeededRandom,
     /// How many in a hundred of its verdicts are not a pass.
     objects: u64,
     info: PolicyInfo,
@@ -16,7 +16,7 @@ pub struct Whim {
 }
 
 impl Whim {
-    pub fn new(mut dice: Dice) -> Self {
+    pub fn new(mut dice: SeededRandom) -> Self {
         let info = PolicyInfo {
             name: "whim".into(),
             shadow: dice.percent(10),

@@ -38,7 +38,7 @@ impl Cluster {
     pub fn start_with(options: Options) -> Self {
         let runtime = Runtime::new().expect("a runtime");
         let (plane, api) = ControlPlane::start(options, &runtime);
-        let kubelets = Kubelets::new(api.clone(), plane.kubeconfig(User::Admin), plane.yard.group());
+        let kubelets = Kubelets::new(api.clone(), plane.kubeconfig(User::Admin), plane.workspace.group());
         runtime.spawn(kubelets.clone().run_pods());
         let cluster = Self { api, kubelets, controllers: Mutex::default(), runtime, plane };
         cluster.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}));
@@ -67,7 +67,7 @@ impl Cluster {
 
     /// A path in the cluster's scratch folder.
     pub fn scratch(&self, name: &str) -> PathBuf {
-        self.plane.yard.path(name)
+        self.plane.workspace.path(name)
     }
 
     /// The admin's kubeconfig. Its namespace is the controller's.

@@ -9,7 +9,7 @@ use http::Method;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use crate::process::{Yard, free_port, last_lines};
+use crate::process::{Workspace, free_port, last_lines};
 use crate::{Api, NAMESPACE, eventually, until};
 
 /// What a cluster has beyond the default.
@@ -68,23 +68,23 @@ pub(crate) struct ControlPlane {
     api_server_flags: Vec<String>,
     api_server: Mutex<Option<Child>>,
     others: Vec<Child>,
-    pub yard: Yard,
+    pub workspace: Workspace,
 }
 
 impl ControlPlane {
     pub fn start(options: Options, runtime: &Runtime) -> (Self, Api) {
-        let (yard, port) = (Yard::new(), free_port());
-        write_credentials(&yard, port);
+        let (workspace, port) = (Workspace::new(), free_port());
+        write_credentials(&workspace, port);
         let [etcd, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut flags = api_server_flags(port, &etcd);
         if options.audit {
-            fs::write(yard.path("audit.yaml"), AUDIT_POLICY).expect("an audit policy");
+            fs::write(workspace.path("audit.yaml"), AUDIT_POLICY).expect("an audit policy");
             let audit = "--audit-policy-file=audit.yaml --audit-log-path=audit.log";
             flags.extend(audit.split(' ').map(String::from));
         }
         flags.extend(options.api_server_flags);
         let api_server = Mutex::default();
-        let mut plane = Self { port, api_server_flags: flags, api_server, others: vec![], yard };
+        let mut plane = Self { port, api_server_flags: flags, api_server, others: vec![], workspace };
 
         plane.add(
             "etcd",
@@ -97,7 +97,7 @@ impl ControlPlane {
         plane.spawn_api_server();
         let api = until("the API server has made its certificate", || {
             plane.assert_api_server_runs();
-            plane.yard.path("certs/apiserver.key").exists().then_some(())?;
+            plane.workspace.path("certs/apiserver.key").exists().then_some(())?;
             runtime.block_on(Api::connect(&plane.kubeconfig(User::Admin))).ok()
         });
         plane.wait_ready(&api, runtime);
@@ -113,7 +113,7 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig(&self, user: User) -> PathBuf {
-        self.yard.path(&user.kubeconfig())
+        self.workspace.path(&user.kubeconfig())
     }
 
     pub fn spawn_api_server(&self) {
@@ -142,7 +142,8 @@ impl ControlPlane {
     fn assert_api_server_runs(&self) {
         let exit = self.api_server.lock().unwrap().as_mut().and_then(|child| child.try_wait().ok()?);
         if let Some(exit) = exit {
-            let [server, etcd] = ["kube-apiserver.log", "etcd.log"].map(|log| last_lines(&self.yard.path(log), 15));
+            let [server, etcd] =
+                ["kube-apiserver.log", "etcd.log"].map(|log| last_lines(&self.workspace.path(log), 15));
             panic!("the API server ended ({exit}):\n{server}\netcd:\n{etcd}");
         }
     }
@@ -156,7 +157,7 @@ impl ControlPlane {
         // Test processes are short-lived, so trade memory for CPU. This etcd starts on Arm only when told to.
         let mut command = Command::new(program);
         command.args(flags).env("GOGC", "400").env("ETCD_UNSUPPORTED_ARCH", "arm64");
-        self.yard.spawn(&mut command, &format!("{program}.log"))
+        self.workspace.spawn(&mut command, &format!("{program}.log"))
     }
 }
 
@@ -187,7 +188,7 @@ fn api_server_flags(port: u16, etcd: &str) -> Vec<String> {
     flags.split_whitespace().map(String::from).collect()
 }
 
-fn write_credentials(yard: &Yard, port: u16) {
+fn write_credentials(workspace: &Workspace, port: u16) {
     let mut tokens = String::new();
     for user in User::ALL {
         let token = format!("{:032x}", rand::random::<u128>());
@@ -197,13 +198,13 @@ fn write_credentials(yard: &Yard, port: u16) {
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": {
                 "server": format!("https://127.0.0.1:{port}"),
-                "certificate-authority": yard.path("certs/apiserver.crt"),
+                "certificate-authority": workspace.path("certs/apiserver.crt"),
             }}],
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context":
                 {"cluster": "test", "user": "test", "namespace": NAMESPACE}}],
         });
-        fs::write(yard.path(&user.kubeconfig()), kubeconfig.to_string()).expect("a kubeconfig");
+        fs::write(workspace.path(&user.kubeconfig()), kubeconfig.to_string()).expect("a kubeconfig");
     }
-    fs::write(yard.path("tokens.csv"), tokens).expect("a token file");
+    fs::write(workspace.path("tokens.csv"), tokens).expect("a token file");
 }

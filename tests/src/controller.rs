@@ -88,7 +88,7 @@ impl Launch<'_> {
         let host = format!("host-{}", controllers.len() + 1);
         command.env("SYSTEM_UPGRADE_CONTROLLER_NODE_NAME", &host).envs(self.env);
         let log = format!("controller-on-{host}.log");
-        let child = Arc::new(Mutex::new(self.cluster.plane.yard.spawn(&mut command, &log)));
+        let child = Arc::new(Mutex::new(self.cluster.plane.workspace.spawn(&mut command, &log)));
         let controller = Controller { child, log_file: self.cluster.scratch(&log) };
         controllers.push(controller.clone());
         controller

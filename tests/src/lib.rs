@@ -46,7 +46,7 @@ pub use nodes::{NodeBuilder, node, zoned_nodes};
 pub use plans::PlanStatus;
 pub use programs::{Output, repository, usher_binary};
 pub use prometheus::Prometheus;
-pub use proxy::{Fate, Proxy};
+pub use proxy::{Handling, Proxy};
 pub use rehearsal::{Rehearsal, rehearse, simulate};
 pub use serde_json::{Value, json};
 pub use tour::tour;

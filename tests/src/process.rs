@@ -14,14 +14,14 @@ kill -s KILL -- "-$group"
 rm -rf "$1" || { sleep 1; rm -rf "$1"; }
 "#;
 
-pub(crate) struct Yard {
+pub(crate) struct Workspace {
     folder: PathBuf,
-    /// Keeps alive the process group that every process of the yard joins.
+    /// Keeps alive the process group that every process of the workspace joins.
     anchor: Child,
     janitor: Child,
 }
 
-impl Yard {
+impl Workspace {
     pub fn new() -> Self {
         let mut builder = tempfile::Builder::new();
         builder.prefix("usher-test-");
@@ -43,7 +43,7 @@ impl Yard {
         self.folder.join(name)
     }
 
-    /// The process group for a command that must end with the yard.
+    /// The process group for a command that must end with the workspace.
     pub fn group(&self) -> i32 {
         self.anchor.id() as i32
     }
@@ -57,7 +57,7 @@ impl Yard {
     }
 }
 
-impl Drop for Yard {
+impl Drop for Workspace {
     fn drop(&mut self) {
         // `wait` closes a child's input first, which tells it to clean up.
         let _ = self.janitor.wait();

@@ -73,7 +73,7 @@ impl Cluster {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.scratch("cache"));
         command.env("PATH", path.expect("a valid PATH")).current_dir(self.scratch(""));
-        command.process_group(self.plane.yard.group());
+        command.process_group(self.plane.workspace.group());
         command
     }
 

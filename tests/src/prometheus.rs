@@ -43,7 +43,7 @@ impl Cluster {
         let address = format!("127.0.0.1:{}", free_port());
         let mut command = Command::new("prometheus");
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=series", "--web.listen-address", &address]);
-        let child = self.plane.yard.spawn(&mut command, "prometheus.log");
+        let child = self.plane.workspace.spawn(&mut command, "prometheus.log");
         Prometheus { url: format!("http://{address}"), metrics, child, command }
     }
 }
@@ -58,7 +58,7 @@ impl Prometheus {
     pub fn restart_without_data(&mut self, cluster: &Cluster) {
         self.child.kill().and_then(|()| self.child.wait()).expect("it is running");
         std::fs::remove_dir_all(cluster.scratch("series")).expect("it has data");
-        self.child = cluster.plane.yard.spawn(&mut self.command, "prometheus.log");
+        self.child = cluster.plane.workspace.spawn(&mut self.command, "prometheus.log");
     }
 
     /// It takes connections, and answers none.

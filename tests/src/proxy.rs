@@ -15,7 +15,7 @@ use crate::{Api, Cluster};
 
 /// What the proxy does with one request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Handling {
     Passed,
     /// Accepted, and never answered.
     Ignored,
@@ -33,7 +33,7 @@ enum Watches {
     Cut,
 }
 
-type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
+type Rule = Box<dyn FnMut(&str) -> Handling + Send>;
 
 /// It passes requests on as the service account.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Cluster {
         let proxy = Proxy {
             port: listener.local_addr().expect("a bound port").port(),
             api: self.block_on(Api::connect(&self.plane.kubeconfig(User::ServiceAccount))).expect("a kubeconfig"),
-            rule: Arc::new(Mutex::new(Box::new(|_| Fate::Passed))),
+            rule: Arc::new(Mutex::new(Box::new(|_| Handling::Passed))),
             watches: Arc::new(Mutex::new(watch::Sender::new(Watches::Flowing))),
         };
         let routes = axum::Router::new().fallback(serve).with_state(proxy.clone());
@@ -67,7 +67,7 @@ impl Proxy {
     }
 
     /// Decides what happens to each request from now on, by its line: `PUT /api/v1/…?query`.
-    pub fn set(&self, rule: impl FnMut(&str) -> Fate + Send + 'static) {
+    pub fn set(&self, rule: impl FnMut(&str) -> Handling + Send + 'static) {
         *self.rule.lock().unwrap() = Box::new(rule);
     }
 
@@ -97,17 +97,17 @@ impl Proxy {
 
 async fn serve(State(proxy): State<Proxy>, request: Request) -> Response {
     let line = format!("{} {}", request.method(), request.uri());
-    let fate = proxy.rule.lock().unwrap()(&line);
-    match fate {
-        Fate::Ignored => return std::future::pending().await,
-        Fate::Throttled => return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")]).into_response(),
-        Fate::Passed | Fate::AnswerLost => {}
+    let handling = proxy.rule.lock().unwrap()(&line);
+    match handling {
+        Handling::Ignored => return std::future::pending().await,
+        Handling::Throttled => return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")]).into_response(),
+        Handling::Passed | Handling::AnswerLost => {}
     }
     let (mut parts, body) = request.into_parts();
     parts.headers.remove(header::HOST);
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let answer = proxy.api.client.send(http::Request::from_parts(parts, body.to_vec().into())).await;
-    let Some(answer) = answer.ok().filter(|_| fate == Fate::Passed) else {
+    let Some(answer) = answer.ok().filter(|_| handling == Handling::Passed) else {
         return StatusCode::GATEWAY_TIMEOUT.into_response();
     };
     let answer = answer.map(Body::new);

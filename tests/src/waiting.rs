@@ -12,7 +12,7 @@ pub const fn millis(milliseconds: u64) -> Duration {
 }
 
 /// Generous, because a busy machine must not fail a test. `USHER_TEST_PATIENCE` sets it in seconds.
-fn patience() -> Duration {
+fn timeout() -> Duration {
     let setting = std::env::var("USHER_TEST_PATIENCE").ok();
     secs(setting.and_then(|seconds| seconds.parse().ok()).unwrap_or(180))
 }
@@ -26,7 +26,7 @@ pub fn until<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         let waited = start.elapsed();
-        assert!(waited < patience(), "after {waited:.0?} it is still not true that {what}");
+        assert!(waited < timeout(), "after {waited:.0?} it is still not true that {what}");
         sleep((waited / 8).clamp(millis(50), millis(300)));
     }
 }

@@ -13,7 +13,7 @@ use crate::facts::{Text, clip};
 use crate::plan::{munge_version, names};
 use crate::report::text;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// The controller writes the Plan's status meanwhile, so our write may conflict and need another try.
 const ATTEMPTS: usize = 5;
 
@@ -67,7 +67,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
 }
 
 async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>> {
-    let plan = LivePlan::until(home, &args.plan, PATIENCE, |plan| plan.progress().is_some()).await?;
+    let plan = LivePlan::until(home, &args.plan, TIMEOUT, |plan| plan.progress().is_some()).await?;
     let progress =
         plan.progress().context("usher has not judged the Plan as last edited: is the controller running?")?;
     let target =

@@ -44,13 +44,13 @@ impl LivePlan {
     pub async fn until(
         home: &Home,
         name: &str,
-        patience: Duration,
+        timeout: Duration,
         wanted: impl Fn(&Self) -> bool,
     ) -> anyhow::Result<Self> {
         let start = std::time::Instant::now();
         loop {
             let plan = Self::get(home, name).await?;
-            if wanted(&plan) || start.elapsed() >= patience {
+            if wanted(&plan) || start.elapsed() >= timeout {
                 return Ok(plan);
             }
             tokio::time::sleep(POLL).await;

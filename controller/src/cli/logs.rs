@@ -13,7 +13,7 @@ use crate::report::SlotProgress;
 const LINES: i64 = 5;
 const NODES: usize = 5;
 /// A failed node's kubelet, which serves the log, may never answer.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Logs already fetched, by Job name. A failed Job writes no more, so each is fetched once.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Logs {
         for slot in slots.iter().filter(|slot| slot.failure.is_some()).take(NODES) {
             let Some((job, container)) = source(slot) else { continue };
             if !self.0.contains_key(job) {
-                let lines = tokio::time::timeout(PATIENCE, tail(home, job, container)).await.ok().flatten();
+                let lines = tokio::time::timeout(TIMEOUT, tail(home, job, container)).await.ok().flatten();
                 self.0.insert(job.clone(), lines.unwrap_or_default());
             }
             logs.extend(

@@ -14,7 +14,7 @@ use crate::policy::STANDARD;
 use crate::report::{WaitProgress, text};
 
 /// How long to wait for the controller to act, so that the command ends even if the controller is down.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(250);
 
 /// Stop waiting for one upgraded node, and the workloads that were on it, to be healthy.
@@ -121,7 +121,7 @@ impl Released {
             // A wait from `standard` may be left over from before the request, so keep polling while there is one.
             let is_others =
                 !self.waits.is_empty() && self.waits.iter().all(|it| it.policy.as_deref() != Some(STANDARD));
-            if is_others || began.elapsed() > PATIENCE {
+            if is_others || began.elapsed() > TIMEOUT {
                 let waits = Vec::from_iter(self.waits.iter().map(|wait| &*wait.message)).join("; ");
                 let why = if waits.is_empty() { "the controller has not answered; is it running?" } else { &waits };
                 break format!("{name} is not released yet, and the request stands: {why}");

@@ -11,7 +11,7 @@ const MESSAGE_BYTES: usize = 1024;
 const NODES_NAMED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Event {
+pub struct PlanEvent {
     pub kind: EventKind,
     pub reason: &'static str,
     pub message: String,
@@ -23,14 +23,14 @@ pub enum EventKind {
     Warning,
 }
 
-impl Event {
+impl PlanEvent {
     fn new(kind: EventKind, reason: &'static str, message: &str) -> Self {
         Self { kind, reason, message: clip(message, MESSAGE_BYTES) }
     }
 }
 
 /// The Events for some changes of one Plan. Those that differ only in their node become one.
-pub fn events_of_changes(changes: &[Change]) -> Vec<Event> {
+pub fn events_of_changes(changes: &[Change]) -> Vec<PlanEvent> {
     let mut groups: Vec<(&Change, Vec<&Text>)> = Vec::new();
     for change in changes {
         match groups.iter_mut().find(|(first, _)| first.kind == change.kind && first.detail == change.detail) {
@@ -41,7 +41,7 @@ pub fn events_of_changes(changes: &[Change]) -> Vec<Event> {
     groups.into_iter().filter_map(|(change, nodes)| event_of_change(change, &nodes)).collect()
 }
 
-fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Option<Event> {
+fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Option<PlanEvent> {
     use EventKind::{Normal, Warning};
     let nodes = text::names(&nodes[..nodes.len().min(NODES_NAMED)], nodes.len());
     let (kind, reason, message) = match kind {
@@ -55,11 +55,11 @@ fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Opt
         ChangeKind::Skipped => (Warning, "Skipped", format!("Skipped {nodes}: {detail}")),
         ChangeKind::Returned => (Normal, "Returned", format!("Gave up the slot on {nodes}: {detail}")),
     };
-    Some(Event::new(kind, reason, &message))
+    Some(PlanEvent::new(kind, reason, &message))
 }
 
 /// The Events for a status that has just replaced another.
-pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<Event> {
+pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<PlanEvent> {
     use EventKind::{Normal, Warning};
     let new_target = before.latest_hash != after.latest_hash;
     let target = format!("{}, hash {}", after.latest_version, after.latest_hash);
@@ -85,7 +85,7 @@ pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<Event> {
             (COMPLETE, _, "Stopped") if turned => (Warning, "Stopped", now.message.clone()),
             _ => continue,
         };
-        events.push(Event::new(kind, reason, &message));
+        events.push(PlanEvent::new(kind, reason, &message));
     }
     // Post `Complete` last. It is the first condition in the status, but results from the others.
     events.sort_by_key(|event| matches!(event.reason, "Complete" | "Waiting" | "Stopped"));

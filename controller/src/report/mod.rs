@@ -9,7 +9,7 @@ mod status;
 mod tests;
 pub mod text;
 
-pub use events::{Event, EventKind, events_of_changes, events_of_status};
+pub use events::{EventKind, PlanEvent, events_of_changes, events_of_status};
 pub use message::{by_interest, message};
 pub use metrics::Metrics;
 pub use progress::{NodeCounts, PartProgress, Progress, RemarkProgress, SlotProgress, State, WaitProgress};

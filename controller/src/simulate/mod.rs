@@ -4,10 +4,10 @@
 //! controllers on a [`world::World`]; the fault tests drive that directly, through [`Surroundings`] of their own.
 
 mod agenda;
-mod dice;
 mod driver;
 mod invent;
 mod object;
+mod random;
 mod rehearsal;
 mod scenario;
 mod setup;
@@ -15,9 +15,9 @@ mod show;
 pub mod world;
 
 pub use agenda::{MINUTE, Millis, SECOND};
-pub use dice::Dice;
 pub use driver::{Calm, Decision, Leg, PlantedBug, RequestFault, Sighting, Simulation, Surroundings};
 pub use invent::MAX_NODES;
+pub use random::SeededRandom;
 pub use rehearsal::{Ending, Line, Rehearsal, Stretch, Waited};
 pub use scenario::{Scenario, Span};
 pub use setup::Setup;

@@ -5,7 +5,7 @@ use usher::facts::{NodeFacts, Text};
 use usher::job::Settings;
 use usher::plan::{munge_version, names};
 use usher::simulate::world::{Behaviour, Death, Rule, World};
-use usher::simulate::{Dice, SECOND, Setup};
+use usher::simulate::{SECOND, SeededRandom, Setup};
 
 use crate::mix::{CONTROL_PLANE, KUBELET};
 use crate::start::{self, SECRET};
@@ -34,7 +34,7 @@ pub const K3S: Versions = Versions {
 };
 pub const OUT_OF_REACH: [&str; 2] = ["v1.36.0+k3s1", "v1.32.9+k3s1"];
 
-pub fn world(dice: &mut Dice, is_routine: bool) -> World {
+pub fn world(dice: &mut SeededRandom, is_routine: bool) -> World {
     let mut settings = Settings::new("usher", "system-upgrade");
     settings.backoff_limit = dice.between(0, 2) as i32;
     settings.ttl_seconds_after_finish = dice.pick([8, 60, 900]).unwrap();
@@ -74,7 +74,7 @@ pub fn world(dice: &mut Dice, is_routine: bool) -> World {
     world
 }
 
-pub fn node(name: &str, roles: &[&str], dice: &mut Dice) -> NodeFacts {
+pub fn node(name: &str, roles: &[&str], dice: &mut SeededRandom) -> NodeFacts {
     let labels = [
         (names::HOSTNAME_LABEL, name),
         ("role", if roles.is_empty() { "agent" } else { "server" }),
@@ -90,7 +90,7 @@ pub fn versions_like(version: &str) -> Versions {
     if version.contains("k3s") { K3S } else { OS }
 }
 
-pub fn any_version(versions: &Versions, dice: &mut Dice) -> &'static str {
+pub fn any_version(versions: &Versions, dice: &mut SeededRandom) -> &'static str {
     match dice.between(0, 99) {
         0..22 => versions.deadly,
         22..32 => versions.failing,
@@ -99,7 +99,7 @@ pub fn any_version(versions: &Versions, dice: &mut Dice) -> &'static str {
     }
 }
 
-fn plans(dice: &mut Dice, size: i64) -> Vec<Value> {
+fn plans(dice: &mut SeededRandom, size: i64) -> Vec<Value> {
     let (has_os, kubernetes) = dice.pick([(true, 0), (true, 0), (false, 1), (false, 2), (true, 1), (true, 2)]).unwrap();
     let registry = dice.pick(["rancher", "registry.example.org:5000/mirror"]).unwrap();
     let image = format!("{registry}/{}-upgrade", dice.pick(["k3s", "rke2"]).unwrap());
@@ -128,7 +128,7 @@ fn plans(dice: &mut Dice, size: i64) -> Vec<Value> {
     plans
 }
 
-fn plan(name: &str, image: &str, version: &str, size: i64, dice: &mut Dice) -> Value {
+fn plan(name: &str, image: &str, version: &str, size: i64, dice: &mut SeededRandom) -> Value {
     let mut spec = json!({
         "version": version,
         "concurrency": dice.pick([1, 1, 2, 3]).unwrap() * (1 + size / 10),
@@ -148,7 +148,7 @@ fn plan(name: &str, image: &str, version: &str, size: i64, dice: &mut Dice) -> V
     json!({"metadata": {"name": name}, "spec": spec})
 }
 
-fn routine(dice: &mut Dice) -> Value {
+fn routine(dice: &mut SeededRandom) -> Value {
     let mut plan = plan("os", "example.org/os", OS.good[0], 0, dice);
     (plan["spec"]["concurrency"], plan["spec"]["window"]) = (json!(1), Value::Null);
     plan["metadata"]["annotations"] = json!({names::RUN: "day-0"});
@@ -156,7 +156,7 @@ fn routine(dice: &mut Dice) -> Value {
 }
 
 /// The first stays once it is calm, and is all that a good version does.
-fn rules(dice: &mut Dice, backoff_limit: i32) -> Vec<Rule> {
+fn rules(dice: &mut SeededRandom, backoff_limit: i32) -> Vec<Rule> {
     let mut usual = Behaviour { takes: Some(dice.between(5, 40) * SECOND), ..Behaviour::default() };
     let downtime = Some(dice.pick([20, 70, 120]).unwrap() * SECOND);
     match dice.between(0, 9) {

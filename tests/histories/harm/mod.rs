@@ -13,7 +13,7 @@ use std::fmt;
 
 use usher::rollout::PlanReport;
 use usher::simulate::world::{Happening, World};
-use usher::simulate::{Dice, MINUTE, Millis, SECOND, Simulation};
+use usher::simulate::{MINUTE, Millis, SECOND, SeededRandom, Simulation};
 
 use self::checker::{Checker, DAY};
 use crate::checker::{Verdict, describe, ensure};
@@ -31,7 +31,7 @@ struct Play<'a> {
     checker: Checker,
     /// What the Plans' statuses say. People read them, and the checker does not.
     reports: Vec<PlanReport>,
-    dice: Dice,
+    dice: SeededRandom,
     stock: &'a Stock,
     totals: &'a mut Totals,
     controllers: usize,
@@ -39,14 +39,14 @@ struct Play<'a> {
 }
 
 pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
-    let mut dice = Dice::new(history.seed);
+    let mut dice = SeededRandom::new(history.seed);
     let is_routine = dice.percent(ROUTINES);
     let mut world = fleet::world(&mut dice, is_routine);
     policies::install(&mut world, &mut dice, stock, is_routine, history.bug, totals);
     totals.add(if world.policies.is_empty() { "default installs" } else { "installs with policies" }, 1);
     totals.add("fleets of 30", (world.nodes.len() == 30).into());
 
-    let mut faults = Faults::new(Dice::new(dice.roll()), None);
+    let mut faults = Faults::new(SeededRandom::new(dice.roll()), None);
     faults.testifies = false;
     // A controller that hears of everything at once has no excuse.
     if dice.percent(50) {

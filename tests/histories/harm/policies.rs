@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use usher::plan::names;
-use usher::simulate::Dice;
+use usher::simulate::SeededRandom;
 use usher::simulate::world::World;
 
 use crate::history::{Stock, Totals};
@@ -15,7 +15,7 @@ const DEFAULT_INSTALLS: u64 = 35;
 
 pub fn install(
     world: &mut World,
-    dice: &mut Dice,
+    dice: &mut SeededRandom,
     stock: &Stock,
     is_routine: bool,
     bug: Option<Bug>,
@@ -66,7 +66,7 @@ pub fn edit_requirements(world: &mut World, edit: impl Fn(&mut Vec<String>)) {
     }
 }
 
-fn config(stock: &str, plans: &[&str], scope: &str, dice: &mut Dice) -> Value {
+fn config(stock: &str, plans: &[&str], scope: &str, dice: &mut SeededRandom) -> Value {
     let window = |opens, closes| json!({"startTime": opens, "endTime": closes});
     match stock {
         "one-at-a-time" => json!({"scope": scope}),

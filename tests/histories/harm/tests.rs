@@ -1,4 +1,4 @@
-use usher::simulate::Dice;
+use usher::simulate::SeededRandom;
 
 use crate::history::{History, Kind, Stock, Totals};
 use crate::planted::Bug;
@@ -21,7 +21,7 @@ fn is_caught(bug: Bug, harm: &str) {
     let stock = Stock::load();
     let play = |seed, bug| History { seed, kind: Kind::Harm, bug, traces: false }.play(&stock, &mut Totals::default());
     // Only a routine runs a Plan often enough to starve a node.
-    let mut seeds = (0..500).filter(|&seed| harm != "starved" || Dice::new(seed).percent(super::ROUTINES));
+    let mut seeds = (0..500).filter(|&seed| harm != "starved" || SeededRandom::new(seed).percent(super::ROUTINES));
     let caught = seeds.find(|&seed| play(seed, Some(bug)).is_err_and(|it| it.guarantee == harm));
     let seed = caught.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
     println!("caught in history {seed}");

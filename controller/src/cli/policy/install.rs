@@ -134,12 +134,12 @@ async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn once_loaded(home: &Home, source: &Source, patience: Duration) -> anyhow::Result<Installed> {
+async fn once_loaded(home: &Home, source: &Source, timeout: Duration) -> anyhow::Result<Installed> {
     let began = Instant::now();
     loop {
         let statuses = installed::statuses(home).await?;
         let policy = Installed::new(source, &statuses, &[]);
-        if policy.state != State::Pending || began.elapsed() >= patience {
+        if policy.state != State::Pending || began.elapsed() >= timeout {
             return Ok(Installed::new(source, &statuses, &installed::plans(home).await?));
         }
         tokio::time::sleep(POLL).await;

@@ -16,7 +16,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
 use crate::cluster::{Home, Kind};
 use crate::facts::{Facts, Text, Timestamp};
-use crate::report::{self, Event};
+use crate::report::{self, PlanEvent};
 use crate::rollout::{Change, ChangeKind};
 
 const BETWEEN_BATCHES: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ impl Events {
         }
     }
 
-    pub fn of_status(&self, plan: &Text, uid: &str, events: Vec<Event>) {
+    pub fn of_status(&self, plan: &Text, uid: &str, events: Vec<PlanEvent>) {
         // The changes that led to this status are posted first.
         if let Some(batch) = self.0.batches.borrow_mut().get_mut(plan).filter(|_| !events.is_empty()) {
             self.send_batch(plan, batch);
@@ -104,7 +104,7 @@ impl Events {
         batch.due = Instant::now() + BETWEEN_BATCHES;
     }
 
-    fn send(&self, plan: &str, uid: &str, Event { kind, reason, message }: Event) {
+    fn send(&self, plan: &str, uid: &str, PlanEvent { kind, reason, message }: PlanEvent) {
         let Inner { home, host, queue, .. } = &*self.0;
         let now = Timestamp::now();
         let stem = plan[..plan.floor_char_boundary(200)].trim_end_matches(['-', '.']);

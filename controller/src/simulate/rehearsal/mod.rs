@@ -1,19 +1,19 @@
 //! Plays a scenario to its end with one faultless controller, and tells how it went.
 
-mod cue;
 mod notes;
-mod patience;
 mod recorder;
+mod stall;
+mod timed_event;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use cue::Cue;
+pub use timed_event::TimedEvent;
 
 use self::notes::Remarks;
-use self::patience::Patience;
 use self::recorder::Recorder;
+use self::stall::StallDetector;
 use super::agenda::Millis;
 use super::driver::{Calm, Simulation};
 use super::world::{Run, World};
@@ -119,36 +119,41 @@ impl fmt::Display for Ending {
     }
 }
 
-pub fn play(mut world: World, mut cues: Vec<Cue>, loader: &Loader, mut progress: impl FnMut(u64, u64)) -> Rehearsal {
+pub fn play(
+    mut world: World,
+    mut events: Vec<TimedEvent>,
+    loader: &Loader,
+    mut progress: impl FnMut(u64, u64),
+) -> Rehearsal {
     world.happenings.clear();
     let mut simulation = Simulation::new(world, loader.standard(), Calm);
     simulation.restart(0, 0);
-    cues.sort_by_key(|cue| cue.at);
-    let mut cues = cues.into_iter().peekable();
-    let (mut recorder, mut patience, mut notes) = (Recorder::default(), Patience::default(), Vec::new());
+    events.sort_by_key(|event| event.at);
+    let mut events = events.into_iter().peekable();
+    let (mut recorder, mut stalls, mut notes) = (Recorder::default(), StallDetector::default(), Vec::new());
     let mut remarks = Remarks::default();
     let endless = loop {
         // A scenario's event goes before anything else that is due at the same time, except the controller's first
         // list.
-        let limit = cues.peek().map_or(patience.horizon(), |cue| (cue.at - 1).max(0));
+        let limit = events.peek().map_or(stalls.deadline(), |event| (event.at - 1).max(0));
         if !simulation.step(limit) {
-            let Some(cue) = cues.next() else { break None };
-            simulation.world.now = cue.at;
+            let Some(event) = events.next() else { break None };
+            simulation.world.now = event.at;
             recorder.note(
-                cue.at,
-                cue.plan.as_ref(),
-                cue.node.as_ref(),
-                format!("scenario: {}", cue.words),
+                event.at,
+                event.plan.as_ref(),
+                event.node.as_ref(),
+                format!("scenario: {}", event.words),
                 &simulation.world,
             );
-            notes.extend(cue.perform(&mut simulation, &recorder.reports, loader).err());
-            patience.renew(simulation.world.now);
+            notes.extend(event.apply(&mut simulation, &recorder.reports, loader).err());
+            stalls.reset(simulation.world.now);
         }
         recorder.follow(&mut simulation.world);
         let Some(decision) = simulation.decisions.pop() else { continue };
-        let endless = patience.judge(&decision, &simulation.world, cues.peek().is_some());
+        let endless = stalls.check(&decision, &simulation.world, events.peek().is_some());
         let is_over =
-            decision.at_rest && cues.peek().is_none() && decision.reports.iter().all(|report| report.complete);
+            decision.at_rest && events.peek().is_none() && decision.reports.iter().all(|report| report.complete);
         let counts = || decision.reports.iter().map(|report| report.counts);
         let done = counts().map(|counts| u64::from(counts[Standing::Done] + counts[Standing::Skipped])).sum();
         progress(done, counts().map(|counts| u64::from(counts.total())).sum());

@@ -32,7 +32,7 @@ const SUBJECTS: [(&str, &[&str]); 8] = [
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Event {
+pub struct ScenarioEvent {
     pub at: Moment,
     pub plan: Option<Text>,
     pub node: Option<Text>,
@@ -92,7 +92,7 @@ pub enum Edit {
     ControllerDown(Millis),
 }
 
-impl Event {
+impl ScenarioEvent {
     /// `written` is the event as the file has it.
     pub fn edits(self, written: &Value) -> Result<Vec<Edit>, Invalid> {
         check_keys(written)?;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-pub use event::{Edit, Event, describe, merge};
+pub use event::{Edit, ScenarioEvent, describe, merge};
 pub use expect::Expect;
 pub use fleet::{Nodes, WorkloadSpec};
 pub use span::{DAY, Moment, Span};
@@ -33,7 +33,7 @@ pub struct Scenario {
     pub workloads: Vec<WorkloadSpec>,
     pub channels: BTreeMap<Text, Value>,
     pub reads: BTreeMap<Text, Value>,
-    pub events: Vec<Event>,
+    pub events: Vec<ScenarioEvent>,
     pub controller: ControllerSettings,
     pub expect: Option<Expect>,
 }

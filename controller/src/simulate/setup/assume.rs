@@ -6,15 +6,15 @@ use crate::job::{Obstacle, obstacle};
 use crate::plan::names;
 use crate::report::text::few_names;
 use crate::simulate::object::Object;
-use crate::simulate::rehearsal::Cue;
+use crate::simulate::rehearsal::TimedEvent;
 use crate::simulate::scenario::Edit;
 use crate::simulate::world::Outside;
 
 impl Setup {
-    pub(super) fn assume(&mut self, cues: &[Cue]) {
+    pub(super) fn assume(&mut self, events: &[TimedEvent]) {
         self.assume_channels();
         if self.live.is_none() {
-            self.assume_secrets(cues);
+            self.assume_secrets(events);
             self.assume_idle_nodes();
         }
     }
@@ -35,9 +35,9 @@ impl Setup {
         }
     }
 
-    fn assume_secrets(&mut self, cues: &[Cue]) {
+    fn assume_secrets(&mut self, events: &[TimedEvent]) {
         let comes_later = |name: &str| {
-            let mut edits = cues.iter().flat_map(|cue| &cue.edits);
+            let mut edits = events.iter().flat_map(|event| &event.edits);
             edits.any(|edit| matches!(edit, Edit::Apply(Object::Secret { name: applied, .. }) if **applied == *name))
         };
         let untainted = NodeFacts::default();

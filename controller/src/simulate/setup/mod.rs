@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::agenda::Millis;
 use super::invent::{self, MAX_NODES};
 use super::object::Object;
-use super::rehearsal::{self, Cue, Rehearsal};
+use super::rehearsal::{self, Rehearsal, TimedEvent};
 use super::scenario::{self, Expect, Moment, Nodes, Scenario, Span};
 use super::world::{Outside, Rule, Workload, World};
 use crate::facts::{NodeFacts, Text, Timestamp};
@@ -94,15 +94,15 @@ impl Setup {
         if !(1970..9000).contains(&start.to_zoned(jiff::tz::TimeZone::UTC).year()) {
             return Err(locate(Invalid::new("start", "the start must be in a year from 1970 to 8999")));
         }
-        let cues = cues(scenario, written, start).map_err(&locate)?;
+        let events = timed_events(scenario, written, start).map_err(&locate)?;
         let workloads =
-            self.take_in(scenario).and_then(|workloads| self.check_names(scenario, &cues).map(|()| workloads));
+            self.take_in(scenario).and_then(|workloads| self.check_names(scenario, &events).map(|()| workloads));
         let workloads = workloads.map_err(&locate)?;
-        self.assume(&cues);
+        self.assume(&events);
         let notes = std::mem::take(&mut self.notes);
         let world = self.into_world(start, workloads, loader);
-        names::check_reads(&world, scenario, &cues, loader).map_err(&locate)?;
-        let mut rehearsal = rehearsal::play(world, cues, loader, progress);
+        names::check_reads(&world, scenario, &events, loader).map_err(&locate)?;
+        let mut rehearsal = rehearsal::play(world, events, loader, progress);
         rehearsal.notes.splice(..0, notes);
         rehearsal.unmet = expect.map(|expect| expect.unmet(&rehearsal));
         Ok(rehearsal)
@@ -189,8 +189,8 @@ impl Setup {
     }
 }
 
-fn cues(scenario: &mut Scenario, written: &Value, start: Timestamp) -> Result<Vec<Cue>, Invalid> {
-    let cue = |(at, event): (usize, scenario::Event)| {
+fn timed_events(scenario: &mut Scenario, written: &Value, start: Timestamp) -> Result<Vec<TimedEvent>, Invalid> {
+    let timed = |(at, event): (usize, scenario::ScenarioEvent)| {
         let (written, place) = (&written["events"][at], format!("events[{at}]"));
         let at = match event.at {
             Moment::After(span) => span.0,
@@ -202,9 +202,9 @@ fn cues(scenario: &mut Scenario, written: &Value, start: Timestamp) -> Result<Ve
         }
         let (plan, node) = (event.plan.clone(), event.node.clone());
         let edits = event.edits(written).map_err(|invalid| invalid.within(&place))?;
-        Ok(Cue { at, plan, node, words: scenario::describe(written), edits })
+        Ok(TimedEvent { at, plan, node, words: scenario::describe(written), edits })
     };
-    std::mem::take(&mut scenario.events).into_iter().enumerate().map(cue).collect()
+    std::mem::take(&mut scenario.events).into_iter().enumerate().map(timed).collect()
 }
 
 fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {

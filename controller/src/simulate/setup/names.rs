@@ -8,18 +8,18 @@ use crate::input::nearest;
 use crate::plan::Invalid;
 use crate::policy::Loader;
 use crate::simulate::object::Object;
-use crate::simulate::rehearsal::Cue;
+use crate::simulate::rehearsal::TimedEvent;
 use crate::simulate::scenario::{Edit, Scenario};
 use crate::simulate::world::World;
 
 impl Setup {
     /// A misspelt name would otherwise leave out what the scenario is about, in silence.
-    pub(super) fn check_names(&self, scenario: &Scenario, cues: &[Cue]) -> Result<(), Invalid> {
+    pub(super) fn check_names(&self, scenario: &Scenario, events: &[TimedEvent]) -> Result<(), Invalid> {
         let mut plans = Vec::from_iter(self.plans.keys().map(|name| &**name));
         let mut nodes = Vec::from_iter(self.nodes.keys().map(|name| &**name));
         let mut policies = Vec::from_iter(self.policies.keys().map(|name| &**name));
         let workloads = Vec::from_iter(scenario.workloads.iter().map(|workload| &*workload.name));
-        for edit in cues.iter().flat_map(|cue| &cue.edits) {
+        for edit in events.iter().flat_map(|event| &event.edits) {
             match edit {
                 Edit::Apply(Object::Plan(plan)) => plans.extend(plan.metadata.name.as_deref()),
                 Edit::Apply(Object::Node(node)) => nodes.push(&node.name),
@@ -38,15 +38,15 @@ impl Setup {
         each("workloads", &scenario.workloads, |it| {
             it.nodes.iter().try_for_each(|node| known("node", &Some(node.clone()), &nodes))
         })?;
-        each("events", cues, |cue| {
-            known("plan", &cue.plan, &plans).and(known("node", &cue.node, &nodes))?;
-            cue.edits.iter().try_for_each(|edit| match edit {
+        each("events", events, |event| {
+            known("plan", &event.plan, &plans).and(known("node", &event.node, &nodes))?;
+            event.edits.iter().try_for_each(|edit| match edit {
                 Edit::Workload { name, .. } => known("workload", &Some(name.clone()), &workloads),
                 Edit::DeletePolicy(name) => known("policy", &Some(name.clone()), &policies),
                 _ => Ok(()),
             })
         })?;
-        let answers = cues.iter().flat_map(|cue| &cue.edits).filter_map(|edit| match edit {
+        let answers = events.iter().flat_map(|event| &event.edits).filter_map(|edit| match edit {
             Edit::Answer(answers) => Some(&answers.channels),
             _ => None,
         });
@@ -59,10 +59,15 @@ impl Setup {
 }
 
 /// Only a policy that has loaded can tell what it reads.
-pub(super) fn check_reads(world: &World, scenario: &Scenario, cues: &[Cue], loader: &Loader) -> Result<(), Invalid> {
+pub(super) fn check_reads(
+    world: &World,
+    scenario: &Scenario,
+    events: &[TimedEvent],
+    loader: &Loader,
+) -> Result<(), Invalid> {
     let mut policies = Vec::from_iter(world.policies.values().cloned());
     let mut answered = Vec::from_iter(scenario.reads.keys());
-    for edit in cues.iter().flat_map(|cue| &cue.edits) {
+    for edit in events.iter().flat_map(|event| &event.edits) {
         match edit {
             Edit::Apply(Object::Policy(source)) => policies.push(loader.load(source)),
             Edit::Answer(answers) => answered.extend(answers.reads.keys()),

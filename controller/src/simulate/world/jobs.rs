@@ -25,7 +25,7 @@ pub struct Job {
     timer: Option<Millis>,
 }
 
-pub(super) enum Event {
+pub(super) enum JobEvent {
     Sync,
     Timer,
     /// A separate event from the sync, because a real pod exists before the Job's status counts it.
@@ -132,11 +132,11 @@ impl World {
         self.job_changed(uid);
     }
 
-    pub(super) fn on_job(&mut self, uid: &Text, event: Event) {
+    pub(super) fn on_job(&mut self, uid: &Text, event: JobEvent) {
         let Some(job) = self.jobs.get_mut(uid) else { return };
         match event {
-            Event::Sync | Event::Timer => self.sync_job(uid),
-            Event::CreatePod => {
+            JobEvent::Sync | JobEvent::Timer => self.sync_job(uid),
+            JobEvent::CreatePod => {
                 job.awaits_pod = false;
                 let JobFacts { name, plan, node, pods_counted, .. } = job.facts.clone();
                 let pod_uid = self.next_uid();
@@ -158,7 +158,7 @@ impl World {
         let Some(job) = self.jobs.get_mut(uid) else { return };
         job.facts.resource_version = version;
         self.notices.push(Notice::Job(uid.clone(), Some(Box::new(job.facts.clone()))));
-        self.soon(super::Event::Job(uid.clone(), Event::Sync));
+        self.soon(super::WorldEvent::Job(uid.clone(), JobEvent::Sync));
     }
 
     fn sync_job(&mut self, uid: &Text) {
@@ -238,7 +238,7 @@ impl World {
             let backoff = Some(job.next_pod_at).filter(|&at| lacks_pod && at > now);
             if lacks_pod && backoff.is_none() {
                 job.awaits_pod = true;
-                self.soon(super::Event::Job(uid.clone(), Event::CreatePod));
+                self.soon(super::WorldEvent::Job(uid.clone(), JobEvent::CreatePod));
             }
             if let Some(at) = backoff.into_iter().chain(deadline).min() {
                 self.set_timer(uid, at);
@@ -248,7 +248,7 @@ impl World {
 
     fn set_timer(&mut self, uid: &Text, at: Millis) {
         if self.jobs.get_mut(uid).is_some_and(|job| job.timer.replace(at) != Some(at)) {
-            self.agenda.add(at, super::Event::Job(uid.clone(), Event::Timer));
+            self.agenda.add(at, super::WorldEvent::Job(uid.clone(), JobEvent::Timer));
         }
     }
 }

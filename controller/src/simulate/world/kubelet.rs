@@ -30,7 +30,7 @@ enum Stage {
     Over,
 }
 
-pub(super) enum Event {
+pub(super) enum PodEvent {
     /// Something that it may have been waiting for has changed.
     Nudge,
     /// The container exits. This and `Kill` carry an index into `World::runs`.
@@ -49,7 +49,7 @@ impl World {
             (pod.stage, pod.facts.ended, pod.status.ended) = (Stage::Over, true, true);
         }
         self.pod_changed(uid);
-        self.pod_soon(uid, Event::Nudge);
+        self.pod_soon(uid, PodEvent::Nudge);
         self.collect_pod(uid);
     }
 
@@ -73,7 +73,7 @@ impl World {
         self.pods
             .insert(uid.clone(), Pod { status: facts.clone(), stage, succeeded: false, counted: facts.ended, facts });
         self.pod_changed(&uid);
-        self.pod_soon(&uid, Event::Nudge);
+        self.pod_soon(&uid, PodEvent::Nudge);
     }
 
     /// Removes a deleted pod once nothing keeps it.
@@ -84,14 +84,14 @@ impl World {
         let Some(Pod { facts, .. }) = self.pods.remove(uid) else { return };
         let lists = [self.jobs.get_mut(&facts.job_uid).map(|job| &mut job.pods), self.pods_for.get_mut(&facts.node)];
         lists.into_iter().flatten().for_each(|pods| pods.retain(|pod| pod != uid));
-        self.soon(super::Event::Job(facts.job_uid.clone(), jobs::Event::Sync));
+        self.soon(super::WorldEvent::Job(facts.job_uid.clone(), jobs::JobEvent::Sync));
         self.notices.push(Notice::JobPodGone(Box::new(facts)));
     }
 
     pub(super) fn nudge_pods(&mut self, node: &str) {
         for uid in self.pods_meant_for(node) {
             if !self.pods[&uid].facts.ended {
-                self.pod_soon(&uid, Event::Nudge);
+                self.pod_soon(&uid, PodEvent::Nudge);
             }
         }
     }
@@ -122,25 +122,25 @@ impl World {
         }
     }
 
-    pub(super) fn on_pod(&mut self, uid: &Text, event: Event) {
+    pub(super) fn on_pod(&mut self, uid: &Text, event: PodEvent) {
         let Some(pod) = self.pods.get(uid) else { return };
         let node_is_up = self.nodes.get(&pod.facts.node).is_some_and(|node| node.is_up);
         match (event, &pod.stage) {
-            (Event::Nudge, Stage::Unbound) => self.schedule_pod(uid),
-            (Event::Nudge | Event::Report, _) if !node_is_up => {}
-            (Event::Nudge, Stage::Running { run, does, .. }) if pod.facts.deleting => {
-                self.after(does.lingers.unwrap_or(0), super::Event::Pod(uid.clone(), Event::Kill(*run)));
+            (PodEvent::Nudge, Stage::Unbound) => self.schedule_pod(uid),
+            (PodEvent::Nudge | PodEvent::Report, _) if !node_is_up => {}
+            (PodEvent::Nudge, Stage::Running { run, does, .. }) if pod.facts.deleting => {
+                self.after(does.lingers.unwrap_or(0), super::WorldEvent::Pod(uid.clone(), PodEvent::Kill(*run)));
             }
-            (Event::Nudge, Stage::Waiting(_) | Stage::Pulling) if pod.facts.deleting => {
+            (PodEvent::Nudge, Stage::Waiting(_) | Stage::Pulling) if pod.facts.deleting => {
                 self.set_stage(uid, Stage::Over, |status| status.ended = true);
             }
-            (Event::Nudge, &Stage::Waiting(container)) => self.start_container(uid, container),
-            (Event::Nudge | Event::Report, _) => self.report(uid),
-            (Event::Exit(due), Stage::Running { run, does, .. }) if due == *run => self.exit(uid, due, does.clone()),
-            (Event::Kill(due), Stage::Running { run, .. }) if due == *run => {
+            (PodEvent::Nudge, &Stage::Waiting(container)) => self.start_container(uid, container),
+            (PodEvent::Nudge | PodEvent::Report, _) => self.report(uid),
+            (PodEvent::Exit(due), Stage::Running { run, does, .. }) if due == *run => self.exit(uid, due, does.clone()),
+            (PodEvent::Kill(due), Stage::Running { run, .. }) if due == *run => {
                 self.end_container(uid, RunResult::Killed, 137, "".into());
             }
-            (Event::Exit(_) | Event::Kill(_), _) => {}
+            (PodEvent::Exit(_) | PodEvent::Kill(_), _) => {}
         }
     }
 
@@ -166,7 +166,7 @@ impl World {
             (pod.facts.trouble, pod.status.trouble) = (trouble.clone(), trouble);
             if barred.is_none() {
                 pod.stage = Stage::Waiting(0);
-                self.pod_soon(uid, Event::Nudge);
+                self.pod_soon(uid, PodEvent::Nudge);
             }
             self.pod_changed(uid);
         }
@@ -204,7 +204,7 @@ impl World {
             end: None,
         });
         self.happenings.push(Happening::Started(run));
-        self.after(does.takes.unwrap_or(0), super::Event::Pod(uid.clone(), Event::Exit(run)));
+        self.after(does.takes.unwrap_or(0), super::WorldEvent::Pod(uid.clone(), PodEvent::Exit(run)));
         self.set_stage(uid, Stage::Running { container, run, does }, |status| {
             status.trouble = None;
             status.upgrade_started |= !prepare;
@@ -223,9 +223,9 @@ impl World {
                 self.end_container(uid, RunResult::Succeeded, 0, "".into());
                 if let Some((delay, death)) = does.kills {
                     let uid = self.nodes[&node].object.uid.clone();
-                    self.after(delay, super::Event::Node(node, nodes::Event::Die { uid, run, death }));
+                    self.after(delay, super::WorldEvent::Node(node, nodes::NodeEvent::Die { uid, run, death }));
                 } else if let Some((downtime, delay)) = downtime.zip(delay) {
-                    self.after(delay, super::Event::Node(node, nodes::Event::Reboot(downtime)));
+                    self.after(delay, super::WorldEvent::Node(node, nodes::NodeEvent::Reboot(downtime)));
                 }
             }
         }
@@ -240,7 +240,7 @@ impl World {
         pod.succeeded = result == RunResult::Succeeded;
         if pod.succeeded && container + 1 < self.jobs[&pod.facts.job_uid].containers().len() {
             (pod.stage, pod.succeeded) = (Stage::Waiting(container + 1), false);
-            return self.pod_soon(uid, Event::Nudge);
+            return self.pod_soon(uid, PodEvent::Nudge);
         }
         let exit = (!pod.succeeded).then(|| Exit { container: name.into(), code, last_words });
         if let Some(version) = kubelet_version_of(&version).filter(|_| exit.is_none() && name == "upgrade") {
@@ -253,7 +253,7 @@ impl World {
         let Some(pod) = self.pods.get_mut(uid) else { return };
         pod.stage = stage;
         edit(&mut pod.status);
-        self.pod_soon(uid, Event::Report);
+        self.pod_soon(uid, PodEvent::Report);
     }
 
     fn report(&mut self, uid: &Text) {
@@ -277,11 +277,11 @@ impl World {
         pod.facts.resource_version = version;
         self.notices.push(Notice::JobPod(Box::new(pod.facts.clone())));
         let job = pod.facts.job_uid.clone();
-        self.soon(super::Event::Job(job, jobs::Event::Sync));
+        self.soon(super::WorldEvent::Job(job, jobs::JobEvent::Sync));
     }
 
-    fn pod_soon(&mut self, uid: &Text, event: Event) {
-        self.soon(super::Event::Pod(uid.clone(), event));
+    fn pod_soon(&mut self, uid: &Text, event: PodEvent) {
+        self.soon(super::WorldEvent::Pod(uid.clone(), event));
     }
 
     fn pods_meant_for(&self, node: &str) -> Vec<Text> {

@@ -24,7 +24,7 @@ pub use script::{Behaviour, Death, Rule};
 pub use workloads::Workload;
 
 use super::agenda::{Agenda, Millis};
-use super::dice::Dice;
+use super::random::SeededRandom;
 use crate::facts::{JobFacts, JobPod, NodeFacts, PlanFacts, PodFacts, Text, Timestamp, WorkloadRef, short_digest};
 use crate::job::Settings;
 use crate::plan::Plan;
@@ -63,12 +63,12 @@ pub struct World {
     turns: script::Turns,
     /// The nodes whose next renewal of their Lease is on the agenda.
     renewing: BTreeSet<Text>,
-    agenda: Agenda<Event>,
+    agenda: Agenda<WorldEvent>,
     notices: Vec<Notice>,
     /// How many nodes and Plans have had each name, so that a recreated one gets a new UID.
     lives: BTreeMap<Text, u32>,
     serial: u64,
-    dice: Dice,
+    random: SeededRandom,
 }
 
 /// What a watch delivers.
@@ -88,11 +88,11 @@ pub(super) enum Notice {
     Outside(Arc<Outside>),
 }
 
-enum Event {
-    Job(Text, jobs::Event),
-    Pod(Text, kubelet::Event),
-    Node(Text, nodes::Event),
-    Workload(Text, workloads::Event),
+enum WorldEvent {
+    Job(Text, jobs::JobEvent),
+    Pod(Text, kubelet::PodEvent),
+    Node(Text, nodes::NodeEvent),
+    Workload(Text, workloads::WorkloadEvent),
 }
 
 impl World {
@@ -122,7 +122,7 @@ impl World {
             notices: Vec::new(),
             lives: BTreeMap::new(),
             serial: 0,
-            dice: Dice::new(seed),
+            random: SeededRandom::new(seed),
         }
     }
 
@@ -138,11 +138,13 @@ impl World {
     /// Whether something is under way that will end by itself, such as a container or a reboot.
     pub fn is_busy(&self) -> bool {
         self.agenda.iter().any(|event| match event {
-            Event::Job(_, event) => !matches!(event, jobs::Event::Timer),
-            Event::Pod(_, event) => !matches!(event, kubelet::Event::Exit(run) if self.runs[*run].end.is_some()),
-            Event::Node(_, event) => event.ends_something(),
-            Event::Workload(_, event) => {
-                matches!(event, workloads::Event::Ready { first: true, .. } | workloads::Event::Gone)
+            WorldEvent::Job(_, event) => !matches!(event, jobs::JobEvent::Timer),
+            WorldEvent::Pod(_, event) => {
+                !matches!(event, kubelet::PodEvent::Exit(run) if self.runs[*run].end.is_some())
+            }
+            WorldEvent::Node(_, event) => event.ends_something(),
+            WorldEvent::Workload(_, event) => {
+                matches!(event, workloads::WorkloadEvent::Ready { first: true, .. } | workloads::WorkloadEvent::Gone)
             }
         })
     }
@@ -153,10 +155,10 @@ impl World {
 
     pub(super) fn step(&mut self) {
         match self.agenda.pop() {
-            Some(Event::Job(uid, event)) => self.on_job(&uid, event),
-            Some(Event::Pod(uid, event)) => self.on_pod(&uid, event),
-            Some(Event::Node(name, event)) => self.on_node(&name, event),
-            Some(Event::Workload(uid, event)) => self.on_workload_pod(&uid, event),
+            Some(WorldEvent::Job(uid, event)) => self.on_job(&uid, event),
+            Some(WorldEvent::Pod(uid, event)) => self.on_pod(&uid, event),
+            Some(WorldEvent::Node(name, event)) => self.on_node(&name, event),
+            Some(WorldEvent::Workload(uid, event)) => self.on_workload_pod(&uid, event),
             None => {}
         }
     }
@@ -170,12 +172,12 @@ impl World {
         Timestamp::from_second(self.time_at(self.now).as_second()).unwrap_or(self.start)
     }
 
-    fn after(&mut self, delay: Millis, event: Event) {
+    fn after(&mut self, delay: Millis, event: WorldEvent) {
         self.agenda.add(self.now.saturating_add(delay), event);
     }
 
-    fn soon(&mut self, event: Event) {
-        let lag = self.dice.between(0, self.lag);
+    fn soon(&mut self, event: WorldEvent) {
+        let lag = self.random.between(0, self.lag);
         self.after(lag, event);
     }
 

@@ -21,7 +21,7 @@ pub struct Node {
     pub object: Arc<NodeFacts>,
     pub is_up: bool,
     /// Changes whenever its health does, so that timers set before the change are ignored.
-    spell: u64,
+    health_epoch: u64,
     flapping: Option<Flapping>,
 }
 
@@ -33,7 +33,7 @@ pub struct Flapping {
     pub times: Option<u32>,
 }
 
-pub(super) enum Event {
+pub(super) enum NodeEvent {
     Reboot(Millis),
     Boot,
     Die {
@@ -51,7 +51,7 @@ pub(super) enum Event {
     Renew,
 }
 
-impl Event {
+impl NodeEvent {
     pub(super) fn ends_something(&self) -> bool {
         matches!(self, Self::Reboot(_) | Self::Boot | Self::Die { .. } | Self::Flap { endless: false, .. })
     }
@@ -93,7 +93,7 @@ impl World {
         object.resource_version = self.next_version();
         set_taints(&mut object);
         let is_up = object.condition("Ready").is_none_or(|ready| &*ready.status != "Unknown");
-        self.nodes.insert(name.clone(), Node { object: Arc::new(object), is_up, spell: 0, flapping: None });
+        self.nodes.insert(name.clone(), Node { object: Arc::new(object), is_up, health_epoch: 0, flapping: None });
         self.happenings.push(Happening::NodeAdded(name.clone()));
         self.node_changed(&name);
     }
@@ -120,11 +120,11 @@ impl World {
     }
 
     pub fn set_condition(&mut self, name: &str, kind: &str, status: &str) {
-        let (spell, transition) = (self.next_serial(), Some(self.stamp()));
+        let (health_epoch, transition) = (self.next_serial(), Some(self.stamp()));
         let differs = |node: &&mut Node| node.object.condition(kind).is_none_or(|known| &*known.status != status);
         let Some(node) = self.nodes.get_mut(name).filter(differs) else { return };
         if kind == "Ready" {
-            node.spell = spell;
+            node.health_epoch = health_epoch;
         }
         self.edit_node(Actor::Kubernetes, name, |node| {
             node.conditions.retain(|condition| &*condition.kind != kind);
@@ -138,7 +138,7 @@ impl World {
         if kind == "Ready" {
             self.restart_workload_pods(name);
             if status != "True" {
-                self.after(TOLERATION, super::Event::Node(name.into(), Event::Abandoned(spell)));
+                self.after(TOLERATION, super::WorldEvent::Node(name.into(), NodeEvent::Abandoned(health_epoch)));
             }
         }
     }
@@ -152,7 +152,7 @@ impl World {
 
     pub fn reboot(&mut self, name: &str, downtime: Millis) {
         if self.shut_down(name) {
-            self.after(downtime, super::Event::Node(name.into(), Event::Boot));
+            self.after(downtime, super::WorldEvent::Node(name.into(), NodeEvent::Boot));
         }
     }
 
@@ -160,18 +160,18 @@ impl World {
     fn shut_down(&mut self, name: &str) -> bool {
         let Some(node) = self.nodes.get_mut(name).filter(|node| node.is_up) else { return false };
         node.is_up = false;
-        let spell = node.spell;
+        let health_epoch = node.health_epoch;
         self.happenings.push(Happening::Rebooting(name.into()));
         self.stop_containers(name, RunResult::Rebooted);
-        self.after(GRACE, super::Event::Node(name.into(), Event::Missed(spell)));
+        self.after(GRACE, super::WorldEvent::Node(name.into(), NodeEvent::Missed(health_epoch)));
         true
     }
 
     /// Brings a node that is down back, with a new boot ID.
     pub fn boot(&mut self, name: &str) {
-        let (boot_id, spell) = (self.next_uid(), self.serial);
+        let (boot_id, health_epoch) = (self.next_uid(), self.serial);
         let Some(node) = self.nodes.get_mut(name).filter(|node| !node.is_up) else { return };
-        (node.is_up, node.spell) = (true, spell);
+        (node.is_up, node.health_epoch) = (true, health_epoch);
         self.edit_node(Actor::Kubernetes, name, |node| node.boot_id = boot_id);
         self.set_ready(name, true);
         self.restart_workload_pods(name);
@@ -181,7 +181,7 @@ impl World {
     pub fn flap(&mut self, name: &str, flapping: Option<Flapping>) {
         let Some(node) = self.nodes.get_mut(name) else { return };
         if std::mem::replace(&mut node.flapping, flapping).is_none() {
-            self.on_node(&name.into(), Event::Flap { to_ready: false, endless: false });
+            self.on_node(&name.into(), NodeEvent::Flap { to_ready: false, endless: false });
         }
     }
 
@@ -189,33 +189,35 @@ impl World {
     pub(in crate::simulate) fn renew_lease(&mut self, name: &Text) {
         if self.renewing.insert(name.clone()) {
             let next = LEASE_RENEWAL - self.now % LEASE_RENEWAL;
-            self.after(next, super::Event::Node(name.clone(), Event::Renew));
+            self.after(next, super::WorldEvent::Node(name.clone(), NodeEvent::Renew));
         }
     }
 
-    pub(super) fn on_node(&mut self, name: &Text, event: Event) {
-        if matches!(event, Event::Renew) {
+    pub(super) fn on_node(&mut self, name: &Text, event: NodeEvent) {
+        if matches!(event, NodeEvent::Renew) {
             self.renewing.remove(name);
         }
         let Some(node) = self.nodes.get_mut(name) else { return };
         match event {
-            Event::Reboot(downtime) => self.reboot(name, downtime),
-            Event::Boot => self.boot(name),
-            Event::Die { uid, run, death } if uid == node.object.uid && node.is_up => {
+            NodeEvent::Reboot(downtime) => self.reboot(name, downtime),
+            NodeEvent::Boot => self.boot(name),
+            NodeEvent::Die { uid, run, death } if uid == node.object.uid && node.is_up => {
                 self.happenings.push(Happening::Killed(run));
                 match death {
                     Death::Silent => drop(self.shut_down(name)),
                     Death::NotReady => self.set_ready(name, false),
                 }
             }
-            Event::Missed(spell) if spell == node.spell && !node.is_up => self.set_condition(name, "Ready", "Unknown"),
-            Event::Abandoned(spell) if spell == node.spell => {
+            NodeEvent::Missed(health_epoch) if health_epoch == node.health_epoch && !node.is_up => {
+                self.set_condition(name, "Ready", "Unknown")
+            }
+            NodeEvent::Abandoned(health_epoch) if health_epoch == node.health_epoch => {
                 self.abandon_pods(name, false);
                 self.abandon_workload_pods(name);
             }
-            Event::Die { .. } | Event::Missed(_) | Event::Abandoned(_) => {}
-            Event::Renew => self.notices.push(Notice::Lease { node: name.clone(), renewed: node.is_up }),
-            Event::Flap { to_ready, .. } => {
+            NodeEvent::Die { .. } | NodeEvent::Missed(_) | NodeEvent::Abandoned(_) => {}
+            NodeEvent::Renew => self.notices.push(Notice::Lease { node: name.clone(), renewed: node.is_up }),
+            NodeEvent::Flap { to_ready, .. } => {
                 node.flapping = node.flapping.filter(|flapping| flapping.times != Some(0));
                 let next = node.flapping.as_mut().map(|flapping| {
                     flapping.times = flapping.times.map(|times| times - u32::from(!to_ready));
@@ -223,7 +225,10 @@ impl World {
                 });
                 self.set_ready(name, to_ready || next.is_none());
                 if let Some((delay, endless)) = next {
-                    self.after(delay, super::Event::Node(name.clone(), Event::Flap { to_ready: !to_ready, endless }));
+                    self.after(
+                        delay,
+                        super::WorldEvent::Node(name.clone(), NodeEvent::Flap { to_ready: !to_ready, endless }),
+                    );
                 }
             }
         }

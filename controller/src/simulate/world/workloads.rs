@@ -52,7 +52,7 @@ struct Pod {
     starts: u32,
 }
 
-pub(super) enum Event {
+pub(super) enum WorkloadEvent {
     Ready { start: u32, first: bool },
     Gone,
 }
@@ -122,14 +122,14 @@ impl World {
         Ok(())
     }
 
-    pub(super) fn on_workload_pod(&mut self, uid: &Text, event: Event) {
+    pub(super) fn on_workload_pod(&mut self, uid: &Text, event: WorkloadEvent) {
         let Some(pod) = self.workloads.pods.get_mut(uid) else { return };
         let (at, node) = (pod.workload, pod.node.as_ref().and_then(|node| self.nodes.get(node)));
         match event {
-            Event::Ready { start, .. } if start == pod.starts && node.is_some_and(|node| node.is_up) => {
+            WorkloadEvent::Ready { start, .. } if start == pod.starts && node.is_some_and(|node| node.is_up) => {
                 pod.ready = true
             }
-            Event::Gone if node.is_none_or(|node| node.is_up) => {
+            WorkloadEvent::Gone if node.is_none_or(|node| node.is_up) => {
                 let node = self.workloads.pods.remove(uid).and_then(|pod| pod.node);
                 let on_node = node.as_ref().and_then(|node| self.workloads.on_node.get_mut(node));
                 let lists = [&mut self.workloads.all[at].pods, &mut self.workloads.unplaced];
@@ -137,7 +137,7 @@ impl World {
                 node.inspect(|node| self.pods_changed(node));
                 self.replace_pods(at);
             }
-            Event::Ready { .. } | Event::Gone => return,
+            WorkloadEvent::Ready { .. } | WorkloadEvent::Gone => return,
         }
         self.workload_changed(at);
     }
@@ -158,7 +158,7 @@ impl World {
                 (!is_daemon).then(|| self.terminate(&uid, None));
             } else {
                 spec.replicas -= u32::from(is_daemon).min(spec.replicas);
-                self.on_workload_pod(&uid, Event::Gone);
+                self.on_workload_pod(&uid, WorkloadEvent::Gone);
             }
         }
     }
@@ -205,10 +205,10 @@ impl World {
         pod.starts += 1;
         let (at, start) = (pod.workload, pod.starts);
         if pod.facts.deleted_at.is_some() {
-            self.after(0, super::Event::Workload(uid.clone(), Event::Gone));
+            self.after(0, super::WorldEvent::Workload(uid.clone(), WorkloadEvent::Gone));
         } else if pod.node.as_ref().is_some_and(|node| self.nodes[node].object.is_ready()) {
             let delay = self.workloads.all[at].spec.ready_after;
-            self.after(delay, super::Event::Workload(uid.clone(), Event::Ready { start, first }));
+            self.after(delay, super::WorldEvent::Workload(uid.clone(), WorkloadEvent::Ready { start, first }));
         }
         if was_ready {
             self.workload_changed(at);
@@ -224,7 +224,7 @@ impl World {
         let spec = &mut self.workloads.all[at].spec;
         spec.replicas -= u32::from(&*spec.id.kind == "Pod").min(spec.replicas);
         let takes = spec.stops_after.min(grace.unwrap_or(Millis::MAX));
-        self.after(takes, super::Event::Workload(uid.clone(), Event::Gone));
+        self.after(takes, super::WorldEvent::Workload(uid.clone(), WorkloadEvent::Gone));
         self.workloads.unplaced.retain(|other| other != uid);
         node.inspect(|node| self.pods_changed(node));
         self.replace_pods(at);

@@ -14,7 +14,7 @@ use crate::simulate::world::{Actor, World};
 /// A placeholder in label and annotation values for the Plan's latest hash, which an approval has to name.
 const LATEST_HASH: &str = "$(LATEST_HASH)";
 
-pub struct Cue {
+pub struct TimedEvent {
     pub at: Millis,
     pub plan: Option<Text>,
     pub node: Option<Text>,
@@ -22,9 +22,9 @@ pub struct Cue {
     pub edits: Vec<Edit>,
 }
 
-impl Cue {
+impl TimedEvent {
     /// Applies the event's edits, or says why that is not possible.
-    pub fn perform(
+    pub fn apply(
         self,
         simulation: &mut Simulation<Calm>,
         reports: &[PlanReport],

@@ -1,9 +1,9 @@
 //! Seeded random numbers. This is SplitMix64 and no library's generator, so that a seed replays in every release.
 
 #[derive(Clone, Debug, Default)]
-pub struct Dice(u64);
+pub struct SeededRandom(u64);
 
-impl Dice {
+impl SeededRandom {
     pub fn new(seed: u64) -> Self {
         Self(seed)
     }

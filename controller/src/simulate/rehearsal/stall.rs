@@ -17,7 +17,7 @@ const PASSES_WITH_A_BROKEN_POLICY: u32 = 25;
 const PASSES_AT_ONE_MOMENT: u32 = 10_000;
 
 #[derive(Default)]
-pub struct Patience {
+pub struct StallDetector {
     since: Millis,
     /// By Plan and node.
     attempts: BTreeMap<(Text, Text), u32>,
@@ -28,22 +28,22 @@ pub struct Patience {
     moment: (Millis, u32),
 }
 
-impl Patience {
-    pub fn renew(&mut self, now: Millis) {
+impl StallDetector {
+    pub fn reset(&mut self, now: Millis) {
         *self = Self { since: now, ..Self::default() };
     }
 
     /// The time by which something has to happen.
-    pub fn horizon(&self) -> Millis {
+    pub fn deadline(&self) -> Millis {
         self.since + Span::LONGEST.0 + DAY
     }
 
     /// Returns a cause if the rollout has stalled. The cause is empty if the Plans' own messages explain it.
-    pub fn judge(&mut self, decision: &Decision, world: &World, more_to_come: bool) -> Option<String> {
+    pub fn check(&mut self, decision: &Decision, world: &World, more_to_come: bool) -> Option<String> {
         for change in &decision.changes {
             let slot = (change.plan.clone(), change.node.clone().unwrap_or_default());
             match change.kind {
-                ChangeKind::Done | ChangeKind::Skipped => self.renew(world.now),
+                ChangeKind::Done | ChangeKind::Skipped => self.reset(world.now),
                 ChangeKind::Admitted | ChangeKind::Retried => *self.attempts.entry(slot).or_default() += 1,
                 ChangeKind::Failed | ChangeKind::Returned => drop(self.setbacks.insert(slot, change.detail.clone())),
                 _ => {}
