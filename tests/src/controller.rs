@@ -64,16 +64,6 @@ impl Launch<'_> {
         self
     }
 
-    /// Reaches the API server through another loopback port, where the test runs a TCP proxy.
-    pub fn through_port(mut self, port: u16) -> Self {
-        let address = |port| format!("127.0.0.1:{port}");
-        let direct = std::fs::read_to_string(&self.kubeconfig).expect("a kubeconfig");
-        let proxied = direct.replace(&address(self.cluster.api_server_port()), &address(port));
-        self.kubeconfig = self.cluster.scratch(&format!("port-{port}.kubeconfig"));
-        std::fs::write(&self.kubeconfig, proxied).expect("a kubeconfig");
-        self
-    }
-
     /// Starts it without waiting for anything.
     pub fn spawn(self) -> Controller {
         let mut command = Command::new(self.binary.unwrap_or_else(usher_binary));

@@ -181,11 +181,6 @@ impl DrainSpec {
         let timeout = self.timeout.as_ref()?.duration().ok()?;
         timeout.is_positive().then_some(timeout)
     }
-
-    /// The seconds that an evicted pod gets to stop; `None` leaves it the pod's own.
-    pub fn grace_period_seconds(&self) -> Option<u32> {
-        u32::try_from(self.grace_period?).ok()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
