@@ -88,7 +88,7 @@ fn documents(name: &str, bytes: Vec<u8>) -> Result<Vec<Document>, Problem> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Problem::about(name, format!("it is over {} MiB; split it", MAX_FILE_BYTES >> 20)));
     }
-    let source = Source::decode(name, bytes)?;
+    let source = Source::decode(name, &bytes)?;
     let mut builder = Builder::new(&source);
     match json_values(&source.text) {
         Some(parts) => parts.into_iter().try_for_each(|part| builder.read_json(part))?,

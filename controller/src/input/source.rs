@@ -14,28 +14,17 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Arc<Self>, Problem> {
-        let (text, whole) = match bytes[..] {
-            [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-                return Err(Problem::about(name, "it is in UTF-32; save it as UTF-8"));
-            }
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes),
-            _ => match String::from_utf8(bytes) {
-                Ok(text) => (text, true),
-                Err(error) => {
-                    let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                    (String::from_utf8_lossy(good).into_owned(), false)
-                }
-            },
-        };
-        let source = Arc::new(Self { name: name.to_owned(), text: tidy(text), line_starts: OnceLock::new() });
-        let end = source.text.len();
-        match source.text.find('\0').or((!whole).then_some(end)) {
+    pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<Self>, Problem> {
+        // A byte-order mark overrides the encoding, so this reads UTF-16 too.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        let text = tidy(text.into_owned());
+        let fault = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER);
+        let source = Arc::new(Self { name: name.to_owned(), text, line_starts: OnceLock::new() });
+        match fault {
             Some(at) => Err(Problem::error(
                 &source,
                 Span::new(at, at),
-                "this is not UTF-8 or UTF-16 text; save the file as UTF-8",
+                "this is not UTF-8 text, or UTF-16 with a byte-order mark; save the file as UTF-8",
             )),
             None => Ok(source),
         }
@@ -54,17 +43,6 @@ impl Source {
         let line = starts.partition_point(|start| *start <= offset);
         (line, starts[line - 1])
     }
-}
-
-/// The text up to the first fault, and whether there was none.
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let (pairs, rest) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let Ok(character) = character else { return (text, false) };
-        text.push(character);
-    }
-    (text, rest.is_empty())
 }
 
 /// Files joined with `cat` have a byte-order mark at the start of a later line too.

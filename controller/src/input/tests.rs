@@ -48,7 +48,6 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("\u{feff}{windows}").into_bytes(),
         utf16(format!("\u{feff}{windows}"), u16::to_le_bytes),
         utf16(format!("\u{feff}{PLAN}"), u16::to_be_bytes),
-        utf16(windows, u16::to_le_bytes),
         format!("# nothing\n---\n---\n\u{feff}{PLAN}...\n---\n# nothing\n").into_bytes(),
         json.replace("  ", "\t").into_bytes(),
         json.replace('🚀', "\\ud83d\\ude80").replace('/', "\\/").into_bytes(),
@@ -142,6 +141,9 @@ fn what_the_api_server_would_drop_is_a_warning_with_the_remedy() {
 #[test]
 fn an_unreadable_file_is_refused_at_its_line() {
     assert!(error(b"a: 1\nb: caf\xe9\n").starts_with("f.yaml:2:7: this is not UTF-8"));
+    let (unmarked_utf16, utf32) = (b"a\0:\0 \x001\0", b"\xff\xfe\0\0a\0\0\0");
+    assert!(error(unmarked_utf16).ends_with("save the file as UTF-8"));
+    assert!(error(utf32).ends_with("save the file as UTF-8"));
     assert!(error("a:\n\tb: 1\n").ends_with("indent with spaces, not tabs"));
     assert!(error("é: 1\né: c: d\n").starts_with("f.yaml:2:5: this is not YAML"));
     assert!(error("a: {{ .Values.a }}\n").contains("render it first"));

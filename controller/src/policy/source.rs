@@ -133,17 +133,8 @@ impl Source {
 
 /// A manifest's bytes as text: UTF-8, or UTF-16 with a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| odd.is_empty()).map(Cow::Owned)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(Cow::Borrowed),
-    };
-    text.ok_or("it is not text; save it as UTF-8")
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed { Err("it is not text; save it as UTF-8") } else { Ok(text) }
 }
 
 /// The key of ours that this one is probably a misspelling of. Unrelated keys, such as `README`, are allowed.
