@@ -5,6 +5,7 @@ mod message;
 mod metrics;
 mod progress;
 mod status;
+pub mod table;
 #[cfg(test)]
 mod tests;
 pub mod text;

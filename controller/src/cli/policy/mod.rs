@@ -12,6 +12,7 @@ mod remove;
 mod test;
 
 use super::{Access, Answer};
+use crate::report::table::{self, Align};
 
 /// Write, test and install policies.
 #[derive(clap::Args)]
@@ -48,13 +49,6 @@ fn warn(message: impl std::fmt::Display) {
     anstream::eprintln!("{style}warning:{style:#} {message}");
 }
 
-/// Columns as wide as their widest cell.
 fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    rows.iter().map(line).collect()
+    table::lines(rows, Align::Left).into_iter().map(|line| line + "\n").collect()
 }

@@ -4,6 +4,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::answer::{Said, Why};
 use crate::facts::clip;
+use crate::report::table::{self, Align};
 
 const LINE_BYTES: usize = 1500;
 const BOLD: Style = Style::new().bold();
@@ -46,12 +47,7 @@ fn table(verdicts: &[Said]) -> Vec<String> {
         (if holds { AnsiColor::Yellow.on_default() } else { Style::new() }, cells.map(|cell| clip(&cell, LINE_BYTES)))
     };
     let header = (BOLD, ["POLICY", "HOOK", "ABOUT", "VERDICT", "REASON"].map(str::to_owned));
-    let rows: Vec<_> = [header].into_iter().chain(verdicts.iter().map(row)).collect();
-    let width = |column: usize| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0);
-    let widths = [width(0), width(1), width(2), width(3), 0];
-    let draw = |(style, cells): &(Style, [String; 5])| {
-        let cells: Vec<String> = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        format!("{style}{}{style:#}", cells.join("  ").trim_end())
-    };
-    rows.iter().map(draw).collect()
+    let (styles, rows): (Vec<_>, Vec<_>) = [header].into_iter().chain(verdicts.iter().map(row)).unzip();
+    let lines = table::lines(&rows, Align::Left);
+    styles.iter().zip(lines).map(|(style, line)| format!("{style}{line}{style:#}")).collect()
 }

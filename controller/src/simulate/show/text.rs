@@ -3,12 +3,14 @@
 use std::fmt::{self, Write};
 
 use crate::facts::clip;
+use crate::report::table::{self, Align};
 use crate::report::text::counted;
 use crate::rollout::Standing;
 use crate::simulate::agenda::MINUTE;
 use crate::simulate::{Ending, Line, Rehearsal, Span};
 
 const WAITS_SHOWN: usize = 12;
+const WIDEST_COLUMN: usize = 80;
 
 impl fmt::Display for Rehearsal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -109,16 +111,15 @@ fn say(text: &mut String, line: impl fmt::Display) {
     let _ = writeln!(text, "{}{}", &line[..indent], clip(&line, 4_000));
 }
 
-/// The first column is set to the right, and an empty one left out.
+/// A cell that is wider than [`WIDEST_COLUMN`] pushes the rest of its own row aside, and does not widen the other rows.
 fn table<const N: usize>(text: &mut String, rows: &[[String; N]]) {
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(80));
+    let shorten = |row: &[String; N]| -> [String; N] {
+        std::array::from_fn(|at| row[at].chars().take(if at + 1 < N { WIDEST_COLUMN } else { usize::MAX }).collect())
+    };
+    let shortened = Vec::from_iter(rows.iter().map(shorten));
     text.push('\n');
-    for row in rows {
-        let mut line = format!("{:>1$}", row[0], widths[0]);
-        for (cell, width) in row.iter().zip(widths).skip(1).filter(|(_, width)| *width > 0) {
-            let _ = write!(line, "  {cell:width$}");
-        }
-        say(text, line);
+    for ((line, short), row) in table::lines(&shortened, Align::Right).into_iter().zip(&shortened).zip(rows) {
+        let cut = short.iter().zip(row).filter(|(short, whole)| short != whole);
+        say(text, cut.fold(line, |line, (short, whole)| line.replacen(&format!("{short}  "), &format!("{whole}  "), 1)));
     }
 }
