@@ -1,126 +1,46 @@
-//! The interface's types as they cross into and out of a guest.
+//! The policy interface's types, generated from the WIT, and their conversions to and from usher's own.
 
-// Cases that only a guest constructs look unused.
-#![allow(dead_code)]
+use wasmtime::component::Lift;
 
-use wasmtime::component::{ComponentType, Lift, Lower};
-
-use crate::facts::{Text, Timestamp};
+use self::generated::usher::policy as wit;
+pub use self::wit::types::{Availability, Cordon, FailureStage, Phase, Standing, Step, WhichTarget};
+use crate::facts::Timestamp;
 use crate::rollout::{Unknown, Verdict};
+
+/// Only the types are used. `host` links the functions itself, to charge fuel for each, and `instance` looks the hooks
+/// up itself, since a module may export any of them. So the hooks are listed as imports, which generates no callers.
+#[allow(dead_code, unused_qualifications)]
+mod generated {
+    wasmtime::component::bindgen!({
+        path: "sdk/wit",
+        interfaces: "
+            import usher:policy/types@1.0.0;
+            import usher:policy/supersede@1.0.0;
+            import usher:policy/admit@1.0.0;
+            import usher:policy/proceed@1.0.0;
+            import usher:policy/release@1.0.0;
+            import usher:policy/recover@1.0.0;
+            import usher:policy/review@1.0.0;
+        ",
+    });
+}
 
 pub fn millis(time: Timestamp) -> i64 {
     time.as_millisecond()
 }
 
-/// Whatever a guest gives, the result leaves room to add a duration.
+/// Clamps a guest's time, so that adding a duration to it cannot overflow.
 pub fn time(millis: i64) -> Timestamp {
     const YEAR_9000: i64 = 221_845_392_000_000;
     Timestamp::from_millisecond(millis.clamp(0, YEAR_9000)).unwrap_or_default()
-}
-
-#[derive(Clone, Copy, ComponentType, Lift, Lower)]
-#[component(enum)]
-#[repr(u8)]
-pub enum Standing {
-    #[component(name = "unselected")]
-    Unselected,
-    #[component(name = "disabled")]
-    Disabled,
-    #[component(name = "pending")]
-    Pending,
-    #[component(name = "under-way")]
-    UnderWay,
-    #[component(name = "failed")]
-    Failed,
-    #[component(name = "done")]
-    Done,
-    #[component(name = "skipped")]
-    Skipped,
-}
-
-#[derive(Clone, Copy, ComponentType, Lower)]
-#[component(enum)]
-#[repr(u8)]
-pub enum Phase {
-    #[component(name = "admitted")]
-    Admitted,
-    #[component(name = "preparing")]
-    Preparing,
-    #[component(name = "draining")]
-    Draining,
-    #[component(name = "upgrading")]
-    Upgrading,
-    #[component(name = "settling")]
-    Settling,
-    #[component(name = "failed")]
-    Failed,
-    #[component(name = "withdrawing")]
-    Withdrawing,
-}
-
-#[derive(Clone, Copy, ComponentType, Lower)]
-#[component(enum)]
-#[repr(u8)]
-pub enum Step {
-    #[component(name = "evict")]
-    Evict,
-    #[component(name = "upgrade")]
-    Upgrade,
-}
-
-#[derive(Clone, Copy, ComponentType, Lower)]
-#[component(enum)]
-#[repr(u8)]
-pub enum Cordon {
-    #[component(name = "open")]
-    Open,
-    #[component(name = "by-usher")]
-    ByUsher,
-    #[component(name = "by-other")]
-    ByOther,
-}
-
-#[derive(Clone, Copy, ComponentType, Lower)]
-#[component(enum)]
-#[repr(u8)]
-pub enum FailureStage {
-    #[component(name = "prepare")]
-    Prepare,
-    #[component(name = "drain")]
-    Drain,
-    #[component(name = "upgrade")]
-    Upgrade,
-    #[component(name = "release")]
-    Release,
-}
-
-#[derive(Clone, Copy, ComponentType, Lift)]
-#[component(enum)]
-#[repr(u8)]
-pub enum WhichTarget {
-    #[component(name = "current")]
-    Current,
-    #[component(name = "latest")]
-    Latest,
-}
-
-#[derive(ComponentType, Lower)]
-#[component(variant)]
-pub enum Availability {
-    #[component(name = "known")]
-    Known,
-    #[component(name = "pending")]
-    Pending(Text),
-    #[component(name = "unavailable")]
-    Unavailable(Text),
 }
 
 impl<T> From<Result<T, Unknown>> for Availability {
     fn from(fact: Result<T, Unknown>) -> Self {
         match fact {
             Ok(_) => Self::Known,
-            Err(Unknown::Pending(what)) => Self::Pending(what),
-            Err(Unknown::Unavailable(why)) => Self::Unavailable(why),
+            Err(Unknown::Pending(what)) => Self::Pending(what.to_string()),
+            Err(Unknown::Unavailable(why)) => Self::Unavailable(why.to_string()),
         }
     }
 }
@@ -129,25 +49,19 @@ type WithReason = fn(std::sync::Arc<crate::rollout::Reason>) -> Verdict;
 
 /// One hook's verdict.
 pub trait Reply: Lift + 'static {
-    /// Unless it is a pass: the verdict that it stands for, and the id of its reason.
+    /// The matching [`Verdict`] and the id of its reason. None if the policy has no objection.
     fn open(self) -> Option<(WithReason, u32)>;
 }
 
 macro_rules! replies {
-    ($($hook:ident { $pass:tt, $($name:tt => $case:ident),+ })+) => {$(
-        #[derive(ComponentType, Lift)]
-        #[component(variant)]
-        pub enum $hook {
-            #[component(name = $pass)]
-            Pass,
-            $(#[component(name = $name)] $case(u32),)+
-        }
+    ($($name:ident = $hook:ident { $pass:ident, $($case:ident => $verdict:ident),+ })+) => {$(
+        pub type $name = wit::$hook::Verdict;
 
-        impl Reply for $hook {
+        impl Reply for $name {
             fn open(self) -> Option<(WithReason, u32)> {
                 match self {
-                    Self::Pass => None,
-                    $(Self::$case(reason) => Some((Verdict::$case, reason)),)+
+                    Self::$pass => None,
+                    $(Self::$case(reason) => Some((Verdict::$verdict, reason)),)+
                 }
             }
         }
@@ -155,10 +69,10 @@ macro_rules! replies {
 }
 
 replies! {
-    Supersede { "pass", "defer" => Wait, "refuse" => Refuse }
-    Admit { "pass", "hold" => Wait }
-    Proceed { "pass", "wait" => Wait, "give-back" => GiveBack }
-    Release { "pass", "wait" => Wait, "fail" => Fail }
-    Recover { "no-opinion", "retry" => Retry, "skip" => Skip, "stay" => Wait, "stop" => Stop }
-    Review { "pass", "not-complete" => Wait, "stop" => Stop }
+    Supersede = supersede { Pass, Defer => Wait, Refuse => Refuse }
+    Admit = admit { Pass, Hold => Wait }
+    Proceed = proceed { Pass, Wait => Wait, GiveBack => GiveBack }
+    Release = release { Pass, Wait => Wait, Fail => Fail }
+    Recover = recover { NoOpinion, Retry => Retry, Skip => Skip, Stay => Wait, Stop => Stop }
+    Review = review { Pass, NotComplete => Wait, Stop => Stop }
 }

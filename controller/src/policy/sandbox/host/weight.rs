@@ -26,7 +26,14 @@ macro_rules! fixed {
 }
 
 fixed!((), bool, u8, u32, u64, i32, i64);
-fixed!(wire::Standing, wire::Phase, wire::Cordon, wire::FailureStage, wire::WhichTarget, wire::Availability);
+fixed!(wire::Standing, wire::Phase, wire::Cordon, wire::FailureStage, wire::WhichTarget);
+
+impl Weight for wire::Availability {
+    /// A flat charge for the case and its short text.
+    fn weight(&self) -> u64 {
+        24
+    }
+}
 
 macro_rules! tuples {
     ($(($($kind:ident $at:tt),+))+) => {$(
