@@ -1,6 +1,5 @@
 //! `usher approve`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,6 +9,7 @@ use super::live_plan::{self, LivePlan};
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{ApiError, Home};
 use crate::facts::{Text, clip};
+use crate::plan::approval::{self, Approval};
 use crate::plan::{munge_version, names};
 use crate::report::text;
 
@@ -43,7 +43,7 @@ struct Approved<'a> {
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     if let Some(part) =
-        args.parts.iter().find(|part| part.is_empty() || part.contains([',', ' ']) || **part != clip(part, 253))
+        args.parts.iter().find(|part| !approval::is_part(part) || **part != clip(part, 253))
     {
         bail!("{:?} is not the name of a group or a node: give each as an argument of its own", clip(part, 80));
     }
@@ -75,20 +75,11 @@ async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>
     let parts = known_parts(home, &args.parts).await?;
     let approved = args.if_version.as_ref().is_none_or(|version| munge_version(version) == *target.version);
     if approved {
-        let job = format!("{}={}", target.hash, progress.content);
-        // What was approved for another Job must not come to life with this approval.
-        let written = plan.facts.annotations.get(names::APPROVED_JOB).filter(|job| job.starts_with(&*target.hash));
-        let same_job = written.map_or(!progress.edited_since_approval, |written| written == job);
-        let still_counts = |entry: &&str| match entry.starts_with(&*target.hash) {
-            true => same_job,
-            false => entry.starts_with(&plan.status.latest_hash),
-        };
-        let mut entries: BTreeSet<String> =
-            plan.facts.annotations.list(names::APPROVE).filter(still_counts).map(str::to_owned).collect();
-        entries.extend(parts.iter().map(|part| format!("{}/{part}", target.hash)));
-        entries.extend(args.parts.is_empty().then(|| target.hash.to_string()));
-        let entries = Vec::from_iter(entries).join(",");
-        plan.reannotate(home, &[(names::APPROVE, &entries), (names::APPROVED_JOB, &job)]).await?;
+        let (approval, annotations) = (Approval { hash: &target.hash, content: &progress.content }, &plan.facts.annotations);
+        let same_job = annotations.get(names::APPROVED_JOB).and_then(|written| approval.is_same_job(written));
+        let same_job = same_job.unwrap_or(!progress.edited_since_approval);
+        let entries = approval.entries(&parts, annotations.list(names::APPROVE), same_job, &plan.status.latest_hash);
+        plan.reannotate(home, &[(names::APPROVE, &entries), (names::APPROVED_JOB, &approval.job())]).await?;
     }
     Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts, approved })
 }

@@ -1,5 +1,6 @@
 //! The `upgrade.cattle.io/v1` Plan API: its types, CRD, validation and hash.
 
+pub mod approval;
 mod crd;
 mod duration;
 mod go_view;

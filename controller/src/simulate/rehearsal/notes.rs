@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::facts::Text;
+use crate::plan::{approval, names};
 use crate::policy::Loaded;
 use crate::report::text;
-use crate::rollout::PlanReport;
+use crate::rollout::{PlanReport, Wait};
 use crate::simulate::world::World;
 
 const MOST_REMARKS: usize = 12;
@@ -42,8 +43,11 @@ fn on_policy(policy: &Loaded, world: &World, reports: &[PlanReport]) -> Option<S
     if !world.plans.values().any(|(_, plan)| manifest.selection.selects(&plan.name, Some(&plan.labels))) {
         return Some(format!("policy {name} selects none of the Plans; check plans, exceptPlans and planSelector"));
     }
-    let holds = |report: &&PlanReport| report.waits.iter().any(|wait| wait.source.policy() == Some(name));
-    let plan = &reports.iter().find(holds).filter(|_| manifest.stock.as_deref() == Some("approval"))?.name;
-    let annotations = format!("{{{}: $(LATEST_HASH)}}", crate::plan::names::APPROVE);
+    // A Scenario cannot run a command, so show the event that does the same.
+    let needs_approval = |wait: &Wait| {
+        wait.source.policy() == Some(name) && wait.reason.person.as_ref().is_some_and(|todo| todo.contains(approval::COMMAND))
+    };
+    let plan = &reports.iter().find(|report| report.waits.iter().any(needs_approval))?.name;
+    let annotations = format!("{{{}: $(LATEST_HASH)}}", names::APPROVE);
     Some(format!("a Scenario approves with events: [{{at: 1m, plan: {plan}, annotations: {annotations}}}]"))
 }
