@@ -6,7 +6,7 @@ use serde_json::json;
 use super::live_plan::{self, LivePlan};
 use super::{Answer, Output};
 use crate::cluster::Home;
-use crate::facts::{NodeFacts, Outcome, Progress, Text};
+use crate::facts::{NodeFacts, Outcome, Progress, Target, Text};
 use crate::plan::names;
 use crate::report::text;
 use crate::rollout::Standing;
@@ -92,24 +92,24 @@ pub fn is_down_since_done(plan: &LivePlan, node: &NodeFacts) -> bool {
     !node.is_ready() && last.is_some_and(|last| last.outcome == Outcome::Done && !last.excused)
 }
 
-/// As far as the node itself shows. One under way that has no mark yet looks pending.
+/// Where the node stands, as far as the node itself shows. One under way that has no mark yet looks pending.
 fn standing(plan: &LivePlan, hash: &str, node: &NodeFacts) -> Standing {
     let mark = node.mark(&names::mark_annotation(&plan.facts.name));
-    let label = node.labels.text(&names::done_label(&plan.facts.name));
-    let last = mark.and_then(|mark| mark.last.as_ref()).filter(|last| &*last.target.hash == hash);
-    let ran_token =
-        || plan.facts.run_token().is_none_or(|token| last.is_some_and(|last| last.target.run == Some(token)));
     match mark.and_then(|mark| mark.slot.as_ref()).map(|open| &open.progress) {
-        Some(Progress::Failed(_)) => Standing::Failed,
-        Some(_) => Standing::UnderWay,
-        None if plan.passes_over(node).is_some() => Standing::Unselected,
-        None if label.is_some_and(|label| &**label == names::DISABLED) => Standing::Disabled,
-        None if last.is_some_and(|last| last.outcome == Outcome::Skipped && last.label.as_ref() == label) => {
-            Standing::Skipped
-        }
-        None if label.is_some_and(|label| &**label == hash) && ran_token() => Standing::Done,
-        None => Standing::Pending,
+        Some(Progress::Failed(_)) => return Standing::Failed,
+        Some(_) => return Standing::UnderWay,
+        None if plan.passes_over(node).is_some() => return Standing::Unselected,
+        None => {}
     }
+    let label = node.labels.text(&names::done_label(&plan.facts.name));
+    let last = mark.and_then(|mark| mark.last.as_ref());
+    // Only the ledger knows what content an unmarked node has run, so the commands compare no content. A skipped node is
+    // judged against the target that it skipped: it may already have the hash, and would otherwise look done.
+    let target = match last.filter(|last| last.is_still_skipped(label) && &*last.target.hash == hash) {
+        Some(skipped) => skipped.target.clone(),
+        None => Target { version: Text::default(), hash: hash.into(), run: plan.facts.run_token(), content: None },
+    };
+    Standing::judge(true, label, last, &target, &Text::default())
 }
 
 pub fn describe(standing: Standing) -> &'static str {

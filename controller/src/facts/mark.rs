@@ -48,6 +48,17 @@ pub struct Record {
     pub namespace: Option<Text>,
 }
 
+impl Record {
+    pub fn is_done_at(&self, hash: &str) -> bool {
+        self.outcome == Outcome::Done && &*self.target.hash == hash
+    }
+
+    /// Whether the node was skipped, and its done label has not changed since.
+    pub fn is_still_skipped(&self, label: Option<&Text>) -> bool {
+        self.outcome == Outcome::Skipped && self.label.as_ref() == label
+    }
+}
+
 impl Mark {
     /// When an `upgrade` of its Plan last ended on the node, well or badly.
     pub fn upgraded_at(&self) -> Option<Timestamp> {

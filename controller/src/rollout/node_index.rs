@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::facts::{NodeFacts, NodeId, Nodes, Outcome, Target, Text};
+use crate::facts::{NodeFacts, NodeId, Nodes, Record, Target, Text};
 use crate::plan::{Selector, names};
 
 /// In the order of the policy interface's `standing`.
@@ -65,6 +65,32 @@ pub(super) struct Column {
     /// The nodes that are done with other content than the Plan's.
     pub unrolled: BTreeSet<NodeId>,
     digests: OnceLock<Vec<u64>>,
+}
+
+impl Standing {
+    /// Where a node that holds no slot stands, from its done label and the last record in its mark.
+    ///
+    /// A node that has the label and no record of it is taken to have run `assumed_content`.
+    pub fn judge(selected: bool, label: Option<&Text>, last: Option<&Record>, target: &Target, assumed_content: &Text) -> Self {
+        // An upgrade may take its node out of the Plan, by `postCompleteLabels` say. It still counts for its target.
+        if !selected && last.is_none_or(|last| !last.target.serves(target)) {
+            return Self::Unselected;
+        }
+        if label.is_some_and(|label| &**label == names::DISABLED) {
+            return if selected { Self::Disabled } else { Self::Unselected };
+        }
+        if label == Some(&target.hash) {
+            let assumed = Target { run: None, ..target.running(assumed_content) };
+            let done = last.filter(|last| last.is_done_at(&target.hash));
+            if done.map_or(&assumed, |last| &last.target).serves(target) {
+                return Self::Done;
+            }
+        }
+        if last.is_some_and(|last| last.is_still_skipped(label) && last.target.serves(target)) {
+            return Self::Skipped;
+        }
+        if selected { Self::Pending } else { Self::Unselected }
+    }
 }
 
 impl Counts {
@@ -205,26 +231,9 @@ impl Column {
             && node.labels.get(names::HOSTNAME_LABEL).is_some();
         let label = node.labels.text(&self.label);
         let last = node.mark(&self.mark).and_then(|mark| mark.last.as_ref());
-        // An upgrade may take its node out of the Plan, by `postCompleteLabels` say. It still counts for its target.
-        if !selected && last.is_none_or(|last| !last.target.serves(target)) {
-            return (Standing::Unselected, false);
-        }
-        if label.is_some_and(|label| &**label == names::DISABLED) {
-            return (if selected { Standing::Disabled } else { Standing::Unselected }, false);
-        }
-        if label == Some(&target.hash) {
-            let assumed = Target { run: None, ..target.running(assumed_content) };
-            let done = last.filter(|last| last.outcome == Outcome::Done && last.target.hash == target.hash);
-            let ran = done.map_or(&assumed, |last| &last.target);
-            if ran.serves(target) {
-                return (Standing::Done, ran.content.as_ref() != Some(content));
-            }
-        }
-        let skipped = last.filter(|last| last.outcome == Outcome::Skipped && last.label.as_ref() == label);
-        if skipped.is_some_and(|last| last.target.serves(target)) {
-            return (Standing::Skipped, false);
-        }
-        (if selected { Standing::Pending } else { Standing::Unselected }, false)
+        let standing = Standing::judge(selected, label, last, target, assumed_content);
+        let ran = last.filter(|last| last.is_done_at(&target.hash)).map_or(Some(assumed_content), |last| last.target.content.as_ref());
+        (standing, standing == Standing::Done && ran != Some(content))
     }
 }
 
