@@ -42,9 +42,7 @@ struct Approved<'a> {
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
-    if let Some(part) =
-        args.parts.iter().find(|part| !approval::is_part(part) || **part != clip(part, 253))
-    {
+    if let Some(part) = args.parts.iter().find(|part| !approval::is_part(part) || **part != clip(part, 253)) {
         bail!("{:?} is not the name of a group or a node: give each as an argument of its own", clip(part, 80));
     }
     let answer = block_on(async {
@@ -75,7 +73,8 @@ async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>
     let parts = known_parts(home, &args.parts).await?;
     let approved = args.if_version.as_ref().is_none_or(|version| munge_version(version) == *target.version);
     if approved {
-        let (approval, annotations) = (Approval { hash: &target.hash, content: &progress.content }, &plan.facts.annotations);
+        let (approval, annotations) =
+            (Approval { hash: &target.hash, content: &progress.content }, &plan.facts.annotations);
         let same_job = annotations.get(names::APPROVED_JOB).and_then(|written| approval.is_same_job(written));
         let same_job = same_job.unwrap_or(!progress.edited_since_approval);
         let entries = approval.entries(&parts, annotations.list(names::APPROVE), same_job, &plan.status.latest_hash);

@@ -2,13 +2,23 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
+use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-pub const CA_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tls/ca.pem");
+/// The private CA that signs the server's certificate.
+pub static CA: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| self_signed_ca("ca.invalid"));
+
+/// A certificate for `name` as `openssl req -x509` makes it, valid from 2020 to 2120.
+pub fn self_signed_ca(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    (params.not_before, params.not_after) = (date_time_ymd(2020, 1, 1), date_time_ymd(2120, 1, 1));
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wire {
@@ -72,12 +82,13 @@ fn answer(stream: &mut (impl Read + Write), reply: &str, heads: &Mutex<Vec<Strin
 }
 
 fn tls() -> ServerConnection {
-    let certificate = CertificateDer::from_pem_slice(include_bytes!("../../tests/fixtures/tls/loopback.pem")).unwrap();
-    let key = PrivateKeyDer::from_pem_slice(include_bytes!("../../tests/fixtures/tls/loopback-key.pem")).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let params = CertificateParams::new(["127.0.0.1", "channel.invalid"].map(String::from)).unwrap();
+    let certificate = params.signed_by(&key, &CA).unwrap();
     let config = ServerConfig::builder_with_provider(super::trust::cryptography())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![certificate], key);
+        .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
     ServerConnection::new(Arc::new(config.unwrap())).unwrap()
 }

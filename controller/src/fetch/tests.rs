@@ -7,7 +7,7 @@ use reqwest::{StatusCode, Url};
 use serde_json::json;
 
 use super::channel::{Answer, Schedule, read, resolve, resolve_within};
-use super::mock::{CA_FILE, Mock, Wire, page, redirect};
+use super::mock::{CA, Mock, Wire, page, redirect};
 use super::prometheus::{MAX_ANSWER_BYTES, Prometheus, samples};
 
 async fn ask(replies: Vec<String>, path: &str, latest: &str) -> Result<String, String> {
@@ -99,6 +99,8 @@ async fn ssl_cert_file_and_the_proxy_variables_are_honoured() {
     }
     let [direct, plain, tunnel] =
         [Wire::Tls, Wire::Plain, Wire::Tunnel].map(|wire| Mock::start(wire, vec![redirect(302, "/v2")]));
+    let ca_file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&ca_file, CA.pem()).unwrap();
     let output = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "fetch::tests::ssl_cert_file_and_the_proxy_variables_are_honoured"])
         .env_clear()
@@ -106,7 +108,7 @@ async fn ssl_cert_file_and_the_proxy_variables_are_honoured() {
             "USHER_TEST_CHANNELS",
             format!("https://{}/a http://channel.invalid/b https://channel.invalid/c", direct.address),
         )
-        .env("SSL_CERT_FILE", CA_FILE)
+        .env("SSL_CERT_FILE", ca_file.path())
         .env("HTTP_PROXY", format!("http://{}", plain.address))
         .env("HTTPS_PROXY", format!("http://{}", tunnel.address))
         .output()
@@ -135,7 +137,7 @@ fn success(kind: &str, result: serde_json::Value) -> String {
 async fn a_query_goes_out_as_text_with_its_token_and_trusts_the_given_ca() {
     let body = success("vector", json!([{"metric": {"job": "api"}, "value": [1.5, "0.25"]}]));
     let mock = Mock::start(Wire::Tls, vec![page(200, &body)]);
-    let ca = std::fs::read(CA_FILE).unwrap();
+    let ca = CA.pem().into_bytes();
     let server = Prometheus::new(&format!("https://{}/prom/", mock.address), Some(&ca), Some("hidden\n")).unwrap();
     assert_eq!(server.query("a+b&c=#").await.unwrap(), [json!({"labels": {"job": "api"}, "value": 0.25})]);
     let request = &mock.requests()[0];

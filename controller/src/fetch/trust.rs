@@ -105,26 +105,25 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::fetch::mock::{CA, self_signed_ca};
 
-    const SELF_SIGNED: &[u8] = include_bytes!("../../tests/fixtures/tls/self-signed.pem");
-    const OTHER_CA: &[u8] = include_bytes!("../../tests/fixtures/tls/ca.pem");
-
-    fn accepts_self_signed(trusted: &[u8], name: &'static str, year: u64) -> bool {
-        let [own, trusted] = [SELF_SIGNED, trusted].map(|pem| CertificateDer::from_pem_slice(pem).unwrap());
-        let digests = vec![Sha256::digest(&trusted).into()];
+    fn accepts(own: &CertificateDer<'_>, trusted: &CertificateDer<'_>, name: &'static str, year: u64) -> bool {
+        let digests = vec![Sha256::digest(trusted).into()];
         let mut roots = RootCertStore::empty();
-        roots.add(trusted).unwrap();
+        roots.add(trusted.clone()).unwrap();
         let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), cryptography()).build().unwrap();
         let now = UnixTime::since_unix_epoch(Duration::from_hours((year - 1970) * 8766));
-        Verifier { usual, digests }.verify_server_cert(&own, &[], &name.try_into().unwrap(), &[], now).is_ok()
+        Verifier { usual, digests }.verify_server_cert(own, &[], &name.try_into().unwrap(), &[], now).is_ok()
     }
 
     #[test]
     fn a_self_signed_certificate_passes_only_if_it_is_trusted_named_and_in_date() {
-        assert!(accepts_self_signed(SELF_SIGNED, "channel.invalid", 2030));
-        assert!(!accepts_self_signed(OTHER_CA, "channel.invalid", 2030));
-        assert!(!accepts_self_signed(SELF_SIGNED, "other.invalid", 2030));
-        assert!(!accepts_self_signed(SELF_SIGNED, "channel.invalid", 2010));
-        assert!(!accepts_self_signed(SELF_SIGNED, "channel.invalid", 2130));
+        let server = self_signed_ca("channel.invalid");
+        let own = server.der();
+        assert!(accepts(own, own, "channel.invalid", 2030));
+        assert!(!accepts(own, CA.der(), "channel.invalid", 2030));
+        assert!(!accepts(own, own, "other.invalid", 2030));
+        assert!(!accepts(own, own, "channel.invalid", 2010));
+        assert!(!accepts(own, own, "channel.invalid", 2130));
     }
 }

@@ -71,7 +71,13 @@ impl Standing {
     /// Where a node that holds no slot stands, from its done label and the last record in its mark.
     ///
     /// A node that has the label and no record of it is taken to have run `assumed_content`.
-    pub fn judge(selected: bool, label: Option<&Text>, last: Option<&Record>, target: &Target, assumed_content: &Text) -> Self {
+    pub fn judge(
+        selected: bool,
+        label: Option<&Text>,
+        last: Option<&Record>,
+        target: &Target,
+        assumed_content: &Text,
+    ) -> Self {
         // An upgrade may take its node out of the Plan, by `postCompleteLabels` say. It still counts for its target.
         if !selected && last.is_none_or(|last| !last.target.serves(target)) {
             return Self::Unselected;
@@ -232,7 +238,9 @@ impl Column {
         let label = node.labels.text(&self.label);
         let last = node.mark(&self.mark).and_then(|mark| mark.last.as_ref());
         let standing = Standing::judge(selected, label, last, target, assumed_content);
-        let ran = last.filter(|last| last.is_done_at(&target.hash)).map_or(Some(assumed_content), |last| last.target.content.as_ref());
+        let ran = last
+            .filter(|last| last.is_done_at(&target.hash))
+            .map_or(Some(assumed_content), |last| last.target.content.as_ref());
         (standing, standing == Standing::Done && ran != Some(content))
     }
 }

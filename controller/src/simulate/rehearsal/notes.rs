@@ -45,7 +45,8 @@ fn on_policy(policy: &Loaded, world: &World, reports: &[PlanReport]) -> Option<S
     }
     // A Scenario cannot run a command, so show the event that does the same.
     let needs_approval = |wait: &Wait| {
-        wait.source.policy() == Some(name) && wait.reason.person.as_ref().is_some_and(|todo| todo.contains(approval::COMMAND))
+        wait.source.policy() == Some(name)
+            && wait.reason.person.as_ref().is_some_and(|todo| todo.contains(approval::COMMAND))
     };
     let plan = &reports.iter().find(|report| report.waits.iter().any(needs_approval))?.name;
     let annotations = format!("{{{}: $(LATEST_HASH)}}", names::APPROVE);

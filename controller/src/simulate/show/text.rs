@@ -120,6 +120,9 @@ fn table<const N: usize>(text: &mut String, rows: &[[String; N]]) {
     text.push('\n');
     for ((line, short), row) in table::lines(&shortened, Align::Right).into_iter().zip(&shortened).zip(rows) {
         let cut = short.iter().zip(row).filter(|(short, whole)| short != whole);
-        say(text, cut.fold(line, |line, (short, whole)| line.replacen(&format!("{short}  "), &format!("{whole}  "), 1)));
+        say(
+            text,
+            cut.fold(line, |line, (short, whole)| line.replacen(&format!("{short}  "), &format!("{whole}  "), 1)),
+        );
     }
 }
