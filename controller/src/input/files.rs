@@ -72,7 +72,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Document>, Problem> {
     if bytes.is_empty() {
         return Err(Problem::about(&name, "it is empty; see whether the command that wrote it failed"));
     }
-    documents(&name, bytes)
+    parse(&name, &bytes)
 }
 
 fn unreadable(name: &str, error: &io::Error) -> Problem {
@@ -81,14 +81,10 @@ fn unreadable(name: &str, error: &io::Error) -> Problem {
 
 /// The documents in `bytes`. Problems are reported under `name`.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Problem> {
-    documents(name, bytes.to_vec())
-}
-
-fn documents(name: &str, bytes: Vec<u8>) -> Result<Vec<Document>, Problem> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Problem::about(name, format!("it is over {} MiB; split it", MAX_FILE_BYTES >> 20)));
     }
-    let source = Source::decode(name, &bytes)?;
+    let source = Source::decode(name, bytes)?;
     let mut builder = Builder::new(&source);
     match json_values(&source.text) {
         Some(parts) => parts.into_iter().try_for_each(|part| builder.read_json(part))?,
