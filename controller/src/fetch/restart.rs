@@ -17,7 +17,7 @@ use crate::plan::parse_duration;
 /// Prometheus discovers its first targets in two steps of five seconds.
 const DISCOVERY: Duration = Duration::from_secs(10);
 const USUAL_INTERVAL: Duration = Duration::from_secs(60);
-/// The longest scrape interval that counts. With a longer one, samples go stale between scrapes.
+/// Longer intervals are ignored: their samples go stale in between, so no query can rely on them.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]

@@ -40,7 +40,7 @@ pub fn build(settings: &Settings, order: &Order) -> Job {
     let pod_annotations = annotations(order);
     let mut job_annotations = pod_annotations.clone();
     job_annotations.insert(names::TTL_ANNOTATION.to_owned(), ttl_under_suc(settings, &order.spec).to_string());
-    // Argo CD would prune a Job that has the Plan's tracking label and no owner.
+    // Without these, Argo CD would prune a Job that has the Plan's tracking label and no owner.
     if labels.contains_key("app.kubernetes.io/instance") || labels.contains_key("argocd.argoproj.io/instance") {
         for (options, value) in [("sync", "Prune=false"), ("compare", "IgnoreExtraneous")] {
             job_annotations.insert(format!("argocd.argoproj.io/{options}-options"), value.to_owned());

@@ -107,7 +107,7 @@ fn print(value: &Value) -> String {
         Value::Bool(_) | Value::Number(_) => value.to_string(),
         Value::Array(items) => format!("[{}]", items.iter().map(print).collect::<Vec<_>>().join(" ")),
         Value::Object(fields) => {
-            // Sort the keys as Go does. Any dependency could turn on serde_json's `preserve_order`.
+            // Sort the keys as Go does. They would be unsorted if a dependency turned on serde_json's `preserve_order`.
             let mut fields: Vec<_> = fields.iter().collect();
             fields.sort_by_key(|(key, _)| *key);
             let pairs: Vec<_> = fields.iter().map(|(key, field)| format!("{key}:{}", print(field))).collect();

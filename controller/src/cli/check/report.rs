@@ -102,7 +102,7 @@ impl Report {
         self.ok = !self.problems.iter().any(|problem| strict || problem.is_error());
     }
 
-    /// The report as text. It says whether switching from SUC is safe only if the cluster was checked with no files.
+    /// The report as text. It comments on a switch from SUC only if the cluster was checked with no files.
     pub fn text(&self, cluster_alone: bool) -> String {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
         lines.extend(self.plans.iter().map(CheckedPlan::line));

@@ -55,7 +55,7 @@ fn read<'a>(host: &'a Host, name: &str) -> Result<Result<&'a Reading, Unknown>> 
     Ok(host.view.read(host.identity.position, granted.ok_or_else(|| not_granted(name))?))
 }
 
-/// The items of a read. None while it is pending or unavailable; the view then records that the policy lacked it.
+/// The items of a read. Empty while it is pending or unavailable; the view records that the policy lacked it.
 fn items<'a>(host: &'a Host, name: &str) -> Result<&'a [Value]> {
     Ok(read(host, name)?.map_or(&[], |reading| &reading.items))
 }
