@@ -19,7 +19,7 @@ pub(super) fn from_marks(view: &View, plan: PlanId, facts: &PlanFacts, record: &
         record.approved.extend(first.and_then(|first| Some((hash.into(), first.target.content.clone()?))));
     }
 
-    let Some((target, rollout)) = unfinished_rollout(view, plan, facts) else { return };
+    let Some((target, rollout)) = unfinished_rollout(view, plan, facts, &record.latest) else { return };
     let active = &mut record.current;
     if !target.serves(&record.latest.running(&facts.spec.content)) {
         let last_release = last_done(view, plan, &target);
@@ -30,11 +30,15 @@ pub(super) fn from_marks(view: &View, plan: PlanId, facts: &PlanFacts, record: &
 }
 
 /// The target that was run last, if it has yet to reach a node that was there at the time.
-fn unfinished_rollout(view: &View, plan: PlanId, facts: &PlanFacts) -> Option<(Target, Rollout)> {
+fn unfinished_rollout(view: &View, plan: PlanId, facts: &PlanFacts, latest: &Target) -> Option<(Target, Rollout)> {
     let key = &view.plan(plan).mark;
-    let upgraded = view.facts.nodes.iter().filter_map(|node| node.mark(key)?.slot.as_deref());
-    let upgraded = upgraded.filter_map(|open| match open.progress {
+    let open: Vec<_> = view.facts.nodes.iter().filter_map(|node| node.mark(key)?.slot.as_deref()).collect();
+    let mut targets = done_marks(view, plan).map(|last| &last.target).chain(open.iter().map(|open| &open.target));
+    let latest_has_begun = targets.any(|target| target.serves(latest));
+    let upgraded = open.iter().filter_map(|open| match open.progress {
         Progress::Succeeded(at) => Some((&open.target, at)),
+        // Beside nodes of the latest target, a Job of another is only left over.
+        Progress::Running if !latest_has_begun => Some((&open.target, view.now)),
         _ => None,
     });
     let runs: Vec<_> = done_marks(view, plan).map(|last| (&last.target, last.at)).chain(upgraded).collect();
