@@ -139,3 +139,11 @@ fn marks_of_deleted_plans_are_bounded_and_a_run_token_outlasts_the_others() {
     cluster.wait_complete("kept", "v1");
     assert_eq!(cluster.upgrades().plans(), ["kept", "os"]);
 }
+
+#[test]
+fn a_node_with_too_many_workloads_to_follow_waits_for_a_person() {
+    for (count, expect) in [(499, "{outcome: complete}"), (500, "{outcome: stuck, waits: [too many to follow]}")] {
+        let workloads = Vec::from_iter((0..count).map(|number| format!("{{name: app-{number}}}"))).join(", ");
+        simulate([plan("os").into()], &format!("{{nodes: 1, workloads: [{workloads}], expect: {expect}}}"));
+    }
+}

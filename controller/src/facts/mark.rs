@@ -114,6 +114,9 @@ pub enum Progress {
     Failed(Failure),
 }
 
+/// Keeps a mark far below the limit on a node's annotations. A kubelet runs 110 pods by default.
+pub const MAX_BASELINES: usize = 500;
+
 /// A workload that had pods on the node, and how many were ready before the disruption.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {

@@ -21,7 +21,9 @@ use std::collections::BTreeMap;
 pub use jiff::Timestamp;
 
 pub use jobs::{Exit, JobFacts, JobPod, JobState, Jobs, Stamp, Started};
-pub use mark::{Baseline, CordonClaims, Failure, FailureStage, Mark, OpenSlot, Outcome, Progress, Record};
+pub use mark::{
+    Baseline, CordonClaims, Failure, FailureStage, MAX_BASELINES, Mark, OpenSlot, Outcome, Progress, Record,
+};
 pub use node::{Condition, NodeFacts, Taint};
 pub use nodes::{NodeId, Nodes};
 pub use outside::{Availability, ChannelFacts, LeaseFacts, ReadKey, Reading};

@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Output;
-use crate::facts::{Availability, Baseline, PodFacts, WorkloadRef};
+use crate::facts::{Availability, Baseline, MAX_BASELINES, PodFacts, WorkloadRef};
 use crate::rollout::{Cause, SlotId, Unknown, View};
-
-/// Keeps a mark far below the limit on a node's annotations. A kubelet runs 110 pods by default.
-const MAX_BASELINES: usize = 250;
 
 /// Each attempt measures anew, and once more with its cordon: a failure or a `prepare` may lie far back.
 pub(super) fn are_due(view: &View, id: SlotId) -> bool {

@@ -1,7 +1,7 @@
 //! The view's facts that may be pending or unavailable.
 
 use super::{SlotId, View};
-use crate::facts::{Availability, LeaseFacts, NodeId, ReadKey, Reading, Text, WorkloadFacts};
+use crate::facts::{Availability, LeaseFacts, MAX_BASELINES, NodeId, ReadKey, Reading, Text, WorkloadFacts};
 use crate::rollout::Reason;
 
 /// Each holds a sentence for people.
@@ -46,6 +46,10 @@ impl View {
     /// One of [`View::baselines`], as it is now. None past their end.
     pub fn workload(&self, slot: SlotId, at: usize) -> Option<Result<&WorkloadFacts, Unknown>> {
         let workload = &self.baselines(slot).get(at)?.workload;
+        if at + 1 == MAX_BASELINES {
+            let why = format!("the node had {MAX_BASELINES} workloads or more, which is too many to follow");
+            return Some(Err(Unknown::Unavailable(why.into())));
+        }
         Some(Unknown::unless_known(self.facts.workloads.get(workload), || workload.to_string()))
     }
 
