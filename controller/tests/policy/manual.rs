@@ -40,7 +40,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Slots, over all", number(rollout::MAX_SLOTS)),
         ("Size", bytes(rollout::MAX_LEDGER_BYTES)),
         ("Specs", bytes(rollout::MAX_PLANS_BYTES)),
-        ("Workloads", private("rollout/pass/node_writes.rs", "MAX_BASELINES")),
+        ("Workloads", private("facts/mark.rs", "MAX_BASELINES")),
         ("Slots listed", private("report/progress.rs", "MAX_SLOTS")),
         ("Waits", private("report/progress.rs", "MAX_WAITS")),
         ("Lanes", private("report/progress.rs", "MAX_PARTS")),
