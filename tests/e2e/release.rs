@@ -89,7 +89,7 @@ fn it_ends_the_wait_for_the_workloads_of_a_node_that_was_given_back_in_mid_drain
     eventually("the node is given back", || cluster.cordoned().is_empty());
     cluster.delete("PodDisruptionBudget", "default/keep-db");
     cluster.cli(&["resume", "os"]).succeeded();
-    cluster.wait_message("os", &["given back in mid-drain", "default/web has 0 of 1 ready", "usher release os n1"]);
+    cluster.wait_message("os", &["the slot on n1 ended early", "default/web has 0 of 1 ready", "usher release os n1"]);
     assert!(cluster.cli(&["release", "os", "n1"]).succeeded().contains("n1 is released"));
     cluster.wait_upgrades("os", 1);
 }

@@ -7,7 +7,7 @@ workloads:
 events:
   - {at: 10s, plan: os, annotations: {usher.upgrade.cattle.io/paused: looking into it}}
   - {at: 20s, plan: os, annotations: {usher.upgrade.cattle.io/paused: null}}
-expect: {waits: ["was given back in mid-drain: StatefulSet default/db has 1 of 2 ready"]}
+expect: {waits: ["ended early: StatefulSet default/db has 1 of 2 ready"]}
 ---
 apiVersion: upgrade.cattle.io/v1
 kind: Plan

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct Args {
     plan: String,
-    /// One that is settling, is done and not Ready, or was given back in mid-drain
+    /// One that is settling, is done and not Ready, or whose slot ended early
     node: String,
     #[command(flatten)]
     output: Output,

@@ -21,7 +21,10 @@ pub struct Mark {
     /// The slot under way, with enough to rebuild it should the ledger be lost or its Plan be deleted and created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<Box<OpenSlot>>,
-    /// The workloads that a slot drained before it was given back, until they have recovered.
+    /// When `upgrade` last ended, well or badly, in a slot that has ended. A done node without it has `last.at`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgraded: Option<Timestamp>,
+    /// The workloads that a slot drained before it was given back or a policy skipped it, until they have recovered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recovering: Vec<Baseline>,
 }
@@ -37,9 +40,6 @@ pub struct Record {
     /// A skipped node's done label at the time: changing it ends the skip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Text>,
-    /// When `upgrade` last ended, well or badly, if that was before `at`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub upgraded: Option<Timestamp>,
     /// A person has said to go on though the node is not healthy.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub excused: bool,
@@ -63,7 +63,7 @@ impl Mark {
     /// When an `upgrade` of its Plan last ended on the node, well or badly.
     pub fn upgraded_at(&self) -> Option<Timestamp> {
         let done = |last: &Record| (last.outcome == Outcome::Done).then_some(last.at);
-        let before = self.last.as_ref().and_then(|last| last.upgraded.or_else(|| done(last)));
+        let before = self.upgraded.or_else(|| self.last.as_ref().and_then(done));
         before.max(self.slot.as_ref().and_then(|open| open.upgraded_at()))
     }
 }

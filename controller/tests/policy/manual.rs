@@ -44,7 +44,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Slots listed", private("report/progress.rs", "MAX_SLOTS")),
         ("Waits", private("report/progress.rs", "MAX_WAITS")),
         ("Lanes", private("report/progress.rs", "MAX_PARTS")),
-        ("Remarks", private("rollout/pass/ask.rs", "MAX_REMARKS")),
+        ("Remarks", private("rollout/pass/panel/asides.rs", "MAX_REMARKS")),
         ("Number", number(MAX_POLICIES)),
         ("Name", bytes(MAX_NAME_BYTES)),
         ("Size", size(MAX_MANIFEST_BYTES)),

@@ -58,7 +58,7 @@ policy!(
         fn admit_plan(&self, plan: Plan) -> Verdict {
             self.pools().strays.iter().for_each(|remark| plan.remark(remark));
             // The rest saves asking about each node while the one budget of the whole fleet is spent.
-            if self.max_unavailable.is_none() || self.per.is_some() || self.nodes.is_some() {
+            if self.max_unavailable.is_none() || self.per.is_some() || self.nodes.is_some() || plan.retrying().is_some() {
                 return Ok(());
             }
             let (pool, usage) = (&self.pools().all[0], &self.usage()[0]);
@@ -71,7 +71,12 @@ policy!(
             let (pools, usage) = (self.pools(), self.usage());
             for index in pools.of(node) {
                 let (pool, usage) = (&pools.all[index], &usage[index]);
-                if usage.is_full_without(node, pool) {
+                // Failed nodes that await their retries must not hold each other for good.
+                let fits_as_retry = || {
+                    let is_retry = plan.retrying().is_some() && node.is(State::CordonedByUsher);
+                    is_retry && usage.down.iter().filter(|it| **it != node && !awaits_retry(**it)).count() < pool.limit
+                };
+                if usage.is_full_without(node, pool) && !fits_as_retry() {
                     return Err(usage.wait(pool));
                 }
                 if let Some(warning) = &pool.warning {
@@ -85,12 +90,12 @@ policy!(
         fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
             let (pools, node) = (self.pools(), slot.node());
             // A cordoned node has already spent its share of the budget. Its vote is lost only with `upgrade`.
-            let cordoned = slot.phase() == Phase::Draining;
+            let cordoned = slot.phase() == Phase::Draining || node.is(State::CordonedByUsher);
             for index in pools.of(node).filter(|index| !cordoned || pools.all[*index].is_quorum) {
                 let (pool, usage) = (&pools.all[index], &self.usage()[index]);
                 if usage.is_full_without(node, pool) {
                     let others = usage.down.iter().filter(|other| **other != node && !is_only_reserved(**other));
-                    let others: Vec<_> = others.copied().collect();
+                    let others: Vec<_> = others.copied().filter(|other| !(cordoned && awaits_retry(*other))).collect();
                     if others.len() >= pool.limit {
                         return Err(Proceed::GiveBack(pool.wait(&others)));
                     }
@@ -133,4 +138,9 @@ impl Usage {
 fn is_only_reserved(node: Node) -> bool {
     let serves = node.is_ready() && !node.is(State::CordonedByUsher) && !node.is(State::CordonedByOther);
     serves && node.slots().into_iter().all(only_reserves)
+}
+
+/// Whether the node is up, and down only for the cordon of a failed slot.
+fn awaits_retry(node: Node) -> bool {
+    node.is_ready() && node.is(State::CordonedByUsher) && node.slots().iter().all(|slot| slot.phase() == Phase::Failed)
 }

@@ -147,3 +147,16 @@ fn a_config_that_limits_nothing_is_refused() {
         assert!(World::<Budget>::check(config.clone()).is_err(), "{config}");
     }
 }
+
+#[test]
+fn two_failed_nodes_over_the_budget_are_retried_one_after_the_other() {
+    let mut world = world(json!({"maxUnavailable": 1}), 3);
+    for node in ["n1", "n2"] {
+        world.start("os", node).fail(Stage::Upgrade);
+        world.node(node).cordon(Cordon::ByUsher);
+    }
+    assert!(world.admit_retry("os", "n1").passes());
+    world.slot("os", "n1").phase(Phase::Upgrading);
+    assert!(!world.admit_retry("os", "n2").passes());
+    assert!(!world.admit_node("os", "n3").passes());
+}

@@ -83,7 +83,11 @@ impl Cluster {
             other.standing(first).is_unfinished() && version_of(*other).is_some_and(|version| !is_behind(&version))
         };
         let wait = match fleet::plans().into_iter().find(helps) {
-            Some(other) if other == plan => wait,
+            // The failed slot may be all that `concurrency` allows, and keep the node that it awaits from starting.
+            Some(other) if other == plan => match plan.retrying().map(Slot::node) {
+                Some(node) => wait.awaits_person(format!("run `usher skip {plan} {node}`, and retry it after {first}")),
+                None => wait,
+            },
             Some(other) => wait.awaits_plan(other.name()),
             None => wait.awaits_person(format!("upgrade {} first", words::list(&behind))),
         };

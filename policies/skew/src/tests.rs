@@ -1,3 +1,4 @@
+use usher_sdk::prelude::Stage;
 use usher_sdk::serde_json::Value;
 use usher_sdk::testing::{Answer, World, json};
 
@@ -121,4 +122,12 @@ fn the_control_plane_can_be_chosen_by_another_label() {
     let mut world = cluster(json!({"controlPlane": "tier=api"}));
     world.node("s2").label("tier", "api");
     assert_eq!(world.admit_node("agent", "w1").nodes, ["s2"]);
+}
+
+#[test]
+fn a_failed_agent_that_awaits_a_server_of_its_own_plan_is_given_a_way_out() {
+    let mut world = cluster(json!({}));
+    world.plan("all").version("v1.34.1+k3s1");
+    world.start("all", "w1").fail(Stage::Upgrade);
+    assert_eq!(world.admit_retry("all", "w1").person.unwrap(), "run `usher skip all w1`, and retry it after s1");
 }

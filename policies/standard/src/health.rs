@@ -1,5 +1,7 @@
 //! The parts `health` and `workloads`: a node is done only when it has recovered, and a version that kills nodes stops.
 
+use std::collections::BTreeSet;
+
 use usher_policy_common::recovery::{Doubt, RENEWED_WITHIN, alive_after, condition_since, workloads_since};
 use usher_sdk::prelude::*;
 
@@ -66,7 +68,9 @@ fn casualties(plan: Plan) -> Vec<Node> {
         let went_down = node.condition_changed("Ready").map_or(seen, |changed| changed.min(seen));
         went_down <= mark.at + BLAMED_FOR || noted.contains(&short_name(*node))
     });
-    let note = nodes.iter().take(MOST_NOTED).map(|node| short_name(*node)).collect::<Vec<_>>().join(" ");
+    // Sorted, or two controllers that number the nodes differently would rewrite each other's note for ever.
+    let names: BTreeSet<_> = nodes.iter().map(|node| short_name(*node)).collect();
+    let note = Vec::from_iter(names.into_iter().take(MOST_NOTED)).join(" ");
     if note != noted {
         plan.set_note(note);
     }

@@ -30,6 +30,7 @@ impl Play<'_> {
     /// `idle` is how long it is since a container started.
     pub(super) fn tend(&mut self, idle: Millis) -> Verdict {
         self.mend_machines();
+        self.make_room_to_drain();
         for name in Vec::from_iter(self.world().plans.keys().cloned()) {
             self.mend_plan(&name);
         }
@@ -51,11 +52,24 @@ impl Play<'_> {
                 self.retry_skipped_nodes(&report.name);
             }
             for slot in report.slots.iter().filter(|slot| slot.phase == Phase::Failed) {
-                self.world().edit_node(Actor::Person, &slot.node, |node| ask(node, names::RETRY, &report.name));
-                self.note("operator: retries a node");
+                let remedy = format!("run `usher skip {} {}`, and retry it", report.name, slot.node);
+                let advises = |wait: &Wait| wait.reason.person.as_ref().is_some_and(|it| it.starts_with(&remedy));
+                let request = if report.waits.iter().any(advises) { names::SKIP } else { names::RETRY };
+                self.world().edit_node(Actor::Person, &slot.node, |node| ask(node, request, &report.name));
+                self.note("operator: retries or skips a node");
             }
         }
         self.check()
+    }
+
+    /// With every node cordoned, an evicted pod has nowhere to go, and its budget lets no drain end.
+    fn make_room_to_drain(&mut self) {
+        let is_refused = |wait: &Wait| wait.reason.text.contains("allows no disruption");
+        let is_stuck = self.reports.iter().any(|report| report.waits.iter().any(is_refused));
+        if is_stuck && self.world().nodes.values().all(|node| node.object.unschedulable) {
+            self.world().delete_budgets();
+            self.note("operator: deletes the disruption budgets");
+        }
     }
 
     fn retry_skipped_nodes(&mut self, plan: &str) {

@@ -51,3 +51,19 @@ planted! {
     a_short_soak_without_settle: Bug::Sidelines("settle") => "soak",
     an_unapproved_run_without_approval: Bug::Sidelines("approval") => "unapproved",
 }
+
+#[test]
+fn histories_with_rare_turns_do_no_harm() {
+    let seeds = [
+        (1509, "a new version fails on one node while another has yet to retry with it"),
+        (2216, "a policy skips a drained node"),
+        (4424, "a node goes down in the second of its release"),
+        (4975, "a failed agent fills concurrency, ahead of its server"),
+        (5050, "a member's failed slot is given back"),
+        (6196, "two failed nodes exceed a budget"),
+        (7549, "two controllers note the same dead nodes"),
+    ];
+    for (seed, turn) in seeds {
+        assert_eq!(failures(seed..seed + 1, Kind::Harm, &mut Totals::default()), [""; 0], "{turn}");
+    }
+}

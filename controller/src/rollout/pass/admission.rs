@@ -167,7 +167,10 @@ impl<'a> Admission<'_, 'a> {
         }
         let is_queued = |&other: &SlotId| {
             let shares_a_limit = view.plan_of(other) == plan || view.node_of(other) == Some(node);
-            slot.last_failure().is_some() && shares_a_limit && view.slot(other).phase() == Phase::Failed
+            // A failure of the new version is news to a slot that has yet to try it.
+            let is_news =
+                view.plan_of(other) == plan && wanted::is_outdated(view, id) && !wanted::is_outdated(view, other);
+            slot.last_failure().is_some() && shares_a_limit && !is_news && view.slot(other).phase() == Phase::Failed
         };
         let what_if = WhatIf::Readmitting { slot: id, queued: retries.iter().copied().filter(is_queued).collect() };
         if !self.admit_plan(plan, &what_if) || self.first_admitted(plan, &[node], &what_if).is_none() {

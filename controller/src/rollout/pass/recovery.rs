@@ -1,5 +1,5 @@
-//! A slot that is given back in mid-drain has already evicted pods. Its mark keeps the workloads' counts, and its Plan
-//! drains nothing more until they are back: the next slot would take the lowered counts for the usual ones.
+//! A slot that ends without being done may have evicted pods. Its mark keeps the workloads' counts, and its Plan drains
+//! nothing more until they are back: the next slot would take the lowered counts for the usual ones.
 
 use super::Output;
 use crate::facts::{Baseline, Mark, NodeId};
@@ -7,24 +7,30 @@ use crate::plan::names;
 use crate::rollout::{Cause, Ending, NodePatch, PlanId, Reason, SlotId, Unknown, View};
 
 /// The counts that a slot leaves on its mark when it ends.
-pub(super) fn left_by(view: &View, id: SlotId) -> &[Baseline] {
+pub(super) fn left_by(view: &View, id: SlotId) -> Vec<Baseline> {
+    let baselines = view.baselines(id).iter().cloned();
     let may_have_drained = view.plan(view.plan_of(id)).spec.drain.is_some() || view.is_plan_deleted(id);
-    let is_returned = view.slot(id).ending() == Some(Ending::Returned);
-    if is_returned && may_have_drained && !view.is_requested(id, names::RELEASE) { view.baselines(id) } else { &[] }
+    match view.slot(id).ending() {
+        _ if view.is_requested(id, names::RELEASE) || view.is_requested(id, names::SKIP) => Vec::new(),
+        Some(Ending::Returned) if may_have_drained => baselines.collect(),
+        // A skipped node may stay down, and a DaemonSet's pod has nowhere else to go.
+        Some(Ending::Skipped) => baselines.filter(|known| &*known.workload.kind != "DaemonSet").collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Gives whether the Plan has to wait for such workloads.
 pub(super) fn wait_for_workloads(view: &View, out: &mut Output<'_>, id: PlanId) -> bool {
     let plan = view.plan(id);
-    let marked = |node: NodeId| view.node(node).mark(&plan.mark).map_or(&[][..], |mark| &mark.recovering);
+    let marked = |node: NodeId| view.node(node).mark(&plan.mark).map_or_else(Vec::new, |mark| mark.recovering.clone());
     let ending = plan.slots.iter().filter_map(|&slot| Some((view.node_of(slot)?, left_by(view, slot))));
     let ended = view.facts.nodes.needing_attention().map(|node| (node, marked(node)));
     let Some((node, baselines)) = ending.chain(ended).find(|(_, baselines)| !baselines.is_empty()) else {
         return false;
     };
-    let what = shortfall(view, baselines).unwrap_or_else(|| "its workloads have to be seen to recover".into());
+    let what = shortfall(view, &baselines).unwrap_or_else(|| "its workloads have to be seen to recover".into());
     let (name, node) = (&plan.name, &view.node(node).name);
-    let text = format!("{node} was given back in mid-drain: {what} (`usher release {name} {node}` ends this wait)");
+    let text = format!("the slot on {node} ended early: {what} (`usher release {name} {node}` ends this wait)");
     out.wait(id, None, Cause::Drain, Reason::new(text));
     true
 }

@@ -89,6 +89,10 @@ impl World {
         }
     }
 
+    pub fn delete_budgets(&mut self) {
+        self.workloads.all.iter_mut().for_each(|state| state.spec.max_unavailable = None);
+    }
+
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
         self.workloads.all.iter().map(|state| &state.spec)
     }

@@ -113,7 +113,7 @@ impl Observer<'_, '_> {
         let slot = self.ledger.slot(id);
         let ready = self.ledger.slot_node(id).and_then(|node| node.condition("Ready"));
         slot.ending() == Some(Ending::Done)
-            && ready.is_some_and(|ready| &*ready.status != "True" && ready.since > slot.since())
+            && ready.is_some_and(|ready| &*ready.status != "True" && ready.since >= slot.since())
             && !self.ledger.is_closed(id)
     }
 

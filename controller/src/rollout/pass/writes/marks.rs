@@ -46,8 +46,8 @@ fn open_mark(view: &View, out: &mut Output<'_>, id: SlotId) -> Option<Mark> {
         },
         workloads,
     };
-    let (last, closed) = view.mark_of(id).map_or((None, None), |mark| (mark.last.clone(), mark.closed.clone()));
-    Some(Mark { last, closed, slot: Some(Box::new(open)), recovering: Vec::new() })
+    let Mark { last, closed, upgraded, .. } = view.mark_of(id).cloned().unwrap_or_default();
+    Some(Mark { last, closed, slot: Some(Box::new(open)), upgraded, recovering: Vec::new() })
 }
 
 fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) -> Mark {
@@ -56,11 +56,9 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
     let label_key = names::done_label(slot.plan());
     let label = view.node_facts_of(id).and_then(|node| node.labels.text(&label_key));
     let record = |outcome, label| {
-        let upgraded = mark.and_then(Mark::upgraded_at).max(view.upgrade_ended(id));
         Some(Record {
             at: slot.since(),
             attempts: slot.attempt().number,
-            upgraded: upgraded.filter(|at| outcome != Outcome::Done || *at < slot.since()),
             excused: view.is_requested(id, names::RELEASE),
             ..new_record(view, outcome, slot.target().clone(), before, label)
         })
@@ -77,7 +75,8 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
         Ending::Skipped => record(Outcome::Skipped, label.cloned()),
         Ending::Returned | Ending::NodeGone => before.cloned(),
     };
-    Mark { last, closed: Some(slot.id().clone()), slot: None, recovering: recovery::left_by(view, id).to_vec() }
+    let upgraded = mark.and_then(Mark::upgraded_at).max(view.upgrade_ended(id));
+    Mark { last, closed: Some(slot.id().clone()), slot: None, upgraded, recovering: recovery::left_by(view, id) }
 }
 
 /// It keeps the run token of the record `before` it, so that putting the same token back reruns nothing.
@@ -90,5 +89,5 @@ pub(super) fn new_record(
 ) -> Record {
     let target = Target { run: target.run.or_else(|| before?.target.run.clone()), ..target };
     let namespace = Some(view.settings.namespace.as_str().into());
-    Record { outcome, target, at: view.now, attempts: 0, label, upgraded: None, excused: false, namespace }
+    Record { outcome, target, at: view.now, attempts: 0, label, excused: false, namespace }
 }

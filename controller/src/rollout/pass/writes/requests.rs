@@ -63,8 +63,8 @@ fn answer_without_slot(view: &View, id: PlanId, node_id: NodeId, request: Reques
                 mark.last.as_ref(),
                 label,
             );
-            let last = Some(Record { upgraded: mark.upgraded_at(), ..skip });
-            patch.put_mark(&plan.mark, &Mark { last, recovering: Vec::new(), ..mark });
+            let upgraded = mark.upgraded_at();
+            patch.put_mark(&plan.mark, &Mark { last: Some(skip), upgraded, recovering: Vec::new(), ..mark });
         }
         (Request::Retry, Standing::Skipped) => patch.put_mark(&plan.mark, &Mark { last: None, ..mark }),
         (Request::Skip | Request::Release, Standing::Done) if !node.is_ready() && mark.last.is_some() => {
