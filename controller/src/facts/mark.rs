@@ -21,7 +21,7 @@ pub struct Mark {
     /// The slot under way, with enough to rebuild it should the ledger be lost or its Plan be deleted and created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slot: Option<Box<OpenSlot>>,
-    /// When `upgrade` last ended, well or badly, in a slot that has ended. A done node without it has `last.at`.
+    /// When `upgrade` last ended, well or badly, unless `slot` has a later time. A done node without it has `last.at`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgraded: Option<Timestamp>,
     /// The workloads that a slot drained before it was given back or a policy skipped it, until they have recovered.
@@ -71,9 +71,9 @@ impl Mark {
 impl OpenSlot {
     fn upgraded_at(&self) -> Option<Timestamp> {
         match &self.progress {
-            Progress::Running => self.earlier.as_ref().map(|failure| failure.at),
+            Progress::Running => self.earlier.as_ref().and_then(Failure::upgraded_at),
             Progress::Succeeded(at) => Some(*at),
-            Progress::Failed(failure) => failure.has_touched_node().then_some(failure.at),
+            Progress::Failed(failure) => failure.upgraded_at(),
         }
     }
 }
@@ -152,6 +152,11 @@ impl Failure {
     /// Whether the node may be half upgraded.
     pub fn has_touched_node(&self) -> bool {
         self.started || self.started_earlier
+    }
+
+    /// None if this attempt failed before `upgrade`.
+    pub fn upgraded_at(&self) -> Option<Timestamp> {
+        self.started.then_some(self.at)
     }
 }
 

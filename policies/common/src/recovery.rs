@@ -36,6 +36,11 @@ pub fn workloads_since(slot: Slot) -> Result<Option<Time>, Doubt> {
     Ok(since)
 }
 
+/// Whether it has fewer ready than before the disruption, and wants them.
+pub fn is_short(workload: &usher_sdk::Workload) -> bool {
+    workload.ready() < workload.ready_before().min(workload.desired())
+}
+
 /// Ready stays True for most of a minute on a dead node. Only a renewed Lease shows that it was alive after a time,
 /// and still is.
 pub fn alive_after(node: Node, time: Time) -> Result<(), Doubt> {

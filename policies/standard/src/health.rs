@@ -14,35 +14,45 @@ const MOST_NOTED: usize = 28;
 #[derive(Default)]
 pub struct Health {
     casualties: Memo<Plan, Vec<Node>>,
+    /// The slots that have got as far as `upgrade`.
+    further: Memo<Plan, Vec<Slot>>,
 }
 
 impl Health {
     /// `counts_slots` is false where another policy has taken `concurrency` over.
     pub fn admit(&self, plan: Plan, counts_slots: bool) -> Verdict {
-        self.leaves_room(plan, || if counts_slots { plan.slots().len() } else { 0 })
+        self.leaves_room(plan, &[], || if counts_slots { plan.slots().len() } else { 0 })
     }
 
     pub fn proceed(&self, slot: Slot, counts_slots: bool) -> Verdict {
-        let has_gone_further = |other: &Slot| {
-            *other != slot && matches!(other.phase(), Phase::Upgrading | Phase::Settling | Phase::Failed)
-        };
-        // A retry's failed neighbours await their own, and must not hold it.
-        let counts_slots = counts_slots && slot.attempt() == 1;
         let plan = slot.plan();
-        self.leaves_room(
-            plan,
-            || if counts_slots { plan.slots().into_iter().filter(has_gone_further).count() } else { 0 },
-        )
+        // Other failed nodes must not block a retry.
+        if !counts_slots || slot.attempt() > 1 {
+            return self.leaves_room(plan, &[], || 0);
+        }
+        let further = self.further.get(plan, || {
+            let has_gone_further =
+                |other: &Slot| matches!(other.phase(), Phase::Upgrading | Phase::Settling | Phase::Failed);
+            plan.slots().into_iter().filter(has_gone_further).collect()
+        });
+        let others = further.len() - usize::from(further.contains(&slot));
+        if others < plan.concurrency() as usize {
+            return self.leaves_room(plan, &[], || others);
+        }
+        // A released node that goes down before it is labelled settles again, after its place was given to this slot.
+        let settling = further.iter().filter(|other| other.phase() == Phase::Settling).map(|other| other.node());
+        let down: Vec<_> = settling.filter(|node| !node.is_ready()).collect();
+        self.leaves_room(plan, &down, || others - down.len())
     }
 
-    fn leaves_room(&self, plan: Plan, slots: impl FnOnce() -> usize) -> Verdict {
-        let down = self.casualties.get(plan, || casualties(plan));
+    fn leaves_room(&self, plan: Plan, also_down: &[Node], slots: impl FnOnce() -> usize) -> Verdict {
+        let down = [&self.casualties.get(plan, || casualties(plan))[..], also_down].concat();
         let Some(first) = down.first() else { return Ok(()) };
         let concurrency = plan.concurrency().max(1);
         if down.len() + slots() < concurrency as usize {
             return Ok(());
         }
-        let (names, verbs) = (words::list(&*down), if down.len() == 1 { ["is", "counts"] } else { ["are", "count"] });
+        let (names, verbs) = (words::list(&down), if down.len() == 1 { ["is", "counts"] } else { ["are", "count"] });
         let [are, count] = verbs;
         let wait = Wait::new(format!(
             "{names} {are} not Ready after the upgrade, and {count} against concurrency {concurrency}"

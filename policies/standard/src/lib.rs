@@ -15,6 +15,7 @@ mod skew;
 #[cfg(test)]
 mod tests;
 mod waiver;
+mod workloads;
 
 /// Gives a Plan's own fields their meaning, honours its `paused` annotation, and keeps the cluster safe.
 ///
@@ -70,7 +71,8 @@ policy!(
             self.part(plan, "skew", || self.skew.admit_plan(plan))?;
             self.part(plan, "prerequisite", || fields::prerequisite_met(plan))?;
             alive?;
-            self.part(plan, "concurrency", || fields::free_slot(plan))
+            self.part(plan, "concurrency", || fields::free_slot(plan))?;
+            self.part(plan, "workloads", || workloads::others_have_recovered(plan))
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {

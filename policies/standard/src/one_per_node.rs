@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use usher_policy_common::down::only_reserves;
+use usher_policy_common::recovery::is_short;
 use usher_sdk::prelude::*;
 
 use crate::waiver::how_to_waive;
@@ -67,7 +68,6 @@ fn awaits_uncordon(slot: Slot) -> bool {
     if slot.phase() != Phase::Settling || node.cordon() != Cordon::ByUsher || !node.is_ready() {
         return false;
     }
-    let is_short = |workload: &usher_sdk::Workload| workload.ready() < workload.ready_before().min(workload.desired());
     if !slot.workloads().is_ok_and(|workloads| workloads.iter().any(is_short)) {
         return false;
     }

@@ -101,7 +101,8 @@ impl Plan {
     /// with `args: [prepare, <server plan>]`.
     pub fn prerequisite(self) -> Option<String> {
         let image: String = self.spec("prepare.image")?;
-        let [command, args] = ["prepare.command", "prepare.args"].map(|path| self.spec(path).unwrap_or_else(Vec::new));
+        let [command, args] =
+            ["prepare.command", "prepare.args"].map(|path| self.spec::<Vec<String>>(path).unwrap_or_default());
         upgrade_image::awaited_plan(&image, &command, &args).filter(|name| *name != self.name()).map(Into::into)
     }
 

@@ -3,7 +3,7 @@
 use usher::facts::Text;
 use usher::plan::names;
 use usher::rollout::{Ledger, Phase, Wait};
-use usher::simulate::world::Actor;
+use usher::simulate::world::{Actor, Workload};
 use usher::simulate::{MINUTE, Millis};
 
 use super::Play;
@@ -29,8 +29,9 @@ impl Play<'_> {
 
     /// `idle` is how long it is since a container started.
     pub(super) fn tend(&mut self, idle: Millis) -> Verdict {
-        self.mend_machines();
+        self.mend_machines(idle);
         self.make_room_to_drain();
+        self.end_deadlock(idle);
         for name in Vec::from_iter(self.world().plans.keys().cloned()) {
             self.mend_plan(&name);
         }
@@ -62,13 +63,36 @@ impl Play<'_> {
         self.check()
     }
 
-    /// With every node cordoned, an evicted pod has nowhere to go, and its budget lets no drain end.
+    /// With all of a workload's nodes cordoned, an evicted pod has nowhere to go, and its budget lets no drain end.
     fn make_room_to_drain(&mut self) {
         let is_refused = |wait: &Wait| wait.reason.text.contains("allows no disruption");
         let is_stuck = self.reports.iter().any(|report| report.waits.iter().any(is_refused));
-        if is_stuck && self.world().nodes.values().all(|node| node.object.unschedulable) {
-            self.world().delete_budgets();
+        let world = self.world();
+        let has_no_room = |workload: &Workload| {
+            let may_run_on = |name: &Text| workload.nodes.is_empty() || workload.nodes.contains(name);
+            world.nodes.iter().all(|(name, node)| node.object.unschedulable || !may_run_on(name))
+        };
+        if is_stuck && world.workloads().any(has_no_room) {
+            world.delete_budgets();
             self.note("operator: deletes the disruption budgets");
+        }
+    }
+
+    /// `one-at-a-time` and `sequence` with different scopes can wait for each other, and the status says so.
+    fn end_deadlock(&mut self, idle: Millis) {
+        let is_told = self.reports.iter().any(|report| !report.deadlock.is_empty());
+        let named = |stock| {
+            let mut policies = self.simulation.world.policies.iter();
+            let (name, policy) = policies.find(|(_, policy)| policy.manifest().stock.as_deref() == Some(stock))?;
+            Some((name.clone(), serde_json::json!(policy.manifest().config)))
+        };
+        let (Some((turns, of_turns)), Some((_, of_sequence))) = (named("one-at-a-time"), named("sequence")) else {
+            return;
+        };
+        if is_told && idle >= PATIENCE && of_sequence["scope"] == "node" && of_turns["scope"] != "node" {
+            let mended = self.stock.named(&turns, "one-at-a-time", "config: {scope: node}");
+            self.world().set_policy(&turns, Some(mended));
+            self.note("operator: gives two policies the same scope");
         }
     }
 
@@ -101,7 +125,7 @@ impl Play<'_> {
         Some(ledger.plans.get(plan)?.current.pinned.content.clone())
     }
 
-    fn mend_machines(&mut self) {
+    fn mend_machines(&mut self, idle: Millis) {
         let world = self.world();
         if world.rules.len() > 1 {
             world.rules.truncate(1);
@@ -111,9 +135,8 @@ impl Play<'_> {
         for name in Vec::from_iter(world.nodes.keys().cloned()) {
             let node = world.nodes[&name].object.clone();
             // One that is only rebooting is left alone.
-            if node.condition("Ready").and_then(|ready| ready.transition) < Some(world.time_at(world.now - 2 * MINUTE))
-                && !node.is_ready()
-            {
+            let changed = node.condition("Ready").and_then(|ready| ready.transition);
+            if idle >= PATIENCE || (changed < Some(world.time_at(world.now - 2 * MINUTE)) && !node.is_ready()) {
                 world.boot(&name);
             }
             world.set_ready(&name, true);

@@ -62,6 +62,8 @@ fn histories_with_rare_turns_do_no_harm() {
         (5050, "a member's failed slot is given back"),
         (6196, "two failed nodes exceed a budget"),
         (7549, "two controllers note the same dead nodes"),
+        (8741, "a member's drain fails again and again while others await their retries"),
+        (16370, "a node goes down between its release and its label, with the next one admitted"),
     ];
     for (seed, turn) in seeds {
         assert_eq!(failures(seed..seed + 1, Kind::Harm, &mut Totals::default()), [""; 0], "{turn}");

@@ -61,7 +61,12 @@ pub(super) async fn holds(
             if is_old || (wait.nodes.is_empty() && wait.reason.person.is_none()) {
                 continue;
             }
-            let waived = Vec::from_iter(plan.annotations.list(names::WAIVE).chain([safeguard])).join(",");
+            // Each command keeps the waivers of those before it, so that running them in turn undoes none.
+            let known = plan.annotations.list(names::WAIVE).filter(|name| names::SAFEGUARDS.contains(name));
+            let earlier = holds.iter().filter(|hold: &&Hold| hold.plan == plan.name).map(|hold| hold.safeguard);
+            let mut waived = Vec::from_iter(known.chain(earlier).chain([safeguard]));
+            waived.dedup();
+            let waived = waived.join(",");
             holds.push(Hold {
                 safeguard,
                 nodes: wait.nodes.iter().map(Text::to_string).collect(),

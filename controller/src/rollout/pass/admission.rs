@@ -34,7 +34,7 @@ impl<'a> Admission<'_, 'a> {
         }
         plans.sort_unstable();
 
-        for plan in self.lifecycle.asking(WhatIf::Nothing).to_rank_plans(plans) {
+        for plan in self.lifecycle.asking(WhatIf::Nothing).rank_plans(plans) {
             for &slot in &retries {
                 if self.ledger().plan_of(slot) == plan {
                     self.admit_again(slot, &retries);
@@ -60,9 +60,9 @@ impl<'a> Admission<'_, 'a> {
         if view.plan(plan).problem.is_some() || !is_pending {
             return standing;
         }
-        self.lifecycle.asking(WhatIf::Nothing).to_admit_plan(plan);
+        self.lifecycle.asking(WhatIf::Nothing).about_admitting_plan(plan);
         let node = node?;
-        self.lifecycle.asking(WhatIf::Nothing).to_admit_nodes(plan, &[node], Until::AllHaveAnswered);
+        self.lifecycle.asking(WhatIf::Nothing).about_admitting_nodes(plan, &[node], Until::AllHaveAnswered);
         if let Some(reason) = obstacle(self.ledger(), plan, node, &WhatIf::Nothing) {
             self.out().wait(plan, Some(&facts.nodes[node].name), Cause::Node, reason);
         }
@@ -82,7 +82,7 @@ impl<'a> Admission<'_, 'a> {
     }
 
     fn admit_plan(&mut self, plan: PlanId, what_if: &WhatIf) -> bool {
-        let opinions = self.lifecycle.asking(what_if.clone()).to_admit_plan(plan);
+        let opinions = self.lifecycle.asking(what_if.clone()).about_admitting_plan(plan);
         self.out().note_opinions(plan, None, &opinions);
         opinions.all_pass() && !wait_for_last_slots(self.lifecycle.ledger, self.lifecycle.out, plan, what_if)
     }
@@ -94,7 +94,7 @@ impl<'a> Admission<'_, 'a> {
         let standings = self.ledger().standings(plan);
         let pending =
             self.ledger().facts.nodes.ids().filter(|node| standings[node.index()] == Standing::Pending).collect();
-        let ranked = self.lifecycle.asking(WhatIf::Nothing).to_rank_nodes(plan, pending);
+        let ranked = self.lifecycle.asking(WhatIf::Nothing).rank_nodes(plan, pending);
         let mut rest = &ranked[..];
         while let Some(at) = self.first_admitted(plan, rest, &WhatIf::Nothing) {
             if !self.grant(plan, rest[at]) {
@@ -118,7 +118,7 @@ impl<'a> Admission<'_, 'a> {
             let free = nodes[from..end].iter().zip(&obstacles).filter(|(_, obstacle)| obstacle.is_none());
             let asked: Vec<NodeId> = free.map(|(node, _)| *node).collect();
             let mut answers =
-                self.lifecycle.asking(what_if.clone()).to_admit_nodes(plan, &asked, Until::OneHolds).into_iter();
+                self.lifecycle.asking(what_if.clone()).about_admitting_nodes(plan, &asked, Until::OneHolds).into_iter();
             for (at, obstacle) in (from..end).zip(obstacles) {
                 let name = &facts.nodes[nodes[at]].name;
                 if let Some(reason) = obstacle {

@@ -84,7 +84,7 @@ impl View {
     pub(in crate::rollout) fn upgrade_ended(&self, id: SlotId) -> Option<Timestamp> {
         let slot = self.slot(id);
         let is_marked = self.is_closed(id) || self.open_mark(id).is_some_and(|open| open.progress != Progress::Running);
-        let failed = slot.last_failure().filter(|failure| failure.has_touched_node()).map(|failure| failure.at);
+        let failed = slot.last_failure().and_then(|failure| failure.upgraded_at());
         let ended = slot.attempt().upgrade_started && matches!(slot.phase(), Phase::Settling | Phase::Released);
         failed.or(ended.then_some(slot.since())).filter(|_| !is_marked)
     }
@@ -172,7 +172,7 @@ impl View {
     pub(in crate::rollout) fn outliving_slots(&self) -> impl Iterator<Item = (SlotId, NodeId)> {
         let may_run = |id: &SlotId| self.job_of(*id).is_some_and(|job| job.state == JobState::Running && !job.deleting);
         let outliving = self.slot_ids().filter(|&id| self.node_of(id).is_none()).filter(may_run);
-        outliving.filter_map(|id| Some((id, self.facts.nodes.id(&self.slot(id).node())?)))
+        outliving.filter_map(|id| Some((id, self.facts.nodes.id(self.slot(id).node())?)))
     }
 
     pub(in crate::rollout) fn job_of(&self, slot: SlotId) -> Option<&JobFacts> {

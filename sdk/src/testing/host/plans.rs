@@ -129,7 +129,7 @@ pub fn count(plan: u32, standing: types::Standing) -> u32 {
 }
 
 pub fn digests(plan: u32, nodes: &[u32]) -> Vec<u64> {
-    // Not the controller's numbers, but as arbitrary and as steady.
+    // Arbitrary but stable, like the controller's digests.
     let digest = |node: &u32| {
         let mut hasher = DefaultHasher::new();
         (super::nodes::uid(*node), uid(plan), hash(plan, WhichTarget::Current)).hash(&mut hasher);

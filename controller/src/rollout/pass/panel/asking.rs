@@ -56,11 +56,11 @@ impl<'q, 'p, 'l, 'o> Asking<'q, 'p, 'l, 'o> {
         self.about_slots(&[slot], question).pop().unwrap_or_default()
     }
 
-    pub fn to_admit_plan(self, plan: PlanId) -> Opinions {
+    pub fn about_admitting_plan(self, plan: PlanId) -> Opinions {
         self.about_plans(&[plan], |plans| Question::AdmitPlans(plans)).pop().unwrap_or_default()
     }
 
-    pub fn to_admit_nodes(mut self, plan: PlanId, nodes: &[NodeId], until: Until) -> Vec<Opinions> {
+    pub fn about_admitting_nodes(mut self, plan: PlanId, nodes: &[NodeId], until: Until) -> Vec<Opinions> {
         self.poll(nodes, |_, node| (plan, Some(node)), |nodes| Question::AdmitNodes(plan, nodes), until)
     }
 

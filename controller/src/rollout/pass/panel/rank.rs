@@ -5,11 +5,11 @@ use crate::facts::NodeId;
 use crate::rollout::{PlanId, Question};
 
 impl Asking<'_, '_, '_, '_> {
-    pub fn to_rank_plans(mut self, plans: Vec<PlanId>) -> Vec<PlanId> {
+    pub fn rank_plans(mut self, plans: Vec<PlanId>) -> Vec<PlanId> {
         self.rank(plans, |plan| plan, |plans| Question::RankPlans(plans))
     }
 
-    pub fn to_rank_nodes(mut self, plan: PlanId, nodes: Vec<NodeId>) -> Vec<NodeId> {
+    pub fn rank_nodes(mut self, plan: PlanId, nodes: Vec<NodeId>) -> Vec<NodeId> {
         self.rank(nodes, |_| plan, |nodes| Question::RankNodes(plan, nodes))
     }
 

@@ -47,7 +47,10 @@ fn open_mark(view: &View, out: &mut Output<'_>, id: SlotId) -> Option<Mark> {
         workloads,
     };
     let Mark { last, closed, upgraded, .. } = view.mark_of(id).cloned().unwrap_or_default();
-    Some(Mark { last, closed, slot: Some(Box::new(open)), upgraded, recovering: Vec::new() })
+    let mark = Mark { last, closed, slot: Some(Box::new(open)), upgraded, recovering: Vec::new() };
+    // A retry that fails in its drain no longer shows when the earlier attempt's `upgrade` ended.
+    let before = view.mark_of(id).and_then(Mark::upgraded_at);
+    Some(if before > mark.upgraded_at() { Mark { upgraded: before, ..mark } } else { mark })
 }
 
 fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) -> Mark {
