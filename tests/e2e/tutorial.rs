@@ -45,9 +45,9 @@ fn the_overviews_policy_holds_its_plans_and_the_one_in_shadow_does_not() {
     manual("policies", "A policy is a ConfigMap").follow(&cluster);
     manual("policies", "Shadow mode").follow(&cluster);
     cluster.usher();
-    cluster.apply(plan("k3s-server"));
     cluster.apply(plan("other"));
     cluster.wait_complete("other", "v1");
+    cluster.apply(plan("k3s-server"));
     cluster.wait_message("k3s-server", &["calm", "5m"]);
     assert_eq!(cluster.upgrades().plan("k3s-server").len(), 1);
 }
