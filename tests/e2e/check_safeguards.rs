@@ -59,3 +59,19 @@ fn in_mid_rollout_a_node_and_a_workload_that_are_not_back_are_named() {
     cluster.release_all();
     eventually("both are named", || holds(&cluster, &[]).0 == ["health os n1", "workloads os n1"]);
 }
+
+#[test]
+fn two_waivers_for_one_plan_do_not_undo_each_other() {
+    let cluster = Cluster::start();
+    let old = json!({"status": {"nodeInfo": {"kubeletVersion": "v1.31.2+k3s1"}}});
+    cluster.add_nodes(["s1", "s2", "s3"].map(|name| node(name).control_plane().with(old.clone())));
+    cluster.set_condition("s3", "Ready", false);
+    cluster.apply_file("deploy/crd.yaml");
+    let k3s = plan("k3s").image("rancher/k3s-upgrade").version("v1.33.6+k3s1").select("kubernetes.io/hostname", "s1");
+    eventually("Plans can be applied", || cluster.try_apply(k3s.clone()).is_ok());
+
+    let (found, waivers) = holds(&cluster, &[]);
+    assert_eq!(found, ["quorum k3s s1", "skew k3s s1"]);
+    waivers.iter().for_each(|command| drop(cluster.shell(command).succeeded()));
+    assert_eq!(holds(&cluster, &[]).0, [""; 0]);
+}

@@ -15,7 +15,10 @@ fn kill_n1(cluster: &Cluster, plan: PlanBuilder) {
     cluster.wait_upgrades("os", 1);
     for node in ["n1", "n2"] {
         let refused = cluster.cli(&["release", "os", node]);
-        assert!(refused.code == Some(1) && refused.stdout.contains("no settling slot of os"), "{refused:?}");
+        assert!(
+            refused.code == Some(1) && refused.stdout.contains("os is not waiting for it to recover"),
+            "{refused:?}"
+        );
         assert_eq!(request(cluster, node), Value::Null);
     }
     cluster.set_condition("n1", "Ready", false);
@@ -70,6 +73,8 @@ fn a_node_that_died_after_it_was_done_can_be_released_or_skipped() {
         cluster.set_condition(&node, "Ready", false);
         cluster.cli(&["resume", "os"]).succeeded();
         cluster.wait_message("os", &[&node, "not Ready after the upgrade"]);
+        let why = cluster.cli(&["why", "os", &node]).stdout;
+        assert!(why.contains(&format!("to go on without it: usher skip os {node}")), "{why}");
         cluster.cli(&[command, "os", &node]).succeeded();
     }
     cluster.wait_upgrades("os", 3);

@@ -72,7 +72,8 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
                     }
                     _ => format!("see `usher why {plan} {node}`"),
                 };
-                answer.message = format!("{node} is left alone, since it has no settling slot of {plan}; {way_on}.");
+                answer.message =
+                    format!("{node} is left alone, since {plan} is not waiting for it to recover; {way_on}.");
             }
         }
         Ok(answer)
@@ -107,7 +108,7 @@ impl Released {
                     };
                     self.waits.clear();
                     break match self.released {
-                        true => format!("{name} is released: {plan} no longer waits for it."),
+                        true => format!("{name} is released. `usher why {plan}` names any other hold, such as quorum."),
                         false => {
                             format!("{name} was not released, since it has changed. See `usher why {plan} {name}`.")
                         }

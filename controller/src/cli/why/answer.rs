@@ -97,6 +97,9 @@ impl Node {
         let (plan_name, name) = (&report.name, &node.name);
         let reason = match (standing, slot) {
             (Standing::Unselected, _) => plan.passes_over(node).unwrap_or_else(|| "the Plan has no target".to_owned()),
+            (Standing::Done, _) if !node.is_ready() => {
+                format!("it is done, and not Ready; to go on without it: usher skip {plan_name} {name}")
+            }
             (Standing::Done | Standing::Skipped, _) => {
                 format!("{}; to run it again: usher rerun {plan_name} {name}", describe(standing))
             }
