@@ -100,8 +100,9 @@ pub fn place(plan: Plan) -> (bool, Option<Time>, String) {
     (began.is_none() && !has_done_any(plan), began.or_else(|| plan.target().appeared()), plan.name())
 }
 
+/// A skipped node counts: a Plan whose nodes were all skipped has had its turn too.
 pub fn has_done_any(plan: Plan) -> bool {
-    plan.last_release().is_some() || plan.count(&[Standing::Done]) > 0
+    plan.last_release().is_some() || plan.count(&[Standing::Done, Standing::Skipped]) > 0
 }
 
 /// Whether a slot keeps other Plans off its node.

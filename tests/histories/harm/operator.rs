@@ -31,7 +31,6 @@ impl Play<'_> {
     pub(super) fn tend(&mut self, idle: Millis) -> Verdict {
         self.mend_machines(idle);
         self.make_room_to_drain();
-        self.end_deadlock(idle);
         for name in Vec::from_iter(self.world().plans.keys().cloned()) {
             self.mend_plan(&name);
         }
@@ -75,24 +74,6 @@ impl Play<'_> {
         if is_stuck && world.workloads().any(has_no_room) {
             world.delete_budgets();
             self.note("operator: deletes the disruption budgets");
-        }
-    }
-
-    /// `one-at-a-time` and `sequence` with different scopes can wait for each other, and the status says so.
-    fn end_deadlock(&mut self, idle: Millis) {
-        let is_told = self.reports.iter().any(|report| !report.deadlock.is_empty());
-        let named = |stock| {
-            let mut policies = self.simulation.world.policies.iter();
-            let (name, policy) = policies.find(|(_, policy)| policy.manifest().stock.as_deref() == Some(stock))?;
-            Some((name.clone(), serde_json::json!(policy.manifest().config)))
-        };
-        let (Some((turns, of_turns)), Some((_, of_sequence))) = (named("one-at-a-time"), named("sequence")) else {
-            return;
-        };
-        if is_told && idle >= PATIENCE && of_sequence["scope"] == "node" && of_turns["scope"] != "node" {
-            let mended = self.stock.named(&turns, "one-at-a-time", "config: {scope: node}");
-            self.world().set_policy(&turns, Some(mended));
-            self.note("operator: gives two policies the same scope");
         }
     }
 

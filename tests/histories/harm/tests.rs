@@ -64,6 +64,7 @@ fn histories_with_rare_turns_do_no_harm() {
         (7549, "two controllers note the same dead nodes"),
         (8741, "a member's drain fails again and again while others await their retries"),
         (16370, "a node goes down between its release and its label, with the next one admitted"),
+        (17318, "a node joins that needs an earlier Plan, all of whose nodes were skipped"),
     ];
     for (seed, turn) in seeds {
         assert_eq!(failures(seed..seed + 1, Kind::Harm, &mut Totals::default()), [""; 0], "{turn}");
