@@ -96,7 +96,7 @@ impl Released {
         self.message = loop {
             let node = live_plan::node(home, &name).await?;
             let Mark { last, slot: open, recovering, .. } = mark_of(&node, &plan);
-            let is_asked = node.annotations.list(names::RELEASE).any(|it| *it == *plan);
+            let is_asked = node.annotations.lists(names::RELEASE, &plan);
             match open.filter(|open| Some(&open.id) == slot).map(|open| open.progress) {
                 Some(Progress::Failed(failure)) => break format!("{name} has failed: {}", text::failure(&failure)),
                 None if !is_asked || slot.is_some() => {

@@ -112,9 +112,7 @@ async fn is_up_to_date(home: &Home, plan: &LivePlan, progress: &Progress) -> any
         return Ok(State::of(report) == State::Invalid);
     }
 
-    let asks = |annotations: &Pairs| {
-        [names::RETRY, names::SKIP].iter().any(|key| annotations.list(key).any(|it| it == &**name))
-    };
+    let asks = |annotations: &Pairs| [names::RETRY, names::SKIP].iter().any(|key| annotations.lists(key, name));
     let mut slots = ledger.iter().flat_map(|ledger| &ledger.slots).filter(|slot| slot.plan() == name);
     let admits_none =
         progress.waits.iter().any(|wait| wait.stops && !wait.shadow && &*wait.kind == Hook::Review.name());

@@ -38,6 +38,11 @@ impl Pairs {
         items.map(str::trim).filter(|item| !item.is_empty())
     }
 
+    /// Whether a comma-separated value has the item.
+    pub fn lists(&self, key: &str, item: &str) -> bool {
+        self.list(key).any(|listed| listed == item)
+    }
+
     pub(super) fn share(&mut self, pool: &mut Pool) {
         for (key, value) in &mut self.0 {
             pool.share(key);

@@ -30,8 +30,7 @@ pub fn run(Args { name, output }: Args, access: &Access) -> anyhow::Result<Answe
         let plans = installed::plans(&home).await?;
         let options = json!({"preconditions": {"uid": config_map.metadata.uid}});
         home.api.delete(&home.own(Kind::CONFIG_MAPS), &name, &options).await?;
-        for plan in plans.iter().filter(|plan| plan.annotations.list(names::REQUIRES).any(|required| required == name))
-        {
+        for plan in plans.iter().filter(|plan| plan.annotations.lists(names::REQUIRES, &name)) {
             warn(format!("the Plan {} requires {name}, and will start no node without it", plan.name));
         }
         Ok(())

@@ -234,7 +234,7 @@ fn wait_for_last_slots(view: &View, out: &mut Output<'_>, plan: PlanId, what_if:
 /// Why no policy need be asked about the node.
 fn obstacle(view: &View, plan: PlanId, id: NodeId, what_if: &WhatIf) -> Option<Reason> {
     let (node, name) = (view.node(id), &*view.plan(plan).name);
-    if node.annotations.list(names::SKIP).any(|named| named == name) {
+    if node.annotations.lists(names::SKIP, name) {
         return Some(Reason::new("it is about to be skipped"));
     }
     let is_readmitted = |holder| matches!(what_if, WhatIf::Readmitting { slot, .. } if *slot == holder);

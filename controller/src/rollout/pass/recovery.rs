@@ -8,13 +8,14 @@ use crate::rollout::{Cause, Ending, NodePatch, PlanId, Reason, SlotId, Unknown, 
 
 /// The counts that a slot leaves on its mark when it ends.
 pub(super) fn left_by(view: &View, id: SlotId) -> Vec<Baseline> {
+    let Some(ending) = view.slot(id).ending() else { return Vec::new() };
     let baselines = view.baselines(id).iter().cloned();
     let may_have_drained = view.plan(view.plan_of(id)).spec.drain.is_some() || view.is_plan_deleted(id);
-    match view.slot(id).ending() {
+    match ending {
         _ if view.is_requested(id, names::RELEASE) || view.is_requested(id, names::SKIP) => Vec::new(),
-        Some(Ending::Returned) if may_have_drained => baselines.collect(),
+        Ending::Returned if may_have_drained => baselines.collect(),
         // A skipped node may stay down, and a DaemonSet's pod has nowhere else to go.
-        Some(Ending::Skipped) => baselines.filter(|known| &*known.workload.kind != "DaemonSet").collect(),
+        Ending::Skipped => baselines.filter(|known| &*known.workload.kind != "DaemonSet").collect(),
         _ => Vec::new(),
     }
 }
@@ -41,7 +42,7 @@ pub(super) fn follow(view: &View, out: &mut Output<'_>, id: NodeId, patch: &mut 
     for (key, mark) in node.marks.iter().filter(|(_, mark)| !mark.recovering.is_empty()) {
         let owns = |&plan: &PlanId| view.plan(plan).mark == *key && view.plan(plan).facts.is_some();
         let Some(plan) = view.plan_ids().find(owns) else { continue };
-        let is_released = node.annotations.list(names::RELEASE).any(|named| *named == *view.plan(plan).name);
+        let is_released = node.annotations.lists(names::RELEASE, &view.plan(plan).name);
         // While the slot rests, its last eviction has time to show in the counts.
         let has_recovered = view.slot_on(plan, id).is_none() && shortfall(view, &mark.recovering).is_none();
         if is_released || has_recovered || !view.wants_baselines(plan) {

@@ -109,8 +109,7 @@ impl View {
 
     /// Whether the node's `retry`, `skip` or `release` annotation names the slot's Plan.
     pub(in crate::rollout) fn is_requested(&self, slot: SlotId, annotation: &str) -> bool {
-        let plan = &**self.slot(slot).plan();
-        self.node_facts_of(slot).is_some_and(|node| node.annotations.list(annotation).any(|named| named == plan))
+        self.node_facts_of(slot).is_some_and(|node| node.annotations.lists(annotation, self.slot(slot).plan()))
     }
 
     pub(in crate::rollout) fn slot_ids(&self) -> impl Iterator<Item = SlotId> + use<> {
