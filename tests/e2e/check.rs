@@ -101,6 +101,8 @@ fn what_is_legal_and_unlikely_to_be_meant_is_a_warning() {
         ("example/upgrade", "os@sha256:00:v1".to_owned(), "cannot be pulled"),
         ("  name: os", annotated("usher.upgrade.cattle.io/pause: x"), "did you mean usher.upgrade.cattle.io/paused?"),
         ("  name: os", annotated("usher.upgrade.cattle.io/roll-on: 'true'"), "write spec"),
+        ("  name: os", annotated("usher.upgrade.cattle.io/urgent: 'true'"), "write the version that is urgent"),
+        ("  name: os", annotated("usher.upgrade.cattle.io/urgnet: v1"), "did you mean usher.upgrade.cattle.io/urgent?"),
         ("  name: os", annotated("usher.upgrade.cattle.io/waive: 'skew, qorum'"), "\"qorum\" in"),
         ("  name: os", annotated("upgrade.cattle.io/digest: 'spec.cordon, spec.upgrade'"), "has a space in it"),
         (

@@ -6,10 +6,19 @@ use std::process::Stdio;
 use usher_tests::*;
 
 /// The exit code, and the answer.
-fn ask(cluster: &Cluster, line: &str) -> (i32, Value) {
+pub fn ask(cluster: &Cluster, line: &str) -> (i32, Value) {
     let args: Vec<&str> = line.split(' ').chain(["-o", "json"]).collect();
     let Output { code, stdout, stderr } = cluster.cli(&args);
     (code.unwrap(), serde_json::from_str(&stdout).unwrap_or_else(|_| panic!("`usher {line}` said {stdout}{stderr}")))
+}
+
+/// Runs a command, and checks its exit code and that it printed each of `parts`.
+#[track_caller]
+pub fn says(cluster: &Cluster, line: &str, code: i32, parts: &[&str]) {
+    let output = cluster.cli(&Vec::from_iter(line.split(' ')));
+    let printed = format!("{}{}", output.stdout, output.stderr);
+    let is_right = output.code == Some(code) && parts.iter().all(|part| printed.contains(part));
+    assert!(is_right, "`usher {line}` gave {:?}, not {code} and {parts:?}:\n{printed}", output.code);
 }
 
 fn verdict<'a>(why: &'a Value, policy: &str, hook: &str, node: Value) -> &'a Value {
@@ -65,12 +74,12 @@ fn wait_is_not_fooled_by_a_complete_from_before_an_edit_a_rerun_or_a_changed_sec
     let changes: [&dyn Fn(); 4] = [
         &|| cluster.set_version("os", "v2"),
         &|| cluster.annotate("Plan", "os", "run", "again"),
-        &|| drop(cluster.cli(&["rerun", "os"]).succeeded()),
+        &|| says(&cluster, "rerun os", 1, &["only requested"]),
         &|| cluster.apply(secret("two")),
     ];
     for (before, change) in changes.into_iter().enumerate() {
         assert_eq!((ask(&cluster, "wait os").0, cluster.upgrades().len()), (0, before + 1));
-        usher.kill();
+        usher.terminate();
         change();
         assert!(cluster.status("os").is("Complete"));
         assert_eq!(ask(&cluster, "wait os --timeout 1s").1["outcome"], "timedOut", "after change {before}");

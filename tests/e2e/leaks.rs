@@ -32,7 +32,7 @@ fn a_failed_scripts_termination_file_is_stored_and_its_log_is_not() {
     assert!(stored.contains("code 3") && stored.contains("code 4: disk full") && !stored.contains(PASSWORD));
     assert!(!json!(cluster.list("Pod", NAMESPACE)).to_string().contains(PASSWORD));
     // The pretend kubelets serve no log.
-    assert!(cluster.cli(&["status"]).stdout.contains("for its log: kubectl -n system-upgrade logs job/apply-os-on-n1"));
+    assert!(cluster.cli(&["status"]).stdout.contains("for its log: usher logs os n1"));
 }
 
 #[test]

@@ -32,6 +32,8 @@ fn only_a_settling_node_is_released() {
     cluster.usher();
     kill_n1(&cluster, plan("os"));
     cluster.wait_message("os", &["usher release os n1"]);
+    let why = crate::commands::ask(&cluster, "why os").1;
+    assert!(why["unblock"].to_string().contains("run `usher release os n1`"), "{why:#}");
     manual("commands", "End a wait for health").follow(&cluster);
     assert!(cluster.node_hash("n1", "os").is_some());
     eventually("the request is taken away", || request(&cluster, "n1").is_null());
@@ -50,7 +52,7 @@ fn a_slot_that_another_policy_holds_or_no_controller_tends_is_not_called_release
     );
     assert_eq!((request(&cluster, "n1"), cluster.node_hash("n1", "os")), (json!("os"), None));
 
-    controller.kill();
+    controller.terminate();
     cluster.delete("ConfigMap", "calm");
     assert_eq!(cluster.cli(&["release", "os", "n1"]).code, Some(1));
     cluster.usher();

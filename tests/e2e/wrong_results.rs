@@ -101,7 +101,7 @@ fn a_skip_is_recorded_against_the_version_under_way() {
     cluster.set_version("os", "v2");
     let running = cluster.wait_upgrades("os", 5)[4].node.clone();
     let pending = if running == "n1" { "n2" } else { "n1" };
-    cluster.cli(&["skip", "os", pending, &running]).succeeded();
+    crate::commands::says(&cluster, &format!("skip os {pending} {running}"), 1, &["when that pod ends"]);
     cluster.release_all();
     cluster.wait_message("os", &["2 skipped", "1 failed"]);
     let failed = cluster.upgrades()[5].node.clone();

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde::Serialize;
 
 use super::live_plan::{self, LivePlan};
-use super::{Access, Answer, Output, block_on};
+use super::{Access, Answer, Output, block_on, confirm};
 use crate::cluster::{ApiError, Home};
 use crate::facts::{Text, clip};
 use crate::plan::approval::{self, Approval};
@@ -39,6 +39,10 @@ struct Approved<'a> {
     /// The approved groups or nodes. Empty if the whole target is approved.
     parts: Vec<Text>,
     approved: bool,
+    /// The controller has seen the approval, and the target is still the same.
+    confirmed: bool,
+    #[serde(skip)]
+    doubt: Option<String>,
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
@@ -58,20 +62,27 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let Approved { plan, version, parts, approved, .. } = &answer;
     args.output.print(&answer, || match text::names(parts, parts.len()) {
         _ if !approved => format!("Nothing is approved: the version of {plan} is {version}."),
+        _ if !answer.confirmed => {
+            format!(
+                "The approval of {version} of {plan} is only recorded: {}.",
+                answer.doubt.as_deref().unwrap_or_default()
+            )
+        }
         parts if parts.is_empty() => format!("{version} of {plan} is approved."),
         parts => format!("{version} of {plan} is approved for {parts}."),
     })?;
-    Ok(Answer::good_if(*approved))
+    Ok(Answer::good_if(answer.confirmed))
 }
 
 async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>> {
-    let plan = LivePlan::until(home, &args.plan, TIMEOUT, |plan| plan.progress().is_some()).await?;
+    let mut plan = LivePlan::until(home, &args.plan, TIMEOUT, |plan| plan.progress().is_some()).await?;
     let progress =
         plan.progress().context("usher has not judged the Plan as last edited: is the controller running?")?;
     let target =
         progress.target.with_context(|| format!("the Plan has no target yet: see `usher why {}`", args.plan))?;
     let parts = known_parts(home, &args.parts).await?;
     let approved = args.if_version.as_ref().is_none_or(|version| munge_version(version) == *target.version);
+    let mut doubt = None;
     if approved {
         let (approval, annotations) =
             (Approval { hash: &target.hash, content: &progress.content }, &plan.facts.annotations);
@@ -79,8 +90,14 @@ async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>
         let same_job = same_job.unwrap_or(!progress.edited_since_approval);
         let entries = approval.entries(&parts, annotations.list(names::APPROVE), same_job, &plan.status.latest_hash);
         plan.reannotate(home, &[(names::APPROVE, &entries), (names::APPROVED_JOB, &approval.job())]).await?;
+        doubt = confirm::judged(home, &mut plan).await.or_else(|| {
+            let now = plan.progress()?;
+            let is_same = now.target.is_some_and(|now| now.hash == target.hash) && now.content == progress.content;
+            (!is_same).then(|| "the Plan has changed meanwhile; look at it, and approve again".to_owned())
+        });
     }
-    Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts, approved })
+    let confirmed = approved && doubt.is_none();
+    Ok(Approved { plan: &args.plan, version: target.version, hash: target.hash, parts, approved, confirmed, doubt })
 }
 
 /// Checks that each part is a node's name or a label's value. The policy would silently ignore anything else.

@@ -6,12 +6,15 @@ use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
 use crate::cluster::{Home, Kind, Patch};
-use crate::facts::{NodeFacts, PlanFacts, clip, wire};
+use crate::facts::{Mark, NodeFacts, PlanFacts, Text, clip, wire};
 use crate::plan::{Plan, PlanStatus, names};
 use crate::report::{Progress, text};
 
 const POLL: Duration = Duration::from_millis(250);
+/// For more nodes than this, one list is cheaper.
+const FETCHED_SINGLY: usize = 20;
 
+#[derive(Clone)]
 pub struct LivePlan {
     pub facts: PlanFacts,
     pub status: PlanStatus,
@@ -40,6 +43,11 @@ impl LivePlan {
         bail!("there is no Plan {:?} in the namespace {}: {hint}", clip(name, 253), home.namespace)
     }
 
+    pub async fn refresh(&mut self, home: &Home) -> anyhow::Result<()> {
+        *self = Self::get(home, &self.facts.name).await?;
+        Ok(())
+    }
+
     /// Polls the Plan until `wanted` holds or the timeout passes, and returns it either way.
     pub async fn until(
         home: &Home,
@@ -62,11 +70,17 @@ impl LivePlan {
         Progress::read(&self.status).filter(|progress| progress.judges(&self.facts))
     }
 
-    pub async fn annotate(&self, home: &Home, key: &str, value: Option<&str>) -> anyhow::Result<()> {
-        if let Some(value) = value {
+    /// Sets or removes annotations, all in one write.
+    pub async fn annotate(&self, home: &Home, annotations: &[(&str, Option<&str>)]) -> anyhow::Result<()> {
+        for (key, value) in annotations.iter().filter_map(|(key, value)| Some((key, (*value)?))) {
             self.take_over(home, key, value).await?;
         }
-        self.patch_metadata(home, json!({"annotations": {key: value}})).await
+        self.patch_metadata(home, json!({"annotations": Value::from_iter(annotations.iter().copied())})).await
+    }
+
+    /// The reason in its own `paused` annotation.
+    pub fn pause(&self) -> Option<&str> {
+        self.facts.annotations.get(names::PAUSED)
     }
 
     /// Sets annotations that were computed from their old values. Fails if the Plan has changed since it was read.
@@ -139,6 +153,25 @@ pub async fn nodes(home: &Home, named: &[String], selector: Option<&str>) -> any
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     nodes.dedup_by(|a, b| a.name == b.name);
     Ok(nodes)
+}
+
+/// Those of these nodes that still exist.
+pub async fn nodes_now(home: &Home, named: &[Text]) -> anyhow::Result<Vec<NodeFacts>> {
+    if named.len() > FETCHED_SINGLY {
+        let mut all = nodes(home, &[], None).await?;
+        all.retain(|node| named.contains(&node.name));
+        return Ok(all);
+    }
+    let mut found = Vec::new();
+    for name in named {
+        found.extend(home.api.get::<wire::Node>(&Kind::NODES.everywhere(), name).await?.map(NodeFacts::from));
+    }
+    Ok(found)
+}
+
+/// The node's mark for a Plan, or an empty one.
+pub fn mark_of(node: &NodeFacts, plan: &str) -> Mark {
+    node.mark(&names::mark_annotation(plan)).cloned().unwrap_or_default()
 }
 
 /// Finds a node by its name, or else by the hostname that `status.applying` shows.

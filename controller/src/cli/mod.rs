@@ -3,16 +3,20 @@
 //! A command is a module with a `clap::Args` struct named `Args` and
 //! `fn run(args: Args, access: &Access) -> anyhow::Result<Answer>`.
 
+mod abort;
 mod access;
 mod approve;
 mod check;
 mod completions;
+mod confirm;
 mod controller;
+mod job_pods;
 mod live_plan;
 mod logs;
 mod node_request;
 mod output;
 mod pause;
+mod pause_all;
 mod policy;
 mod release;
 mod rerun;
@@ -53,8 +57,10 @@ macro_rules! commands {
 commands! {
     Status => status,
     Why => why,
+    Logs => logs,
     Wait => wait,
     Pause => pause,
+    Abort => abort,
     Resume => resume,
     Rerun => rerun,
     Retry => retry,
@@ -71,7 +77,11 @@ commands! {
 ///
 /// With no command, usher is the controller.
 #[derive(Parser)]
-#[command(name = "usher", version, after_help = "Exit codes: 0 good, 1 the answer is bad news, 2 bad input.")]
+#[command(
+    name = "usher",
+    version,
+    after_help = "Exit codes: 0 good, 1 bad news or a request that has yet to take effect, 2 bad input."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

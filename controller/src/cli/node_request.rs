@@ -1,14 +1,17 @@
 //! What `rerun`, `retry`, `skip` and `release` share: choosing among nodes, asking through an annotation, and telling the result.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::json;
 
+use super::confirm::{Seen, confirm};
 use super::live_plan::{self, LivePlan};
 use super::{Answer, Output};
 use crate::cluster::Home;
-use crate::facts::{NodeFacts, Outcome, Progress, Target, Text};
+use crate::facts::{NodeFacts, Outcome, Progress, Target, Text, clip};
 use crate::plan::names;
-use crate::report::text;
+use crate::report::{State, printed_message, text};
 use crate::rollout::Standing;
 
 /// A node's annotation may change between reading and writing it, as its kubelet reports.
@@ -20,11 +23,23 @@ pub struct Chosen {
     /// The nodes that the request applies to.
     pub nodes: Vec<Text>,
     /// The nodes that the user named, but that the request does not apply to.
-    pub ignored: Vec<Ignored>,
+    pub ignored: Vec<NodeReason>,
+    /// Those of `nodes` on which the request has yet to take effect.
+    pub requested: Vec<NodeReason>,
+}
+
+/// What has come of the request on one node.
+pub enum Fate {
+    Unanswered,
+    /// It stands, and waits for this.
+    Held(String),
+    /// The controller has dropped it, for this reason.
+    Dropped(String),
+    Met,
 }
 
 #[derive(Serialize)]
-pub struct Ignored {
+pub struct NodeReason {
     node: Text,
     reason: String,
 }
@@ -37,7 +52,8 @@ impl Chosen {
         named: bool,
         fits: impl Fn(Standing, &NodeFacts) -> bool,
     ) -> Self {
-        let mut chosen = Self { plan: plan.facts.name.clone(), nodes: Vec::new(), ignored: Vec::new() };
+        let mut chosen =
+            Self { plan: plan.facts.name.clone(), nodes: Vec::new(), ignored: Vec::new(), requested: Vec::new() };
         let hash = crate::report::Progress::read(&plan.status).and_then(|progress| progress.target).map(|it| it.hash);
         for node in nodes {
             let standing = standing(plan, hash.as_deref().unwrap_or(&plan.status.latest_hash), node);
@@ -45,7 +61,7 @@ impl Chosen {
                 chosen.nodes.push(node.name.clone());
             } else if named {
                 let reason = plan.passes_over(node).unwrap_or_else(|| describe(standing).to_owned());
-                chosen.ignored.push(Ignored { node: node.name.clone(), reason });
+                chosen.ignored.push(NodeReason { node: node.name.clone(), reason });
             }
         }
         chosen
@@ -59,15 +75,62 @@ impl Chosen {
         Ok(())
     }
 
-    /// Prints `<plan> <will> <nodes>.`, or `none` if no node was chosen.
-    pub fn tell(&self, output: Output, will: &str, none: &str) -> anyhow::Result<Answer> {
+    /// Waits until `judge` finds the request met, dropped or held on every node, and records which.
+    ///
+    /// It is given the Plan and the chosen nodes as they are now, and answers for each of those.
+    pub async fn follow(&mut self, home: &Home, mut judge: impl AsyncFnMut(&LivePlan, &[NodeFacts]) -> Vec<Fate>) {
+        if self.nodes.is_empty() {
+            return;
+        }
+        let mut fates = BTreeMap::from_iter(self.nodes.iter().map(|node| (node.clone(), Fate::Unanswered)));
+        let doubt = confirm(home, async || {
+            let is_open = |fate: &Fate| matches!(fate, Fate::Unanswered | Fate::Held(_));
+            let open = Vec::from_iter(fates.iter().filter(|(_, fate)| is_open(fate)).map(|(node, _)| node.clone()));
+            let nodes = live_plan::nodes_now(home, &open).await?;
+            let judged = judge(&LivePlan::get(home, &self.plan).await?, &nodes).await;
+            fates.extend(open.into_iter().map(|node| (node, Fate::Dropped("it has been deleted".to_owned()))));
+            fates.extend(nodes.iter().map(|node| node.name.clone()).zip(judged));
+            let seen = fates.values().map(|fate| match fate {
+                Fate::Unanswered => Seen::Nothing,
+                Fate::Held(_) => Seen::Hold,
+                Fate::Dropped(_) | Fate::Met => Seen::Effect,
+            });
+            Ok(seen.min().unwrap_or(Seen::Effect))
+        })
+        .await;
+        for (node, fate) in fates {
+            match fate {
+                Fate::Met => {}
+                Fate::Unanswered => self.requested.push(NodeReason { node, reason: doubt.clone().unwrap_or_default() }),
+                Fate::Held(hold) => {
+                    let reason = doubt.iter().fold(hold, |hold, doubt| format!("{hold}; {doubt}"));
+                    self.requested.push(NodeReason { node, reason });
+                }
+                Fate::Dropped(reason) => {
+                    self.nodes.retain(|other| *other != node);
+                    self.ignored.push(NodeReason { node, reason });
+                }
+            }
+        }
+    }
+
+    /// Prints `<plan> <did> <nodes>.` and what is left of the `request`, or `none` if no node was chosen.
+    pub fn tell(&self, output: Output, request: &str, did: &str, none: &str) -> anyhow::Result<Answer> {
         output.print(self, || {
-            let nodes = text::names(&self.nodes[..self.nodes.len().min(10)], self.nodes.len());
-            let asked = if nodes.is_empty() { none.to_owned() } else { format!("{} {will} {nodes}.", self.plan) };
-            let ignored = self.ignored.iter().map(|it| format!("{} is left alone: {}.", it.node, it.reason));
-            ignored.chain([asked]).collect::<Vec<_>>().join("\n")
+            let list = |nodes: &[&Text]| text::names(&nodes[..nodes.len().min(10)], nodes.len());
+            let mut lines =
+                Vec::from_iter(self.ignored.iter().map(|it| format!("{} is left alone: {}.", it.node, it.reason)));
+            let met =
+                Vec::from_iter(self.nodes.iter().filter(|node| self.requested.iter().all(|it| it.node != **node)));
+            lines.extend((!met.is_empty()).then(|| format!("{} {did} {}.", self.plan, list(&met))));
+            for same in self.requested.chunk_by(|one, other| one.reason == other.reason) {
+                let nodes = list(&Vec::from_iter(same.iter().map(|it| &it.node)));
+                lines.push(format!("The {request} of {nodes} is only requested: {}.", clip(&same[0].reason, 1500)));
+            }
+            lines.extend(self.nodes.is_empty().then(|| none.to_owned()));
+            lines.join("\n")
         })?;
-        Ok(Answer::good_if(!self.nodes.is_empty() && self.ignored.is_empty()))
+        Ok(Answer::good_if(!self.nodes.is_empty() && self.ignored.is_empty() && self.requested.is_empty()))
     }
 }
 
@@ -83,6 +146,18 @@ pub async fn ask(home: &Home, plan: &str, name: &str, key: &str) -> anyhow::Resu
             written => return Ok(written?),
         }
     }
+}
+
+/// The controller keeps a request for later while the Plan is invalid or has no version.
+pub fn why_no_target(plan: &LivePlan) -> Option<String> {
+    let progress = plan.progress()?;
+    (progress.state == State::Invalid || progress.target.is_none()).then(|| printed_message(&plan.status).to_owned())
+}
+
+pub fn why_paused(plan: &LivePlan) -> Option<String> {
+    let name = &plan.facts.name;
+    let own = || plan.pause().map(|_| format!("{name} is paused (run `usher resume {name}`)"));
+    plan.progress().and_then(|it| it.paused_all).map(|reason| text::paused_all(&reason)).or_else(own)
 }
 
 /// Whether the node was upgraded, is now not Ready, and has not been released or skipped by a person.

@@ -1,21 +1,16 @@
 //! `usher release`.
 
-use std::time::{Duration, Instant};
-
 use serde::Serialize;
 
-use super::live_plan::{self, LivePlan};
+use super::confirm::{Seen, confirm};
+use super::live_plan::{self, LivePlan, mark_of};
 use super::node_request::{ask, is_down_since_done};
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::Home;
-use crate::facts::{Mark, NodeFacts, Outcome, Progress, Text, clip};
+use crate::facts::{Mark, Outcome, Progress, Text, clip};
 use crate::plan::names;
 use crate::policy::STANDARD;
 use crate::report::{WaitProgress, text};
-
-/// How long to wait for the controller to act, so that the command ends even if the controller is down.
-const TIMEOUT: Duration = Duration::from_secs(20);
-const POLL: Duration = Duration::from_millis(250);
 
 /// Stop waiting for one upgraded node, and the workloads that were on it, to be healthy.
 #[derive(clap::Args)]
@@ -82,53 +77,48 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     Ok(Answer::good_if(answer.released))
 }
 
-fn mark_of(node: &NodeFacts, plan: &str) -> Mark {
-    node.mark(&names::mark_annotation(plan)).cloned().unwrap_or_default()
-}
-
 impl Released {
     /// Writes the request, and finds out what comes of it.
     async fn ask(&mut self, home: &Home, awaited: Awaited<'_>) -> anyhow::Result<()> {
-        let slot = if let Awaited::Slot(id) = awaited { Some(id) } else { None };
-        let (plan, name, began) = (self.plan.clone(), self.node.clone(), Instant::now());
-        ask(home, &plan, &name, names::RELEASE).await?;
+        ask(home, &self.plan, &self.node, names::RELEASE).await?;
         self.asked = true;
-        self.message = loop {
-            let node = live_plan::node(home, &name).await?;
-            let Mark { last, slot: open, recovering, .. } = mark_of(&node, &plan);
-            let is_asked = node.annotations.lists(names::RELEASE, &plan);
-            match open.filter(|open| Some(&open.id) == slot).map(|open| open.progress) {
-                Some(Progress::Failed(failure)) => break format!("{name} has failed: {}", text::failure(&failure)),
-                None if !is_asked || slot.is_some() => {
-                    let was_heeded =
-                        |excused| excused || (slot.is_some() && mark_of(&node, &plan).closed.as_ref() == slot);
-                    self.released = match awaited {
-                        Awaited::GivenBack => recovering.is_empty(),
-                        _ => last.is_some_and(|last| last.outcome == Outcome::Done && was_heeded(last.excused)),
-                    };
-                    self.waits.clear();
-                    break match self.released {
-                        true => format!("{name} is released. `usher why {plan}` names any other hold, such as quorum."),
-                        false => {
-                            format!("{name} was not released, since it has changed. See `usher why {plan} {name}`.")
-                        }
-                    };
-                }
-                _ => {}
-            }
-
-            self.waits = LivePlan::get(home, &plan).await?.progress().map(|it| it.waits).unwrap_or_default();
-            self.waits.retain(|wait| !wait.shadow && wait.nodes.contains(&name));
-            // A wait from `standard` may be left over from before the request, so keep polling while there is one.
-            let is_others =
-                !self.waits.is_empty() && self.waits.iter().all(|it| it.policy.as_deref() != Some(STANDARD));
-            if is_others || began.elapsed() > TIMEOUT {
-                let waits = Vec::from_iter(self.waits.iter().map(|wait| &*wait.message)).join("; ");
-                let why = if waits.is_empty() { "the controller has not answered; is it running?" } else { &waits };
-                break format!("{name} is not released yet, and the request stands: {why}");
-            }
-            tokio::time::sleep(POLL).await;
-        };
+        let doubt = confirm(home, async || self.look(home, awaited).await).await;
+        if self.message.is_empty() {
+            let why = Vec::from_iter(doubt.iter().chain(self.waits.iter().map(|wait| &wait.message)).cloned());
+            self.message = format!("{} is not released yet, and the request stands: {}", self.node, why.join("; "));
+        }
         Ok(())
+    }
+
+    /// Sets the message once the request has been answered.
+    async fn look(&mut self, home: &Home, awaited: Awaited<'_>) -> anyhow::Result<Seen> {
+        let slot = if let Awaited::Slot(id) = awaited { Some(id) } else { None };
+        let (plan, name) = (self.plan.clone(), self.node.clone());
+        let node = live_plan::node(home, &name).await?;
+        let Mark { last, slot: open, recovering, closed, .. } = mark_of(&node, &plan);
+        self.message = match open.filter(|open| Some(&open.id) == slot).map(|open| open.progress) {
+            Some(Progress::Failed(failure)) => format!("{name} has failed: {}", text::failure(&failure)),
+            None if slot.is_some() || !node.annotations.lists(names::RELEASE, &plan) => {
+                let was_heeded = |excused| excused || (slot.is_some() && closed.as_ref() == slot);
+                self.released = match awaited {
+                    Awaited::GivenBack => recovering.is_empty(),
+                    _ => last.is_some_and(|last| last.outcome == Outcome::Done && was_heeded(last.excused)),
+                };
+                match self.released {
+                    true => format!("{name} is released. `usher why {plan}` names any other hold, such as quorum."),
+                    false => format!("{name} was not released, since it has changed. See `usher why {plan} {name}`."),
+                }
+            }
+            _ => {
+                self.waits = LivePlan::get(home, &plan).await?.progress().map(|it| it.waits).unwrap_or_default();
+                self.waits.retain(|wait| !wait.shadow && wait.nodes.contains(&name));
+                // A wait from `standard` may be left over from before the request.
+                let is_others =
+                    !self.waits.is_empty() && self.waits.iter().all(|it| it.policy.as_deref() != Some(STANDARD));
+                return Ok(if is_others { Seen::Hold } else { Seen::Nothing });
+            }
+        };
+        self.waits.clear();
+        Ok(Seen::Effect)
     }
 }

@@ -1,8 +1,10 @@
 //! `usher skip`.
 
+use super::job_pods::JobPods;
 use super::live_plan::{self, LivePlan};
-use super::node_request::{Chosen, is_down_since_done};
+use super::node_request::{Chosen, Fate, is_down_since_done, why_no_target};
 use super::{Access, Answer, Output, block_on};
+use crate::facts::{NodeFacts, Outcome};
 use crate::plan::names;
 use crate::rollout::Standing;
 
@@ -10,7 +12,7 @@ use crate::rollout::Standing;
 #[derive(clap::Args)]
 pub struct Args {
     plan: String,
-    /// The nodes. One that is upgrading is skipped once its Job has ended
+    /// The nodes. One whose `upgrade` is running is skipped when that pod ends
     #[arg(required_unless_present = "failed")]
     nodes: Vec<String>,
     /// Skip all nodes that have failed
@@ -25,7 +27,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         let home = access.home().await?;
         let plan = LivePlan::get(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, None).await?;
-        let chosen = Chosen::among(&plan, &nodes, !args.failed, |standing, node| match standing {
+        let mut chosen = Chosen::among(&plan, &nodes, !args.failed, |standing, node| match standing {
             Standing::Done | Standing::Unselected if is_down_since_done(&plan, node) => !args.failed,
             Standing::Failed => true,
             Standing::Pending | Standing::UnderWay => !args.failed,
@@ -34,7 +36,31 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
             _ => false,
         });
         chosen.annotate(&home, names::SKIP).await?;
+        let judge = async |plan: &LivePlan, nodes: &[NodeFacts]| {
+            let pods = JobPods::read(&home, &plan.facts.name, None).await.ok();
+            Vec::from_iter(nodes.iter().map(|node| fate(plan, node, pods.as_ref())))
+        };
+        chosen.follow(&home, judge).await;
         Ok(chosen)
     })?;
-    chosen.tell(args.output, "will go on without", "No node to skip.")
+    chosen.tell(args.output, "skip", "goes on without", "No node to skip.")
+}
+
+/// `pods` is None if the user may not list them.
+fn fate(plan: &LivePlan, node: &NodeFacts, pods: Option<&JobPods>) -> Fate {
+    let name = &plan.facts.name;
+    if !node.annotations.lists(names::SKIP, name) {
+        return match live_plan::mark_of(node, name).last {
+            Some(last) if last.outcome == Outcome::Skipped || last.excused => Fate::Met,
+            Some(_) => Fate::Dropped("it is done".to_owned()),
+            None => Fate::Dropped(format!("{name} no longer asks for it")),
+        };
+    }
+    // The pod of a dead node stays reported as running, and the controller ends its Job.
+    match pods.and_then(|pods| pods.upgrading(&node.name)).filter(|_| node.is_ready()) {
+        Some(pod) => Fate::Held(format!(
+            "`upgrade` is running in the pod {pod} and is never killed, so it takes effect when that pod ends"
+        )),
+        None => why_no_target(plan).map_or(Fate::Unanswered, Fate::Held),
+    }
 }

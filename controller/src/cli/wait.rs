@@ -7,14 +7,15 @@ use serde::Serialize;
 
 use super::live_plan::LivePlan;
 use super::{Access, Answer, Output, block_on};
-use crate::cluster::{self, ApiError, Home};
+use crate::cluster::{self, ApiError, Home, Liveness};
 use crate::facts::{Pairs, Timestamp, clip};
 use crate::job;
 use crate::plan::{self, names};
-use crate::report::{NodeCounts, Progress, STANDSTILL, State, printed_message};
+use crate::report::{NodeCounts, Progress, STANDSTILL, State, printed_message, text};
 use crate::rollout::{self, Fault, Hook, Input, NodeIndex, Policies, PolicyInfo, Question, View};
 
 const POLL: Duration = Duration::from_millis(500);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(10);
 
 /// Wait until a Plan, as last edited, is complete or has stopped. Exits with 1 unless it is complete.
 #[derive(clap::Args)]
@@ -45,15 +46,27 @@ struct Ended<'a> {
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let start = Instant::now();
-    let (outcome, plan) = block_on(async {
+    let (outcome, plan, liveness) = block_on(async {
         let home = access.home().await?;
         let mut plan = LivePlan::get(&home, &args.plan).await?;
+        let (mut liveness, mut checked) = (Liveness::Unknown, start);
         loop {
-            match end_of(&home, &plan).await {
-                Some(end) => return Ok((end, plan)),
-                None if args.timeout.is_some_and(|limit| start.elapsed() >= limit) => return Ok((End::TimedOut, plan)),
-                None => tokio::time::sleep(POLL).await,
+            if let Some(end) = end_of(&home, &plan).await {
+                return Ok((end, plan, liveness));
             }
+            if args.timeout.is_some_and(|limit| start.elapsed() >= limit) {
+                return Ok((End::TimedOut, plan, liveness.again(&home).await));
+            }
+            // It waits on, since the upgrade itself may have taken the controller's node down.
+            if checked.elapsed() >= BETWEEN_CHECKS {
+                let was_dead = liveness.problem().is_some();
+                (liveness, checked) = (liveness.again(&home).await, Instant::now());
+                liveness
+                    .problem()
+                    .filter(|_| !was_dead)
+                    .inspect(|why| anstream::eprintln!("Still waiting, but {why}."));
+            }
+            tokio::time::sleep(POLL).await;
             match LivePlan::get(&home, &args.plan).await {
                 // The upgrade may restart the API server, which answers Forbidden until it has loaded RBAC.
                 Err(error)
@@ -62,13 +75,18 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
             }
         }
     })?;
-    let message = clip(printed_message(&plan.status), 1500);
+    let dead = liveness.problem().filter(|_| outcome == End::TimedOut);
+    let message = clip(dead.unwrap_or(printed_message(&plan.status)), 1500);
+    let skipped = plan.progress().map_or(0, |progress| progress.counts.skipped);
     let ended = Ended { plan: &args.plan, outcome, version: &plan.status.latest_version, message };
     let Ended { plan: name, version, message, .. } = &ended;
     args.output.print(&ended, || match outcome {
+        End::Complete if skipped > 0 => {
+            format!("{name} is complete at {}, without {}.", clip(version, 200), text::counted(skipped, "skipped node"))
+        }
         End::Complete => format!("{name} is complete at {}.", clip(version, 200)),
         End::Stopped => format!("{name} has stopped: {message}"),
-        End::TimedOut if plan.progress().is_none() => {
+        End::TimedOut if plan.progress().is_none() && dead.is_none() => {
             format!("usher has not judged {name} as last edited: is it running?")
         }
         End::TimedOut => format!("{name} is not complete yet: {message}"),

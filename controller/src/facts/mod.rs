@@ -47,6 +47,8 @@ pub struct Facts {
     pub secrets: BTreeMap<Text, Text>,
     /// By Plan name.
     pub channels: BTreeMap<Text, ChannelFacts>,
+    /// The reason given to `usher pause --all`, while that holds.
+    pub paused_all: Option<Text>,
 
     // The pods on a node, by node name. This map and the next two hold only what the last pass asked for, and a missing
     // entry is still being fetched.

@@ -30,6 +30,11 @@ pub const DIGEST: &str = "upgrade.cattle.io/digest";
 pub const RUN: &str = "usher.upgrade.cattle.io/run";
 pub const ROLL_ON: &str = "usher.upgrade.cattle.io/roll-on";
 pub const PAUSED: &str = "usher.upgrade.cattle.io/paused";
+/// Never stored. Policies find it on every Plan while [`PAUSE_CONFIG_MAP`] exists.
+pub const PAUSED_ALL: &str = "usher.upgrade.cattle.io/paused-all";
+/// Counts only beside [`PAUSED`].
+pub const ABORTED: &str = "usher.upgrade.cattle.io/aborted";
+pub const URGENT: &str = "usher.upgrade.cattle.io/urgent";
 pub const OVERRIDE: &str = "usher.upgrade.cattle.io/override";
 pub const REQUIRES: &str = "usher.upgrade.cattle.io/requires";
 pub const APPROVE: &str = "usher.upgrade.cattle.io/approve";
@@ -41,6 +46,10 @@ pub const SAFEGUARDS: [&str; 5] = ["one-per-node", "quorum", "health", WORKLOADS
 pub const WORKLOADS_SAFEGUARD: &str = "workloads";
 
 // On ConfigMaps.
+/// While a ConfigMap of this name exists, every Plan of its namespace is paused. No manifest has it, so no install or
+/// GitOps tool removes it.
+pub const PAUSE_CONFIG_MAP: &str = "usher-pause";
+pub const PAUSE_REASON_KEY: &str = "reason";
 pub const POLICY_LABEL: &str = "usher.upgrade.cattle.io/policy";
 
 // On Secrets.

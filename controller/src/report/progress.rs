@@ -10,7 +10,6 @@ use crate::facts::{Facts, Failure, PlanFacts, Target, Text, Timestamp, short_dig
 use crate::plan::{PlanStatus, names};
 use crate::rollout::{Cause, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, WaitSource};
 
-const MAX_SLOTS: usize = 50;
 const MAX_WAITS: usize = 20;
 const MAX_PARTS: usize = 50;
 const MAX_REMARKS: usize = 10;
@@ -43,6 +42,9 @@ pub struct Progress {
     /// While `VersionLocked`, the version that the Plan may still go back to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_version: Option<Text>,
+    /// The reason given to `usher pause --all`, while that holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_all: Option<Text>,
     pub counts: NodeCounts,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub began: Option<Timestamp>,
@@ -152,6 +154,8 @@ pub struct RemarkProgress {
 }
 
 impl Progress {
+    pub const MAX_SLOTS: usize = 50;
+
     /// `facts` are those of the pass that made the report.
     pub fn new(report: &PlanReport, facts: &Facts) -> Self {
         let plan = facts.plans.get(&report.name);
@@ -169,6 +173,7 @@ impl Progress {
             state: State::of(report),
             target: report.current.clone(),
             deferred: report.deferred,
+            paused_all: facts.paused_all.clone(),
             counts: NodeCounts::of(report),
             began: report.began,
             content: report.content.clone(),
@@ -177,7 +182,7 @@ impl Progress {
             released: report.released,
             last_release: report.last_release,
             ended: report.ended,
-            slots: slots.into_iter().take(MAX_SLOTS).map(SlotProgress::new).collect(),
+            slots: slots.into_iter().take(Self::MAX_SLOTS).map(SlotProgress::new).collect(),
             waits: by_interest(report).into_iter().take(MAX_WAITS).map(|it| WaitProgress::new(it, report)).collect(),
             deadlock: report.deadlock.clone(),
             parts: parts.map(|it| PartProgress { name: it.name.clone(), done: it.done, total: it.total }).collect(),

@@ -1,7 +1,7 @@
 //! A Plan's status, with the conditions and reasons that readers of system-upgrade-controller's expect.
 
 use super::message::{MESSAGE_BYTES, message};
-use super::{Progress, State};
+use super::{Progress, State, text};
 use crate::facts::{Facts, PlanFacts, Timestamp, clip};
 use crate::plan::{Condition, PlanStatus};
 use crate::rollout::{Phase, PlanReport, Problem};
@@ -25,6 +25,11 @@ pub fn status(
     let locked = report.locked.as_ref().map(|sentence| condition(VERSION_LOCKED, "True", "RolloutUnderWay", sentence));
     let (validated, resolved) = (validated(report), resolved(report, before));
     let mut complete = complete(report, all);
+    // `standard` is asked only about a Plan that could start a node, and after the other policies.
+    if let Some(reason) = facts.paused_all.as_ref().filter(|_| !complete.message.contains(text::ALL_PAUSED)) {
+        let pause = text::paused_all(reason);
+        complete.message = format!("{}; {pause}", clip(&complete.message, MESSAGE_BYTES - pause.len() - 2));
+    }
     // kubectl prints the first message that it finds.
     if !validated.message.is_empty() || !resolved.message.is_empty() {
         complete.message.clear();
@@ -79,7 +84,7 @@ pub fn is_urgent(before: &PlanStatus, after: &PlanStatus) -> bool {
         (
             conditions.collect::<Vec<_>>(),
             (status.latest_hash.clone(), status.applying.is_empty()),
-            (progress.observed_generation, progress.observed_annotations, progress.content),
+            (progress.observed_generation, progress.observed_annotations, progress.content, progress.paused_all),
             (progress.counts.failed, progress.state == State::Stopped),
         )
     };

@@ -5,6 +5,8 @@ use jiff::{RoundMode, TimestampRound, Unit};
 use crate::facts::{Failure, Timestamp, clip};
 use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
+pub const ALL_PAUSED: &str = "all Plans are paused";
+
 const PHRASE_BYTES: usize = 700;
 
 /// `a`, `a and b`, `a, b and c`, or `a, b, c and 4 more` if there are `count` in all.
@@ -51,6 +53,12 @@ pub fn reason(reason: &Reason) -> String {
         text = format!("{text} ({person})");
     }
     clip(&text, PHRASE_BYTES)
+}
+
+/// In the words of `standard`'s hold.
+pub fn paused_all(reason: &str) -> String {
+    let colon = if reason.is_empty() { "" } else { ": " };
+    format!("{ALL_PAUSED}{colon}{reason} (run `usher resume --all`)")
 }
 
 /// What went wrong, with the exit code.

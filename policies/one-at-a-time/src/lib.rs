@@ -3,12 +3,16 @@
 use usher_sdk::prelude::*;
 
 use self::turn::{Claim, place, waits_for};
+use self::urgent::is_urgent;
 
 #[cfg(test)]
 mod tests;
 mod turn;
+mod urgent;
 
 /// Runs no two Plans at once. Waiting Plans go in the order in which their targets appeared, then by name.
+///
+/// A Plan whose `urgent` annotation names its version takes the turn from one that is not working on a node.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", default)]
 struct OneAtATime {
@@ -41,7 +45,9 @@ policy!(
         }
 
         fn rank_plan(&self, plan: Plan) -> Key {
-            place(plan).into()
+            // A Plan that has begun is asked before an urgent one, and so loses the turn only if it cannot use it.
+            let (is_new, time, name) = place(plan);
+            (is_new, is_new && !is_urgent(plan), time, name).into()
         }
 
         fn admit_plan(&self, plan: Plan) -> Verdict {
@@ -49,10 +55,12 @@ policy!(
                 return Ok(());
             }
             let claims = self.claims.get((), turn::claims);
-            let holder = claims.iter().filter(|claim| !claim.gives_way_to(plan)).min_by_key(|claim| claim.strength());
+            let is_urgent = is_urgent(plan);
+            let stands = |claim: &&Claim| !(claim.gives_way_to(plan) || (is_urgent && claim.is_overtaken_by(plan)));
+            let holder = claims.iter().filter(stands).min_by_key(|claim| claim.strength());
             // Plans that were both running when this policy came each finish the nodes that they are on.
             let running = || claims.iter().find(|claim| claim.plan != plan && claim.running);
-            holder.filter(|holder| holder.plan != plan).or_else(running).map_or(Ok(()), |other| Err(other.wait()))
+            holder.filter(|holder| holder.plan != plan).or_else(running).map_or(Ok(()), |other| Err(other.wait(plan)))
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
@@ -82,10 +90,16 @@ impl OneAtATime {
                 && agents.target().version() == version
                 && agents.prerequisite().as_ref() == Some(&name)
         };
-        let Some(agents) = self.claims.get((), turn::claims).iter().map(|claim| claim.plan).find(needs_them) else {
+        let is_urgent = urgent::names(servers, servers.latest());
+        let claims = self.claims.get((), turn::claims);
+        let mut standing = claims.iter().filter(|claim| claim.running || !is_urgent);
+        let Some(&Claim { plan: agents, running, .. }) = standing.find(|claim| needs_them(&claim.plan)) else {
             return Ok(());
         };
-        let reason = format!("{agents} has the turn, and needs {name} to stay at {}", version.unwrap_or_default());
+        let mut reason = format!("{agents} has the turn, and needs {name} to stay at {}", version.unwrap_or_default());
+        if !running {
+            reason = format!("{reason}; {}", urgent::how_to_go_first(servers, servers.latest()));
+        }
         Err(Wait::new(reason).awaits_plan(agents.name()).into())
     }
 
@@ -101,12 +115,22 @@ impl OneAtATime {
         };
         let own = place(plan);
         ahead.retain(|other| place(*other) < own && other.count(&[Standing::Pending]) > 0 && !waits_for(*other, plan));
+        let is_running = |other: Plan| claims.iter().any(|claim| claim.plan == other && claim.running);
+        if is_urgent(plan) {
+            ahead.retain(|other| is_running(*other));
+        }
         if self.scope == Scope::Cluster && !ahead.is_empty() {
             let slots = plan.slots();
             let passed_up = |other: Plan| slots.iter().any(|slot| other.standing(slot.node()) == Standing::Pending);
             ahead.retain(|other| !slots.is_empty() && turn::has_done_any(*other) && !passed_up(*other));
         }
-        let wait = |other: Plan| Wait::new(format!("{other} goes first on every node")).awaits_plan(other.name());
+        let wait = |other: Plan| {
+            let mut reason = format!("{other} goes first on every node");
+            if self.scope == Scope::Node && !is_running(other) {
+                reason = format!("{reason}; {}", urgent::how_to_go_first(plan, plan.target()));
+            }
+            Wait::new(reason).awaits_plan(other.name())
+        };
         ahead.into_iter().map(|other| (other, wait(other))).collect()
     }
 }

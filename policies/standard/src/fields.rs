@@ -6,11 +6,17 @@ use usher_sdk::prelude::*;
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 /// Long enough for a `prepare` to have stopped, and for a Plan that it may have waited for to take the node.
 const PAUSE_AFTER_PREPARE: Duration = Duration::from_minutes(2);
+/// usher gives every Plan this annotation while `usher pause --all` holds.
+const PAUSED_ALL: &str = "usher.upgrade.cattle.io/paused-all";
 
 pub fn not_paused(plan: Plan) -> Verdict {
-    let Some(why) = plan.paused() else { return Ok(()) };
-    let reason = if why.trim().is_empty() { "paused".into() } else { format!("paused: {why}") };
-    Err(Wait::new(reason).awaits_person(format!("run `usher resume {plan}`")))
+    let (what, why, resumed) = match (plan.annotation(PAUSED_ALL), plan.paused()) {
+        (Some(why), _) => ("all Plans are paused", why, "--all".into()),
+        (None, Some(why)) => ("paused", why, plan.name()),
+        (None, None) => return Ok(()),
+    };
+    let reason = if why.trim().is_empty() { what.into() } else { format!("{what}: {why}") };
+    Err(Wait::new(reason).awaits_person(format!("run `usher resume {resumed}`")))
 }
 
 pub fn some_concurrency(plan: Plan) -> Verdict {

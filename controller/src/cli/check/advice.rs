@@ -7,7 +7,8 @@ use crate::plan::schema::{self, Shape};
 use crate::plan::{DrainTimeout, Plan, PlanSpec, is_placeholder, munge_version, names};
 
 const OWN_PREFIX: &str = "usher.upgrade.cattle.io/";
-const OWN_ANNOTATIONS: [&str; 8] = [
+const OWN_ANNOTATIONS: [&str; 10] = [
+    names::ABORTED,
     names::APPROVE,
     names::APPROVED_JOB,
     names::OVERRIDE,
@@ -15,6 +16,7 @@ const OWN_ANNOTATIONS: [&str; 8] = [
     names::REQUIRES,
     names::ROLL_ON,
     names::RUN,
+    names::URGENT,
     names::WAIVE,
 ];
 
@@ -89,6 +91,12 @@ fn on_channel(plan: &Plan) -> Option<String> {
 fn on_annotation(key: &str, value: &str) -> Option<String> {
     if key == names::ROLL_ON && value.trim() != "spec" {
         return Some(format!("{key} has no effect with the value {value:?}; write spec"));
+    }
+    if key == names::URGENT && ["", "true", "yes"].contains(&value.trim()) {
+        return Some(format!("{key} has no effect with the value {value:?}; write the version that is urgent"));
+    }
+    if key == names::PAUSED_ALL {
+        return Some(format!("{key} has no effect; run `usher pause --all`"));
     }
     if key == names::WAIVE {
         let unknown =

@@ -7,12 +7,13 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::Value;
 
 use super::Subject;
-use crate::cli::Access;
+use crate::cli::{Access, pause_all};
 use crate::cluster::{ApiError, Home, Kind};
 use crate::facts::{NodeFacts, wire};
 use crate::input::{Document, Problem};
 use crate::job::needed_secrets;
 use crate::plan::{Plan, names};
+use crate::report::text;
 
 pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut Vec<Problem>) -> anyhow::Result<()> {
     let home = access.home().await?;
@@ -58,7 +59,10 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
             subject.secrets.extend(secret.context("a Plan's hash depends on its Secrets")?);
         }
     }
-    subject.reserved = vec![home.ledger_name(), home.policy_statuses_name()];
+    if let Some(reason) = pause_all::reason(&home).await? {
+        problems.push(Problem::about("cluster", text::paused_all(&reason)).into_warning());
+    }
+    subject.reserved = home.reserved_names();
     subject.namespace = Some(home.namespace);
     Ok(())
 }

@@ -127,6 +127,8 @@ fn lay_over(facts: &mut Facts, subject: &Subject, report: &Report) {
         facts.secrets.insert(name.into(), plan::secret_hash(secret).into());
     }
     subject.nodes.iter().for_each(|node| _ = facts.nodes.put(node.clone(), Timestamp::now()));
+    // Like a Plan's own pause, it would only put a hold off.
+    facts.paused_all = None;
     facts.nodes.trust_transitions();
 }
 

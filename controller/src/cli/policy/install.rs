@@ -12,7 +12,7 @@ use super::installed::{self, Installed, State};
 use super::local::{self, Code, Local};
 use super::warn;
 use crate::cli::{Access, Answer, Output, block_on};
-use crate::cluster::{Home, Kind};
+use crate::cluster::{Home, Kind, Liveness};
 use crate::plan::names::{POLICY_LABEL, is_dns_subdomain};
 use crate::plan::{format_duration, parse_duration};
 use crate::policy::limits::size;
@@ -63,21 +63,30 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         return Ok(Answer::Good);
     }
 
-    let (namespace, policy) = block_on(async {
+    let (namespace, policy, liveness) = block_on(async {
         let home = access.home().await?;
         store(&home, &source).await?;
-        let policy = once_loaded(&home, &source, args.timeout.try_into().unwrap_or_default()).await?;
-        Ok((home.namespace, policy))
+        let mut policy = once_loaded(&home, &source, args.timeout.try_into().unwrap_or_default()).await?;
+        let matters = args.timeout.is_positive() || policy.state == State::Loaded;
+        let liveness = if matters { Liveness::of(&home).await } else { Liveness::Unknown };
+        // The word of a controller that has since died.
+        if liveness.problem().is_some() && policy.state == State::Loaded {
+            policy.state = State::Pending;
+        }
+        Ok((home.namespace, policy, liveness))
     })?;
     let (name, waits) = (&source.name, args.timeout.is_positive());
     args.output.print(&policy, || match policy.state {
         State::Loaded if policy.plans.is_empty() => format!("{name} is loaded in {namespace}. It selects no Plan yet."),
         State::Loaded => format!("{name} is loaded in {namespace}, for the Plans: {}", policy.plans.join(", ")),
         State::Broken => format!("{name} is installed and broken: {}", policy.cause.as_deref().unwrap_or_default()),
-        State::Pending if !waits => format!("{name} is installed in {namespace}."),
+        State::Pending if !waits => {
+            format!("{name} is installed in {namespace}. It is not in force until it is loaded.")
+        }
         State::Pending => format!(
-            "{name} is installed in {namespace}, but no controller loaded it within {}. Is usher running there?",
-            format_duration(args.timeout)
+            "{name} is installed in {namespace}, but no controller loaded it within {}: {}.",
+            format_duration(args.timeout),
+            liveness.problem().unwrap_or("look at the controller's pod and its log")
         ),
     })?;
     Ok(Answer::good_if(policy.state == State::Loaded || (policy.state == State::Pending && !waits)))
@@ -115,7 +124,7 @@ fn file_name(path: &Path) -> Option<&str> {
 
 /// Writes the policy's ConfigMap, keeping the labels and annotations that others have put on it.
 async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
-    if [home.ledger_name(), home.policy_statuses_name()].iter().any(|own| **own == *source.name) {
+    if home.reserved_names().iter().any(|own| **own == *source.name) {
         bail!("the controller keeps the name {} for itself: give another --name", source.name);
     }
     let config_maps = home.own(Kind::CONFIG_MAPS);

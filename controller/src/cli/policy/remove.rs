@@ -4,10 +4,11 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::{installed, warn};
+use crate::cli::confirm::{Seen, confirm};
 use crate::cli::{Access, Answer, Output, block_on};
 use crate::cluster::Kind;
 use crate::plan::names;
-use crate::policy::STANDARD;
+use crate::policy::{STANDARD, shown_name};
 
 /// Take a policy out of the cluster. The Plans that it holds go on.
 #[derive(clap::Args)]
@@ -19,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(Args { name, output }: Args, access: &Access) -> anyhow::Result<Answer> {
-    block_on(async {
+    let doubt = block_on(async {
         let home = access.home().await?;
         let Some(config_map) = installed::config_map(&home, &name).await? else {
             if name == STANDARD {
@@ -33,8 +34,14 @@ pub fn run(Args { name, output }: Args, access: &Access) -> anyhow::Result<Answe
         for plan in plans.iter().filter(|plan| plan.annotations.lists(names::REQUIRES, &name)) {
             warn(format!("the Plan {} requires {name}, and will start no node without it", plan.name));
         }
-        Ok(())
+        let is_dropped = async || {
+            Ok(Seen::effect_if(installed::statuses(&home).await?.get(&shown_name(&name.as_str().into())).is_none()))
+        };
+        Ok(confirm(&home, is_dropped).await)
     })?;
-    output.print(&json!({"name": name, "removed": true}), || format!("{name} is removed."))?;
-    Ok(Answer::Good)
+    output.print(&json!({"name": name, "removed": true, "confirmed": doubt.is_none()}), || match &doubt {
+        None => format!("{name} is removed."),
+        Some(why) => format!("The ConfigMap {name} is deleted, but no controller has dropped the policy: {why}."),
+    })?;
+    Ok(Answer::good_if(doubt.is_none()))
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::live_plan::LivePlan;
-use super::{Access, Answer, Output, block_on, logs, print};
-use crate::cluster::Home;
+use super::{Access, Answer, Output, block_on, logs, pause_all, print};
+use crate::cluster::{Home, Liveness};
 use crate::facts::{Text, Timestamp, clip};
 use crate::report::{Progress, STANDSTILL, State, printed_message};
 
@@ -31,8 +31,15 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Status {
     namespace: String,
+    /// None if the Leases cannot tell.
+    controller_alive: Option<bool>,
+    #[serde(skip)]
+    liveness: Liveness,
+    /// The reason given to `usher pause --all`, while that holds.
+    paused_all: Option<Text>,
     plans: Vec<Entry>,
 }
 
@@ -56,13 +63,14 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     block_on(async {
         let home = access.home().await?;
         let mut logs = logs::Logs::default();
-        let status = read(&home, &args.plans, &mut logs).await?;
+        let status = read(&home, &args.plans, &mut logs, Liveness::Unknown).await?;
         if args.watch {
             return watch(&home, &args, status, logs).await;
         }
         args.output.print(&status, || screen::draw(&status, Timestamp::now()))?;
         let mut states = status.plans.iter().filter_map(|entry| entry.progress.as_ref());
-        Ok(Answer::good_if(states.all(|it| !matches!(it.state, State::Stopped | State::Invalid))))
+        let none_is_stuck = states.all(|it| !matches!(it.state, State::Stopped | State::Invalid));
+        Ok(Answer::good_if(none_is_stuck && status.controller_alive != Some(false)))
     })
 }
 
@@ -71,8 +79,10 @@ async fn watch(home: &Home, args: &Args, first: Status, mut logs: logs::Logs) ->
     let on_terminal = std::io::stdout().is_terminal() && !args.output.is_json();
     let (mut latest, mut shown) = (Ok(first), None);
     loop {
-        let gist =
-            |status: &Status| Vec::from_iter(status.plans.iter().map(|it| (it.message.clone(), it.progress.clone())));
+        let gist = |status: &Status| {
+            let plans = Vec::from_iter(status.plans.iter().map(|it| (it.message.clone(), it.progress.clone())));
+            (status.controller_alive, status.paused_all.clone(), plans)
+        };
         let news = Some(latest.as_ref().map(gist).map_err(|error: &anyhow::Error| format!("{error:#}")));
         match &latest {
             _ if news == shown && !on_terminal => {}
@@ -84,20 +94,23 @@ async fn watch(home: &Home, args: &Args, first: Status, mut logs: logs::Logs) ->
         }
         shown = news;
         tokio::time::sleep(REFRESH).await;
-        latest = read(home, &args.plans, &mut logs).await;
+        let before = latest.map_or(Liveness::Unknown, |status| status.liveness);
+        latest = read(home, &args.plans, &mut logs, before).await;
     }
 }
 
-async fn read(home: &Home, named: &[String], logs: &mut logs::Logs) -> anyhow::Result<Status> {
+async fn read(home: &Home, named: &[String], logs: &mut logs::Logs, before: Liveness) -> anyhow::Result<Status> {
     let mut plans = if named.is_empty() { LivePlan::all(home).await? } else { Vec::new() };
     for name in named {
         plans.push(LivePlan::get(home, name).await?);
     }
+    let liveness = before.again(home).await;
     let mut entries = Vec::new();
     for plan in plans {
         let progress = Progress::read(&plan.status);
         let slots = progress.as_ref().map_or(&[][..], |progress| &progress.slots);
-        let current = plan.progress().filter(|_| plan.status.condition(STANDSTILL).is_none());
+        let current =
+            plan.progress().filter(|_| plan.status.condition(STANDSTILL).is_none() && liveness.problem().is_none());
         let left =
             current.as_ref().and_then(|it| estimate::time_left(it, plan.facts.spec.concurrency, Timestamp::now()));
         entries.push(Entry {
@@ -110,5 +123,6 @@ async fn read(home: &Home, named: &[String], logs: &mut logs::Logs) -> anyhow::R
             progress,
         });
     }
-    Ok(Status { namespace: home.namespace.clone(), plans: entries })
+    let (controller_alive, paused_all) = (liveness.is_alive(), pause_all::reason(home).await?);
+    Ok(Status { namespace: home.namespace.clone(), controller_alive, liveness, paused_all, plans: entries })
 }

@@ -15,18 +15,19 @@ const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
 pub(super) fn draw(status: &Status, now: Timestamp) -> String {
-    if status.plans.is_empty() {
-        return format!("There are no Plans in the namespace {}.\n", status.namespace);
-    }
-    status
-        .plans
-        .iter()
-        .map(|entry| plan(&status.namespace, entry, now).join("\n") + "\n")
-        .collect::<Vec<_>>()
-        .join("\n")
+    let alarm = AnsiColor::Red.on_default().bold();
+    let dead = status.liveness.problem().map(|sentence| {
+        format!(
+            "{alarm}Warning:{alarm:#} {sentence}. Nothing below is being kept up to date, and no node will start.\n"
+        )
+    });
+    let paused = status.paused_all.iter().map(|reason| format!("{BOLD}Note:{BOLD:#} {}.\n", text::paused_all(reason)));
+    let none = status.plans.is_empty().then(|| format!("There are no Plans in the namespace {}.\n", status.namespace));
+    let plans = status.plans.iter().map(|entry| plan(entry, now).join("\n") + "\n");
+    Vec::from_iter(dead.into_iter().chain(paused).chain(none).chain(plans)).join("\n")
 }
 
-fn plan(namespace: &str, entry: &Entry, now: Timestamp) -> Vec<String> {
+fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {
     let name = format!("{BOLD}{}{BOLD:#}", entry.name);
     let Some(progress) = &entry.progress else {
         let known = format!("usher has not judged this Plan. {}", entry.message);
@@ -54,7 +55,7 @@ fn plan(namespace: &str, entry: &Entry, now: Timestamp) -> Vec<String> {
         lines.push(slot_line(slot, width, now));
         match entry.logs.get(&slot.node) {
             Some(log) => lines.extend(log.iter().map(|line| format!("    {DIM}| {line}{DIM:#}"))),
-            None => lines.extend(logs::hint(namespace, slot).map(|hint| format!("    {DIM}{hint}{DIM:#}"))),
+            None => lines.extend(logs::hint(&entry.name, slot).map(|hint| format!("    {DIM}{hint}{DIM:#}"))),
         }
     }
     let unshown = (counts.under_way + counts.failed).saturating_sub(progress.slots.len().min(SLOTS_SHOWN) as u32);
@@ -141,7 +142,9 @@ mod tests {
             seconds_left: Some(3725),
             logs: Default::default(),
         };
-        let drawn = draw(&Status { namespace: "ns".into(), plans: vec![entry] }, Timestamp::from_second(75).unwrap());
+        let (namespace, liveness) = ("ns".into(), crate::cluster::Liveness::Alive);
+        let status = Status { namespace, controller_alive: Some(true), liveness, paused_all: None, plans: vec![entry] };
+        let drawn = draw(&status, Timestamp::from_second(75).unwrap());
         assert!(!drawn.contains('\x07'));
         assert_eq!(
             anstream::adapter::strip_str(&drawn).to_string(),

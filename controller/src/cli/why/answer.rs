@@ -9,10 +9,13 @@ use serde::Serialize;
 
 use crate::cli::live_plan::LivePlan;
 use crate::cli::node_request::describe;
+use crate::cluster::Liveness;
 use crate::facts::{NodeFacts, Text};
 use crate::policy::{Mode, Read, Registry};
 use crate::report::{self, State, WaitProgress, printed_message, text};
 use crate::rollout::{Heard, Hook, Outcome, Phase, PlanReport, PolicyState, Reason, Standing, Verdict};
+
+const START_CONTROLLER: &str = "get the controller running: look at its pod and its log";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +25,10 @@ pub struct Why {
     pub message: String,
     /// Whether a controller has seen the Plan's latest edit.
     pub current: bool,
+    /// None if the Leases cannot tell.
+    pub controller_alive: Option<bool>,
+    #[serde(skip)]
+    pub liveness: Liveness,
     pub node: Option<Node>,
     /// At least one for each policy that selects the Plan.
     pub verdicts: Vec<Said>,
@@ -53,9 +60,16 @@ pub struct Said {
 }
 
 impl Why {
-    pub fn new(plan: &LivePlan, node: Option<&NodeFacts>, outcome: &Outcome, registry: &Registry) -> Option<Self> {
+    pub fn new(
+        plan: &LivePlan,
+        node: Option<&NodeFacts>,
+        outcome: &Outcome,
+        registry: &Registry,
+        liveness: Liveness,
+    ) -> Option<Self> {
         let report = outcome.reports.iter().find(|report| report.name == plan.facts.name)?;
-        let progress = plan.progress();
+        // What a dead controller wrote last may no longer be so.
+        let progress = plan.progress().filter(|_| liveness.problem().is_none());
         let concerns =
             |wait: &&WaitProgress| node.is_none_or(|node| wait.nodes.is_empty() || wait.nodes.contains(&node.name));
         let reported: Vec<&WaitProgress> = progress.iter().flat_map(|it| &it.waits).filter(concerns).collect();
@@ -74,6 +88,8 @@ impl Why {
             }
         }
         let enforced = verdicts.iter().filter(|said| !said.shadow).filter_map(|said| said.reason.as_ref());
+        let mut steps = Vec::from_iter(liveness.problem().map(|_| START_CONTROLLER.to_owned()));
+        steps.extend(unblock(enforced.chain(waits.iter().map(|wait| &wait.reason))));
         Some(Self {
             plan: report.name.clone(),
             state: progress.as_ref().map_or(State::of(report), |progress| progress.state),
@@ -83,7 +99,9 @@ impl Why {
             },
             current: progress.is_some(),
             node: node.map(|node| Node::new(plan, report, node, standing)),
-            unblock: unblock(enforced.chain(waits.iter().map(|wait| &wait.reason))),
+            controller_alive: liveness.is_alive(),
+            liveness,
+            unblock: steps,
             verdicts,
             waits,
             logs: BTreeMap::new(),
@@ -198,11 +216,19 @@ fn unblock<'a>(reasons: impl Iterator<Item = &'a Reason>) -> Vec<String> {
             wait_for("this to change:", "these to change:", &reason.facts),
             reason.person.as_deref().map(str::to_owned),
         ];
-        let awaited: Vec<String> = awaited.into_iter().flatten().collect();
+        let awaited: Vec<String> = awaited.into_iter().flatten().chain(ways_out(reason)).collect();
         let step = if awaited.is_empty() { format!("deal with this: {}", reason.text) } else { awaited.join(", or ") };
         if !steps.contains(&step) {
             steps.push(step);
         }
     }
     steps
+}
+
+/// A routine wait asks for no person, and names the way past it only in its text.
+fn ways_out(reason: &Reason) -> impl Iterator<Item = String> {
+    let quoted = reason.text.split('`').skip(1).step_by(2).filter(|quote| quote.starts_with("usher "));
+    let is_new = |command: &&str| !reason.person.as_ref().is_some_and(|person| person.contains(*command));
+    let annotation = reason.text.split_once("to go first, ").map(|(_, how)| how.to_owned());
+    quoted.filter(is_new).map(|command| format!("run `{command}`")).chain(annotation)
 }

@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::live_plan::{self, LivePlan};
 use super::logs::Logs;
 use super::{Access, Answer, Output, block_on};
-use crate::cluster::{self, Home};
+use crate::cluster::{self, Home, Liveness};
 use crate::facts::Timestamp;
 use crate::job;
 use crate::policy::{Compiler, Loader, Registry};
@@ -38,15 +38,16 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
             None => None,
         };
         let focus = Focus { plan: &plan.facts.name, node: node.as_ref().map(|node| &*node.name) };
+        let liveness = Liveness::of(&home).await;
         let (outcome, registry) = hear(&home, focus).await?;
-        let why =
-            answer::Why::new(&plan, node.as_ref(), &outcome, &registry).context("the Plan has just been deleted")?;
+        let why = answer::Why::new(&plan, node.as_ref(), &outcome, &registry, liveness)
+            .context("the Plan has just been deleted")?;
         let mut slots = Progress::read(&plan.status).unwrap_or_default().slots;
         slots.retain(|slot| focus.node.is_none_or(|node| *slot.node == *node));
         Ok(answer::Why { logs: Logs::default().of_failures(&home, &slots).await, ..why })
     })?;
     args.output.print(&why, || screen::draw(&why))?;
-    Ok(Answer::good_if(!matches!(why.state, State::Stopped | State::Invalid)))
+    Ok(Answer::good_if(!matches!(why.state, State::Stopped | State::Invalid) && why.controller_alive != Some(false)))
 }
 
 async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registry)> {

@@ -12,7 +12,9 @@ const BOLD: Style = Style::new().bold();
 pub(super) fn draw(why: &Why) -> String {
     let line = |text: &str| clip(text, LINE_BYTES);
     let mut lines = vec![format!("{BOLD}{}{BOLD:#} is {}: {}", why.plan, why.state.name(), line(&why.message))];
-    if !why.current {
+    if let Some(sentence) = why.liveness.problem() {
+        lines.insert(0, format!("{BOLD}Warning:{BOLD:#} {sentence}. This is what one would find."));
+    } else if !why.current {
         lines.push("No controller has judged the Plan as last edited. This is what one would find.".to_owned());
     }
     lines.extend(why.node.iter().map(|node| format!("{BOLD}{}{BOLD:#}: {}", node.name, line(&node.reason))));

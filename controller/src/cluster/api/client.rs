@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use http::{Method, Request, Response, StatusCode, header};
+use jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::Collection;
-use crate::facts::clip;
 use crate::facts::wire::or_default;
+use crate::facts::{Timestamp, clip};
 
 /// Longer than the 10 s that an admission webhook may take by default.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(15);
@@ -125,6 +126,26 @@ impl Api {
     /// None if there is no such object.
     pub async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, ApiError> {
         self.get_path(from.path(Some(name)), JSON, || from.right("get", Some(name))).await
+    }
+
+    /// As [`Api::get`], with the time on the server's clock if the answer has one.
+    pub(crate) async fn get_dated<T: DeserializeOwned>(
+        &self,
+        from: &Collection,
+        name: &str,
+    ) -> Result<Option<(T, Option<Timestamp>)>, ApiError> {
+        let whole = async {
+            let response =
+                self.open(Request::get(from.path(Some(name))), Vec::new(), || from.right("get", Some(name))).await?;
+            let date = response.headers().get(header::DATE);
+            let date = date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+            let bytes = response.into_body().collect_bytes().await.map_err(|error| ApiError::unreachable(&error))?;
+            Ok((serde_json::from_slice(&bytes).map_err(|error| ApiError::garbled(&error))?, date))
+        };
+        match tokio::time::timeout(TIMEOUT, whole).await.unwrap_or_else(|_| Err(ApiError::timed_out(TIMEOUT))) {
+            Err(error) if error.is_not_found() => Ok(None),
+            answer => answer.map(Some),
+        }
     }
 
     /// As [`Api::get`], but the server sends only the object's `metadata`.

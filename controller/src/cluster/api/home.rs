@@ -71,6 +71,16 @@ impl Home {
         format!("{}-policies", self.name)
     }
 
+    /// The ConfigMaps whose names no policy may have.
+    pub fn reserved_names(&self) -> Vec<String> {
+        vec![self.ledger_name(), self.policy_statuses_name(), names::PAUSE_CONFIG_MAP.to_owned()]
+    }
+
+    /// The Lease of a controller that does not hold the one of its own name.
+    pub fn heartbeat_name(&self) -> String {
+        format!("{}-heartbeat", self.name)
+    }
+
     /// One of the controller's own ConfigMaps. The resource version is empty for a new one.
     pub(crate) fn config_map(&self, name: &str, resource_version: &str, key: &str, value: String) -> Value {
         let labels = json!({names::CONTROLLER_LABEL: self.name});

@@ -16,10 +16,10 @@ use crate::facts::Timestamp;
 use crate::plan::parse_duration;
 
 /// Any other holder is system-upgrade-controller, whose identity is a host name and so has no underscore.
-const USHER: &str = "usher_";
+pub(super) const USHER: &str = "usher_";
 /// system-upgrade-controller renews every 2 s, and asks for 45.
 const SUC_SILENCE: Duration = Duration::from_secs(10);
-const STANDBY_POLL: Duration = Duration::from_secs(1);
+pub(super) const STANDBY_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -31,9 +31,9 @@ pub(crate) enum Role {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LeaseTimes {
-    duration: Duration,
+    pub(super) duration: Duration,
     renew_deadline: Duration,
-    retry_period: Duration,
+    pub(super) retry_period: Duration,
 }
 
 pub(crate) struct Election {

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::term::Term;
 use crate::cluster::leader::election::{Election, Role};
+use crate::cluster::leader::heartbeat::Heartbeat;
 use crate::cluster::{Home, LeaseTimes};
 use crate::fetch::channel::Schedule;
 use crate::job::Settings;
@@ -43,15 +44,18 @@ impl Controller {
             }
         };
         let mut election = Election::new(&self.home, self.candidate.as_deref(), self.lease_times);
+        let mut heartbeat = Heartbeat::new(&self.home, &self.host, self.lease_times);
         let (role, roles) = watch::channel(Role::Standby);
         let work = async {
             tokio::select! {
                 () = election.run(&role) => {}
+                () = heartbeat.run(self.candidate.is_some(), role.subscribe()) => {}
                 () = self.serve_terms(roles, stop) => {}
             }
         };
         LocalSet::new().run_until(work).await;
-        if let Ok(Err(error)) = timeout(SHUTDOWN_TIMEOUT, election.resign()).await {
+        let resign = async { election.resign().await.and(heartbeat.stop().await) };
+        if let Ok(Err(error)) = timeout(SHUTDOWN_TIMEOUT, resign).await {
             tracing::warn!(%error, "cannot hand over the Lease, which will expire");
         }
         tracing::info!("stopped");

@@ -47,6 +47,7 @@ pub(crate) enum Feed {
     JobPods,
     Secrets,
     Policies,
+    Pause,
     Ledger,
 }
 

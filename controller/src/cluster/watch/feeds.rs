@@ -12,7 +12,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
 use crate::cluster::{Collection, Home, Kind};
 use crate::driver::DriverEvent;
-use crate::facts::{JobFacts, Text, Timestamp, wire};
+use crate::facts::{JobFacts, Text, Timestamp, clip, wire};
 use crate::plan::{self, names};
 use crate::policy::Source;
 
@@ -33,6 +33,7 @@ pub(crate) fn start(home: &Home, shared: &Shared, mode: ListMode) -> Vec<Task> {
         feeds.start(Feed::JobPods, home.own(Kind::PODS).labelled(&ours), see_job_pod),
         feeds.start(Feed::Secrets, home.own(Kind::SECRETS).in_pages_of(SMALL_PAGE), secrets()),
         feeds.start(Feed::Policies, policies, sources()),
+        feeds.start(Feed::Pause, home.own(Kind::CONFIG_MAPS).named(names::PAUSE_CONFIG_MAP), see_pause),
         feeds.start(Feed::Ledger, ledger, see_ledger),
     ]
 }
@@ -209,6 +210,22 @@ fn set_source(cache: &mut Cache, name: Text, source: Option<Source>) -> bool {
         cache.changed_sources.insert(name, source);
     }
     before != digest
+}
+
+fn see_pause(cache: &mut Cache, seen: WatchEvent<ConfigMap>) -> bool {
+    let reason = match seen {
+        WatchEvent::Item(map) | WatchEvent::Put(map) => Some(pause_reason(&map)),
+        WatchEvent::Listed(uids) if !uids.is_empty() => return false,
+        WatchEvent::Deleted(_) | WatchEvent::Listed(_) => None,
+        WatchEvent::Lost(_) => return false,
+    };
+    std::mem::replace(&mut cache.facts_mut().paused_all, reason.clone()) != reason
+}
+
+/// The reason in the ConfigMap that pauses all Plans. It may be empty.
+pub fn pause_reason(map: &ConfigMap) -> Text {
+    let reason = map.data.as_ref().and_then(|data| data.get(names::PAUSE_REASON_KEY));
+    clip(reason.map_or("", String::as_str), 300).into()
 }
 
 fn see_ledger(cache: &mut Cache, seen: WatchEvent<MetadataOnly>) -> bool {

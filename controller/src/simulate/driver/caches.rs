@@ -205,6 +205,7 @@ impl Caches {
             facts.plans.iter().filter(|(_, plan)| plan.spec.version.is_empty() && !plan.spec.channel.is_empty());
         facts.channels =
             polled.map(|(name, plan)| (name.clone(), self.outside.poll(plan, facts.channels.get(name)))).collect();
+        facts.paused_all.clone_from(&self.outside.paused_all);
         facts.reads.clear();
         for (policy, loaded) in &self.installed {
             for read in loaded.reads() {

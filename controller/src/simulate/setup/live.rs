@@ -61,6 +61,7 @@ impl Setup {
         };
         let answers = facts.channels.values().filter_map(|it| Some((it.url.clone(), Ok(it.version.clone()?))));
         setup.outside.channels.extend(answers);
+        setup.outside.paused_all.clone_from(&facts.paused_all);
         setup
     }
 }

@@ -18,6 +18,8 @@ pub struct Outside {
     pub objects: Vec<Value>,
     /// What a live cluster had, for the reads that nothing else answers.
     pub seen: BTreeMap<ReadKey, Availability<Reading>>,
+    /// The reason given to `usher pause --all`, while that holds.
+    pub paused_all: Option<Text>,
 }
 
 impl Outside {

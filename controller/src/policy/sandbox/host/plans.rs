@@ -5,6 +5,7 @@ use wasmtime::Result;
 use super::nodes::LOOK_UP;
 use super::{Host, Imports};
 use crate::facts::{PlanFacts, Target, Text, Timestamp};
+use crate::plan::names;
 use crate::policy::sandbox::wire::{self, WhichTarget, millis};
 use crate::rollout::{ActiveTarget, PlanId, Rollout, Standing, Which};
 
@@ -41,7 +42,13 @@ fn define_objects(imports: &mut Imports<'_>) -> Result<()> {
         Ok(facts(host, plan)?.and_then(|facts| facts.labels.text(&key).cloned()))
     })?;
     imports.get("annotation", |host, (plan, key): (u32, String)| {
-        Ok(facts(host, plan)?.and_then(|facts| facts.annotations.text(&key).cloned()))
+        let own = facts(host, plan)?.and_then(|facts| facts.annotations.text(&key).cloned());
+        // As an annotation, a pause of all Plans also reaches the modules that were compiled without knowing of it.
+        Ok(match &*key {
+            names::PAUSED => own.or_else(|| host.view.facts.paused_all.clone()),
+            names::PAUSED_ALL => host.view.facts.paused_all.clone(),
+            _ => own,
+        })
     })?;
     imports.get("spec", |host, (plan, path): (u32, String)| {
         let json = host.view.plan(host.plan_id(plan)?).spec.field(&path).map(ToString::to_string);

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::LogParams;
-
+use super::stream::Log;
+use crate::cli::job_pods::JobPods;
 use crate::cluster::{Home, Kind};
 use crate::facts::{FailureStage, Text, clip};
 use crate::report::SlotProgress;
 
-const LINES: i64 = 5;
+const LINES: u32 = 5;
 const NODES: usize = 5;
 /// A failed node's kubelet, which serves the log, may never answer.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -38,9 +37,8 @@ impl Logs {
 }
 
 /// Tells the user how to get a failed node's log, when this command could not read it.
-pub fn hint(namespace: &str, slot: &SlotProgress) -> Option<String> {
-    let (job, container) = source(slot)?;
-    Some(clip(&format!("for its log: kubectl -n {namespace} logs job/{job} -c {container}"), 300))
+pub fn hint(plan: &str, slot: &SlotProgress) -> Option<String> {
+    source(slot).map(|_| clip(&format!("for its log: usher logs {plan} {}", slot.node), 600))
 }
 
 /// The Job and the container that failed.
@@ -54,15 +52,12 @@ fn source(slot: &SlotProgress) -> Option<(&Text, &'static str)> {
 }
 
 async fn tail(home: &Home, job: &str, container: &str) -> Option<Vec<String>> {
-    let pods: Vec<Pod> = home.api.list(&home.own(Kind::PODS).labelled(format!("job-name={job}"))).await.ok()?;
-    let newest = pods.into_iter().max_by_key(|pod| pod.metadata.creation_timestamp.clone())?.metadata.name?;
-    let wanted = LogParams {
-        container: Some(container.to_owned()),
-        tail_lines: Some(LINES),
-        limit_bytes: Some(8192),
-        ..LogParams::default()
-    };
-    let log =
-        kube::Api::<Pod>::namespaced(home.api.client().clone(), &home.namespace).logs(&newest, &wanted).await.ok()?;
-    Some(log.lines().map(|line| clip(line, 200)).collect())
+    let pods = JobPods::list(home, &home.own(Kind::PODS).labelled(format!("job-name={job}"))).await.ok()?;
+    let mut log = Log::open(home, &pods.runs(Some(container)).pop()?, Some(LINES), false).await.ok()?;
+    let mut lines = Vec::new();
+    while let Some(line) = log.next_line().await.ok()? {
+        lines.push(clip(&line, 200));
+    }
+    lines.drain(..lines.len().saturating_sub(LINES as usize));
+    Some(lines)
 }
