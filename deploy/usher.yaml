@@ -393,6 +393,18 @@ spec:
               priorityClassName:
                 description: The priority class of the Jobs' pods.
                 type: string
+              schedule:
+                description: Run on every node at these times, and not in between.
+                properties:
+                  cron:
+                    description: Minute, hour, day of month, month and day of week, such as 0 2 * * *; or @daily.
+                    type: string
+                  timeZone:
+                    description: "An IANA name. Default: UTC."
+                    type: string
+                required:
+                - cron
+                type: object
               secrets:
                 description: Secrets to mount. A change to one upgrades the nodes again.
                 items:

@@ -79,7 +79,7 @@ pub use key::Key;
 pub use memo::Memo;
 pub use policy::{Policy, log, policy_name};
 pub use settings::{Amount, Glob, Selector, Version};
-pub use time::{Date, Duration, Opening, Time, TimeOfDay, Weekday, Window, Zone};
+pub use time::{Date, Duration, Firings, Opening, Time, TimeOfDay, Weekday, Window, Zone};
 pub use verdict::{Proceed, Recover, Release, Review, Step, Supersede, Verdict};
 pub use wait::Wait;
 pub use {schemars, serde, serde_json};
@@ -90,8 +90,8 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::{
-        Amount, ConfigError, Cordon, Duration, Glob, Grant, Key, Memo, Node, Phase, Plan, Policy, Proceed, Read,
-        Recover, Release, Review, Selector, Slot, Stage, Standing, State, Status, Step, Supersede, Time, Verdict,
+        Amount, ConfigError, Cordon, Duration, Firings, Glob, Grant, Key, Memo, Node, Phase, Plan, Policy, Proceed,
+        Read, Recover, Release, Review, Selector, Slot, Stage, Standing, State, Status, Step, Supersede, Time, Verdict,
         Version, Wait, fleet, policy, words,
     };
 }

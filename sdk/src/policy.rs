@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::host::{self, export::Source};
-use crate::{ConfigError, Grant, Key, Node, Plan, Proceed, Recover, Release, Review, Slot, Step, Supersede, Verdict};
+use crate::{
+    ConfigError, Firings, Grant, Key, Node, Plan, Proceed, Recover, Release, Review, Slot, Step, Supersede, Verdict,
+};
 
 /// A policy: its settings, and its answers to the controller's questions.
 ///
@@ -27,6 +29,19 @@ pub trait Policy: DeserializeOwned + JsonSchema + 'static {
     /// loads only if its manifest lists them under `reads`.
     fn reads(&self) -> Vec<Grant> {
         Vec::new()
+    }
+
+    /// When does this Plan run again? It is asked in every pass, and the firings of all policies count.
+    ///
+    /// A firing makes each node pending that has not run since. To keep the Plan from running in between too, hold it in
+    /// [`admit_plan`](Self::admit_plan) unless it is [in a scheduled run](Plan::is_in_scheduled_run).
+    fn schedule(&self, plan: Plan) -> Firings {
+        Firings::default()
+    }
+
+    /// A firing is due, by this policy's schedule or another's: may it take effect? One that is deferred stays due.
+    fn schedule_firing(&self, plan: Plan) -> Verdict {
+        Ok(())
     }
 
     /// May the Plan's latest target, or its edited spec, replace the rollout under way?

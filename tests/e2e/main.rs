@@ -46,6 +46,8 @@ mod rerun;
 mod rollout;
 mod safeguards;
 mod scenarios;
+mod schedule;
+mod schedule_simulated;
 mod settle;
 mod simulate;
 mod skew;

@@ -61,12 +61,12 @@ fn the_next_node_of_a_home_lab_waits_until_longhorn_has_rebuilt() {
 }
 
 #[test]
-fn every_node_is_patched_and_rebooted_on_each_saturday_after_a_new_token() {
+fn every_node_is_patched_and_rebooted_on_each_saturday() {
     let scenario = "
 start: 2030-01-07T00:00:00Z
 nodes: [{name: box, count: 2, labels: {kubernetes.io/os: linux}}]
 jobs: [{takes: 5m, rebootDelay: 1m, reboots: 2m}]
-events: [{at: 2030-01-18T18:00:00Z, plan: os, annotations: {usher.upgrade.cattle.io/run: os-weekly-2}}]
+until: 14d
 expect: {runs: 4, maxAtOnce: 1}";
     let minutes = rehearse(&manual(PAGE, WEEKLY), [], scenario).waves();
     let (day, per_node) = (24 * 60, 5 + 1 + 2 + 3);
@@ -74,21 +74,13 @@ expect: {runs: 4, maxAtOnce: 1}";
 }
 
 #[test]
-fn the_cron_job_may_give_the_plan_a_token_and_every_recipe_is_accepted() {
+fn every_recipe_is_accepted() {
     let cluster = Cluster::start();
     cluster.usher();
     for recipe in [KUBE, WEEKLY, FLEET] {
         manual(PAGE, recipe).follow(&cluster);
     }
-    let cron: Value =
-        serde_json::from_str(&cluster.kubectl(&["get", "cronjob/os-weekly", "-o=json"]).succeeded()).unwrap();
-    let pod = &cron["spec"]["jobTemplate"]["spec"]["template"]["spec"];
-    let account = format!("--as=system:serviceaccount:{NAMESPACE}:{}", pod["serviceAccountName"].as_str().unwrap());
-    let args = pod["containers"][0]["args"].as_array().unwrap().iter();
-    let args = args.map(|arg| arg.as_str().unwrap().replace("$(JOB)", "os-weekly-1"));
-    Output::of(cluster.command("kubectl").arg(account).args(args), "").succeeded();
-    crate::flux::reconcile(&cluster, &plan("os"));
-    assert_eq!(cluster.get("Plan", "os")["metadata"]["annotations"]["usher.upgrade.cattle.io/run"], "os-weekly-1");
+    cluster.wait_message("os", &["next firing at"]);
 }
 
 #[test]

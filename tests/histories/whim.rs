@@ -21,7 +21,7 @@ impl Whim {
             name: "whim".into(),
             shadow: dice.percent(10),
             state: PolicyState::Ready,
-            hooks: Hook::ALL.into_iter().filter(|_| dice.percent(70)).collect(),
+            hooks: Hook::ALL.into_iter().filter(|hook| *hook != Hook::Schedule && dice.percent(70)).collect(),
             replaces: Vec::new(),
             workloads: dice.percent(40),
             reads: Vec::new(),
@@ -67,7 +67,7 @@ impl Whim {
             Hook::Release => &[Verdict::Wait, Verdict::Wait, Verdict::Fail],
             Hook::Recover => &[Verdict::Wait, Verdict::Retry, Verdict::Retry, Verdict::Skip, Verdict::Stop],
             Hook::Review => &[Verdict::Wait, Verdict::Stop],
-            Hook::Admit | Hook::Rank => &[Verdict::Wait],
+            Hook::Admit | Hook::Rank | Hook::Schedule => &[Verdict::Wait],
         };
         let until = (hook != Hook::Recover || self.dice.percent(50)).then_some(soon);
         let reason = Reason { keep_cordon: self.dice.percent(50), ..Reason::new("on a whim").until(until) };

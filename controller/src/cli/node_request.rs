@@ -184,7 +184,8 @@ fn standing(plan: &LivePlan, hash: &str, node: &NodeFacts) -> Standing {
         Some(skipped) => skipped.target.clone(),
         None => Target { version: Text::default(), hash: hash.into(), run: plan.facts.run_token(), content: None },
     };
-    Standing::judge(true, label, last, &target, &Text::default())
+    let firing = plan.facts.reported_firings.as_ref().and_then(|(_, firings)| firings.last_firing);
+    Standing::judge(true, label, last, &target, &Text::default()).after_firing(firing, true, node, mark)
 }
 
 pub fn describe(standing: Standing) -> &'static str {

@@ -46,11 +46,19 @@ pub struct Record {
     /// The namespace of the controller that wrote it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Text>,
+    /// The firing of the Plan's schedule that it ran for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firing: Option<Timestamp>,
 }
 
 impl Record {
     pub fn is_done_at(&self, hash: &str) -> bool {
         self.outcome == Outcome::Done && &*self.target.hash == hash
+    }
+
+    /// Whether the node has had its turn since a firing. Its own `firing` says so though the clock has jumped back.
+    pub fn is_since(&self, firing: Option<Timestamp>) -> bool {
+        Some(self.at).max(self.firing) >= firing
     }
 
     /// Whether the node was skipped, and its done label has not changed since.

@@ -2,6 +2,7 @@
 //!
 //! A driver fills them in. Each `put` and `remove` says whether anything that a decision can rest on has changed.
 
+mod firings;
 mod jobs;
 mod mark;
 mod node;
@@ -18,6 +19,7 @@ mod workloads;
 
 use std::collections::BTreeMap;
 
+pub use firings::Firings;
 pub use jiff::Timestamp;
 
 pub use jobs::{Exit, JobFacts, JobPod, JobState, Jobs, Stamp, Started};

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Pairs, Text, short_digest};
+use super::{Firings, Pairs, Text, short_digest};
 use crate::plan::{self, Plan, PlanSpec, Selector, names};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub struct PlanFacts {
     pub invalid: Option<Text>,
     /// `status.applying`, for as long as the status is one that system-upgrade-controller wrote.
     pub inherited_applying: Vec<Text>,
+    /// The schedule in a status that judged this generation, and its target's hash. It outlasts the ledger.
+    pub reported_firings: Option<(Text, Firings)>,
 }
 
 impl PlanFacts {
@@ -47,6 +49,7 @@ impl PlanFacts {
             hash_input: plan::hash_input(plan).into(),
             selector: plan.spec.node_selector.as_ref().and_then(|selector| Selector::new(selector).ok()),
             invalid: plan::validate(plan).err().map(|invalid| invalid.to_string().into()),
+            reported_firings: reported_firings(plan),
             inherited_applying: inherited
                 .flat_map(|status| &status.applying)
                 .map(|name| name.as_str().into())
@@ -81,12 +84,20 @@ impl PlanFacts {
     }
 }
 
+fn reported_firings(plan: &Plan) -> Option<(Text, Firings)> {
+    let progress = plan.status.as_ref()?.usher.as_ref()?;
+    let firings = Firings::deserialize(progress.get("schedule")?).ok()?;
+    let is_current = progress["observedGeneration"].as_i64() == plan.metadata.generation;
+    Some((progress["target"]["hash"].as_str().filter(|_| is_current)?.into(), firings))
+}
+
 /// What the Job runs comes from `pinned`. Where and when it runs comes from `live`.
 fn overlay(live: &PlanSpec, pinned: &PlanSpec) -> PlanSpec {
     PlanSpec {
         concurrency: live.concurrency,
         node_selector: live.node_selector.clone(),
         window: live.window.clone(),
+        schedule: live.schedule.clone(),
         exclusive: live.exclusive,
         post_complete_delay: live.post_complete_delay.clone(),
         tolerations: live.tolerations.clone(),

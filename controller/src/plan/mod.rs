@@ -2,12 +2,15 @@
 
 pub mod approval;
 mod crd;
+#[path = "../../sdk/src/testing/cron.rs"]
+mod cron;
 mod duration;
 mod go_view;
 mod hash;
 mod image;
 mod invalid;
 pub mod names;
+mod schedule;
 pub mod schema;
 mod selector;
 mod spec;
@@ -20,10 +23,12 @@ mod validate;
 mod window;
 
 pub use crd::crd;
+pub use cron::Timetable;
 pub use duration::{BadDuration, format_duration, parse_duration};
 pub use hash::{hash, hash_input, munge_version, secret_hash};
 pub use image::{is_placeholder, is_tag, with_tag};
 pub use invalid::Invalid;
+pub use schedule::Schedule;
 pub use selector::Selector;
 pub use spec::{ContainerSpec, DrainSpec, DrainTimeout, PlanSpec, SecretSpec, VolumeSpec};
 pub use types::{Condition, Plan, PlanStatus};

@@ -19,6 +19,8 @@ pub const TTL_ANNOTATION: &str = "upgrade.cattle.io/ttl-seconds-after-finished";
 pub const DONE_LABEL_PREFIX: &str = "plan.upgrade.cattle.io/";
 /// The value of a done label that opts its node out.
 pub const DISABLED: &str = "disabled";
+/// How the value begins that `usher rerun` gives a done label.
+pub const RERUN_LABEL_PREFIX: &str = "rerun-";
 pub const MARK_PREFIX: &str = "mark.usher.upgrade.cattle.io/";
 pub const RETRY: &str = "usher.upgrade.cattle.io/retry";
 pub const SKIP: &str = "usher.upgrade.cattle.io/skip";

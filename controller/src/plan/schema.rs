@@ -175,6 +175,11 @@ const WINDOW: Shape = Object(&[
     field("timeZone", Text).help("An IANA name. Default: UTC."),
 ]);
 
+const SCHEDULE: Shape = Object(&[
+    required("cron", Text).help("Minute, hour, day of month, month and day of week, such as 0 2 * * *; or @daily."),
+    field("timeZone", Text).help("An IANA name. Default: UTC."),
+]);
+
 const SPEC: Shape = Object(&[
     field("channel", Text).help("A URL that redirects to the version. Polled when version is not set."),
     field("concurrency", Int64).help("How many nodes may be upgraded at once."),
@@ -189,6 +194,7 @@ const SPEC: Shape = Object(&[
         .help("Labels for a finished node. $(LATEST_VERSION) and $(LATEST_HASH) are filled in."),
     field("prepare", CONTAINER).help("A container that runs before the node is cordoned."),
     field("priorityClassName", Text).help("The priority class of the Jobs' pods."),
+    field("schedule", SCHEDULE).help("Run on every node at these times, and not in between."),
     field("secrets", List(&SECRET)).help("Secrets to mount. A change to one upgrades the nodes again."),
     field("serviceAccountName", Text).help("The service account of the Jobs' pods."),
     field("tolerations", List(&TOLERATION)).help("Taints that the Jobs' pods tolerate, besides a cordon."),

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
 use super::names::label_safe;
-use super::{BadDuration, Window, parse_duration};
+use super::{BadDuration, Schedule, Window, parse_duration};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -38,6 +38,8 @@ pub struct PlanSpec {
     pub exclusive: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<ContainerSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -23,6 +23,9 @@ pub fn faults(spec: &PlanSpec) -> Vec<Invalid> {
     if let Some(window) = &spec.window {
         found.within("spec.window", window.check());
     }
+    if let Some(schedule) = &spec.schedule {
+        found.within("spec.schedule", schedule.timetable());
+    }
     if let Some(delay) = &spec.post_complete_delay {
         found.duration("spec.postCompleteDelay", parse_duration(delay));
     }

@@ -55,7 +55,7 @@ impl Window {
     }
 }
 
-fn check_zone(name: &str) -> Result<(), String> {
+pub(super) fn check_zone(name: &str) -> Result<(), String> {
     if matches!(name, "" | "UTC" | "Local") {
         return Ok(());
     }

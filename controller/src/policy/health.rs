@@ -77,6 +77,8 @@ impl Failed {
         let slots =
             |ids: &[SlotId]| ids.iter().map(|&id| (view.slot(id).id().clone(), view.slot(id).phase())).collect();
         match question {
+            Question::Firings(ids) => Self::Plans(|ids| Question::Firings(ids), plans(ids)),
+            Question::Fire(ids) => Self::Plans(|ids| Question::Fire(ids), plans(ids)),
             Question::Supersede(ids) => Self::Plans(|ids| Question::Supersede(ids), plans(ids)),
             Question::RankPlans(ids) => Self::Plans(|ids| Question::RankPlans(ids), plans(ids)),
             Question::AdmitPlans(ids) => Self::Plans(|ids| Question::AdmitPlans(ids), plans(ids)),

@@ -41,6 +41,10 @@ pub fn message(report: &PlanReport, all: &[PlanReport]) -> String {
     let at = clauses.len() - blockers.iter().filter(|wait| interest(wait, report) == Interest::Turn).count();
     clauses.splice(at..at, under_way(report, &blockers));
     clauses.extend(deferral(report, &waits));
+    let defers_firing =
+        |wait: &&&Wait| matches!(wait.source, WaitSource::Policy { hook: Hook::Schedule, shadow: false, .. });
+    clauses.extend(waits.iter().find(defers_firing).map(|wait| text::wait(wait, &report.slots)));
+    clauses.extend(text::next_firing(&report.schedule, &clauses).filter(|_| report.problem.is_none()));
     clauses.extend(report.channel_error.iter().map(|error| format!("the channel's last version stands: {error}")));
     clauses.extend(advice(report));
     clauses.extend(report.remarks.iter().take(2).map(|remark| format!("{}: {}", remark.policy, remark.text)));
@@ -121,7 +125,7 @@ fn failures(report: &PlanReport) -> Option<String> {
 /// The most useful wait from each of the first few sources, except those that other clauses cover.
 fn blockers<'a>(report: &PlanReport, waits: &[&'a Wait]) -> Vec<&'a Wait> {
     let told_elsewhere = |wait: &Wait| match wait.source {
-        WaitSource::Policy { hook: Hook::Supersede, .. } | WaitSource::Core(Cause::Plan) => true,
+        WaitSource::Policy { hook: Hook::Schedule | Hook::Supersede, .. } | WaitSource::Core(Cause::Plan) => true,
         _ => wait.source.is_shadow(),
     };
     let mut heard = HashSet::new();
@@ -155,12 +159,13 @@ fn deferral(report: &PlanReport, waits: &[&Wait]) -> Option<String> {
 }
 
 fn advice(report: &PlanReport) -> Option<String> {
-    if report.unrolled > 0 {
+    let is_scheduled = report.schedule.next_firing.is_some();
+    if report.unrolled > 0 && !is_scheduled {
         let nodes = text::counted(report.unrolled, "done node");
         Some(format!("an edit will not roll to {nodes}: to make it, annotate the Plan with {}=spec", names::ROLL_ON))
     } else if report.complete && report.counts.total() == 0 {
         Some("no node is left to it: check spec.nodeSelector and the nodes' labels".to_owned())
-    } else if report.complete {
+    } else if report.complete && !is_scheduled {
         Some(format!("to run it again: usher rerun {}, or a new value in the annotation {}", report.name, names::RUN))
     } else {
         None

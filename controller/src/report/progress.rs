@@ -6,7 +6,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::{by_interest, text};
-use crate::facts::{Facts, Failure, PlanFacts, Target, Text, Timestamp, short_digest};
+use crate::facts::{Facts, Failure, Firings, PlanFacts, Target, Text, Timestamp, short_digest};
 use crate::plan::{PlanStatus, names};
 use crate::rollout::{Cause, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, WaitSource};
 
@@ -54,6 +54,8 @@ pub struct Progress {
     pub last_release: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Firings::is_empty")]
+    pub schedule: Firings,
     /// Failed ones first, and then the oldest. `counts` tells if there are more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<SlotProgress>,
@@ -182,6 +184,7 @@ impl Progress {
             released: report.released,
             last_release: report.last_release,
             ended: report.ended,
+            schedule: report.schedule,
             slots: slots.into_iter().take(Self::MAX_SLOTS).map(SlotProgress::new).collect(),
             waits: by_interest(report).into_iter().take(MAX_WAITS).map(|it| WaitProgress::new(it, report)).collect(),
             deadlock: report.deadlock.clone(),

@@ -2,12 +2,13 @@
 
 use jiff::{RoundMode, TimestampRound, Unit};
 
-use crate::facts::{Failure, Timestamp, clip};
+use crate::facts::{Failure, Firings, Timestamp, clip};
 use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
 pub const ALL_PAUSED: &str = "all Plans are paused";
 
 const PHRASE_BYTES: usize = 700;
+const FIRING_DEFERRED: &str = "a firing is deferred";
 
 /// `a`, `a and b`, `a, b and c`, or `a, b, c and 4 more` if there are `count` in all.
 pub fn names<T: AsRef<str>>(first: &[T], count: usize) -> String {
@@ -61,6 +62,13 @@ pub fn paused_all(reason: &str) -> String {
     format!("{ALL_PAUSED}{colon}{reason} (run `usher resume --all`)")
 }
 
+/// Names the next firing, unless one of the waits that are shown does, or says that it is deferred.
+pub fn next_firing(schedule: &Firings, shown: &[String]) -> Option<String> {
+    let next = whole_second(schedule.next_firing?).to_string();
+    let is_told = shown.iter().any(|text| text.contains(&next) || text.starts_with(FIRING_DEFERRED));
+    (!is_told).then(|| format!("next firing at {next}"))
+}
+
 /// What went wrong, with the exit code.
 pub fn failure(failure: &Failure) -> String {
     let mut text = failure.message.to_string();
@@ -88,6 +96,7 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
             format!("in shadow, {name} would object{}: {why}", on_nodes("to"))
         }
         (WaitSource::Policy { name, .. }, _) if wait.stops => format!("stopped by {name}{}: {why}", on_nodes("at")),
+        (WaitSource::Policy { name, hook: Hook::Schedule, .. }, _) => format!("{FIRING_DEFERRED} by {name}: {why}"),
         (WaitSource::Policy { name, hook: Hook::Supersede, .. }, _) => format!("deferred by {name}: {why}"),
         (WaitSource::Policy { name, hook: Hook::Recover, .. }, _) => format!("{name}{}: {why}", on_nodes("on")),
         (WaitSource::Policy { name, .. }, _) if nodes.is_empty() => format!("held by {name}: {why}"),
@@ -107,6 +116,7 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
 /// What happened, for a log or a timeline.
 pub fn change(kind: ChangeKind) -> &'static str {
     match kind {
+        ChangeKind::Fired => "schedule fired",
         ChangeKind::Began => "rollout began",
         ChangeKind::Ended => "rollout ended",
         ChangeKind::Admitted => "node admitted",

@@ -19,6 +19,7 @@ const MAX_POLICY_NAME_BYTES: usize = 64;
 const SLOT_BYTES: usize = 1_200;
 /// All of a Plan's record but its name, targets, spec and notes.
 const RECORD_BYTES: usize = 600;
+const SCHEDULE_BYTES: usize = 120;
 
 /// Whether the ledger can grow by so much.
 pub(super) fn fits(ledger: &Ledger, more: usize) -> bool {
@@ -48,7 +49,8 @@ pub(super) fn of_record(name: &str, record: &PlanRecord) -> usize {
     let targets = of_target(&record.latest) + of_target(&active.target);
     let remembered =
         record.requires.iter().map(|policy| as_json(policy) + 16).sum::<usize>() + record.approved.len() * 100;
-    RECORD_BYTES + name.len() + targets + remembered + active.pinned.bytes + as_json(&active.hash_input) + notes
+    let fixed = RECORD_BYTES + if active.schedule.is_empty() { 0 } else { SCHEDULE_BYTES };
+    fixed + name.len() + targets + remembered + active.pinned.bytes + as_json(&active.hash_input) + notes
 }
 
 pub(super) fn of_note(policy: &str, note: &str) -> usize {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Slot;
-use crate::facts::{Spec, Target, Text, Timestamp};
+use crate::facts::{Firings, Spec, Target, Text, Timestamp};
 
 /// Raise it with any change that an earlier release would misread, and go on reading the earlier formats.
 pub const LEDGER_FORMAT: u32 = 2;
@@ -64,6 +64,8 @@ pub struct ActiveTarget {
     pub ended: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    #[serde(default, skip_serializing_if = "Firings::is_empty")]
+    pub schedule: Firings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,10 +123,12 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Leaves out what a policy is free to change in every pass.
     pub(super) fn without_notes(mut self) -> Self {
         self.slots = self.slots.into_iter().map(Slot::without_notes).collect();
         let rollouts = self.plans.values_mut().filter_map(|plan| plan.current.rollout.as_mut());
         rollouts.for_each(|rollout| rollout.notes.clear());
+        self.plans.values_mut().for_each(|plan| plan.current.schedule.next_firing = None);
         self
     }
 }

@@ -33,7 +33,7 @@ pub use action::{Action, Eviction, NodePatch, ObjectRef};
 pub use capacity::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_PLANS_BYTES, MAX_SLOTS};
 pub use ledger::{ActiveTarget, LEDGER_FORMAT, Ledger, PlanRecord, Rollout, Unreadable};
 pub use node_index::{Counts, Groups, NodeIndex, Standing};
-pub use policies::{Answer, Fault, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
+pub use policies::{Answer, Fault, FiringTimes, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
 pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
 pub use slot::{
     AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot, SlotEvent, SlotKey,

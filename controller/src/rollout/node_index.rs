@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::facts::{NodeFacts, NodeId, Nodes, Record, Target, Text};
+use crate::facts::{Mark, NodeFacts, NodeId, Nodes, Outcome, Record, Target, Text, Timestamp};
 use crate::plan::{Selector, names};
 
 /// In the order of the policy interface's `standing`.
@@ -52,6 +52,7 @@ pub(super) struct Wanted {
     pub target: Target,
     pub assumed_content: Text,
     pub content: Text,
+    pub firing: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +95,29 @@ impl Standing {
         }
         if last.is_some_and(|last| last.is_still_skipped(label) && last.target.serves(target)) {
             return Self::Skipped;
+        }
+        if selected { Self::Pending } else { Self::Unselected }
+    }
+
+    /// A firing makes each node pending again that has not had its turn since.
+    ///
+    /// A node that the Plan has gone on without is left out while it is down, and so goes on counting as skipped.
+    pub fn after_firing(
+        self,
+        firing: Option<Timestamp>,
+        selected: bool,
+        node: &NodeFacts,
+        mark: Option<&Mark>,
+    ) -> Self {
+        if firing.is_none() || !matches!(self, Self::Done | Self::Skipped) {
+            return self;
+        }
+        let last = mark.and_then(|mark| mark.last.as_ref());
+        let is_left_out = last.is_some_and(|last| last.excused || last.outcome == Outcome::Skipped)
+            && mark.is_some_and(|mark| mark.slot.is_none())
+            && !node.is_ready();
+        if is_left_out || last.is_some_and(|last| last.is_since(firing)) {
+            return self;
         }
         if selected { Self::Pending } else { Self::Unselected }
     }
@@ -232,12 +256,15 @@ impl Column {
 
     /// Also gives whether it is done with other content than the Plan's.
     fn judge_for(&self, node: &NodeFacts, target: &Target) -> (Standing, bool) {
-        let Wanted { selector, assumed_content, content, .. } = &self.wanted;
+        let Wanted { selector, assumed_content, content, firing, .. } = &self.wanted;
         let selected = selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)))
             && node.labels.get(names::HOSTNAME_LABEL).is_some();
         let label = node.labels.text(&self.label);
-        let last = node.mark(&self.mark).and_then(|mark| mark.last.as_ref());
+        let mark = node.mark(&self.mark);
+        let last = mark.and_then(|mark| mark.last.as_ref());
         let standing = Standing::judge(selected, label, last, target, assumed_content);
+        let firing = firing.filter(|_| *target == self.wanted.target);
+        let standing = standing.after_firing(firing, selected, node, mark);
         let ran = last
             .filter(|last| last.is_done_at(&target.hash))
             .map_or(Some(assumed_content), |last| last.target.content.as_ref());

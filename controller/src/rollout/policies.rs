@@ -59,6 +59,7 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Hook {
+    Schedule,
     Supersede,
     Rank,
     Admit,
@@ -76,6 +77,8 @@ pub enum SlotStep {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Question<'a> {
+    Firings(&'a [PlanId]),
+    Fire(&'a [PlanId]),
     Supersede(&'a [PlanId]),
     RankPlans(&'a [PlanId]),
     RankNodes(PlanId, &'a [NodeId]),
@@ -89,15 +92,25 @@ pub enum Question<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
-    /// One for each subject of the question, unless it is about rank.
+    /// One for each subject of the question, unless it is about rank or firings.
     pub verdicts: Vec<Verdict>,
     /// One for each subject of a question about rank, or none for no opinion.
     pub keys: Vec<i64>,
+    /// One for each subject of a question about firings.
+    pub firings: Vec<FiringTimes>,
     pub notes: Vec<Note>,
     pub remarks: Vec<(PlanId, Text)>,
     /// A named part of a Plan, with its nodes done and in all.
     pub parts: Vec<(PlanId, Text, u32, u32)>,
     pub wake: Option<Timestamp>,
+}
+
+/// The times at which a policy has a Plan run. Neither is set if it gives the Plan no schedule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FiringTimes {
+    /// The last that has come.
+    pub last: Option<Timestamp>,
+    pub next: Option<Timestamp>,
 }
 
 /// An empty text removes the note.
@@ -108,11 +121,20 @@ pub enum Note {
 }
 
 impl Hook {
-    pub const ALL: [Self; 7] =
-        [Self::Supersede, Self::Rank, Self::Admit, Self::Proceed, Self::Release, Self::Recover, Self::Review];
+    pub const ALL: [Self; 8] = [
+        Self::Schedule,
+        Self::Supersede,
+        Self::Rank,
+        Self::Admit,
+        Self::Proceed,
+        Self::Release,
+        Self::Recover,
+        Self::Review,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Schedule => "schedule",
             Self::Supersede => "supersede",
             Self::Rank => "rank",
             Self::Admit => "admit",
@@ -128,7 +150,7 @@ impl Hook {
         match (verdict, self) {
             (Verdict::Pass, Self::Recover) => "no opinion",
             (Verdict::Pass, _) => "pass",
-            (Verdict::Wait(_), Self::Supersede) => "defer",
+            (Verdict::Wait(_), Self::Schedule | Self::Supersede) => "defer",
             (Verdict::Wait(_), Self::Admit) => "hold",
             (Verdict::Wait(_), Self::Recover) => "stay",
             (Verdict::Wait(_), Self::Review) => "not complete",
@@ -146,6 +168,7 @@ impl Hook {
 impl Question<'_> {
     pub fn hook(self) -> Hook {
         match self {
+            Self::Firings(_) | Self::Fire(_) => Hook::Schedule,
             Self::Supersede(_) => Hook::Supersede,
             Self::RankPlans(_) | Self::RankNodes(..) => Hook::Rank,
             Self::AdmitPlans(_) | Self::AdmitNodes(..) => Hook::Admit,
@@ -159,6 +182,7 @@ impl Question<'_> {
     /// How many Plans, nodes or slots it is about.
     pub fn subjects(self) -> usize {
         match self {
+            Self::Firings(plans) | Self::Fire(plans) => plans.len(),
             Self::Supersede(plans) | Self::RankPlans(plans) | Self::AdmitPlans(plans) | Self::Review(plans) => {
                 plans.len()
             }

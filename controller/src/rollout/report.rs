@@ -1,7 +1,7 @@
 //! What a pass has to tell: status, Events, metrics and the commands are all views of this.
 
 use super::{Counts, Hook, Phase, Verdict, Wait};
-use crate::facts::{Failure, Target, Text, Timestamp};
+use crate::facts::{Failure, Firings, Target, Text, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanReport {
@@ -36,6 +36,7 @@ pub struct PlanReport {
     pub released: u32,
     pub last_release: Option<Timestamp>,
     pub ended: Option<Timestamp>,
+    pub schedule: Firings,
     /// Hostnames for `status.applying`, sorted.
     pub applying: Vec<Text>,
     /// The sentence for the `VersionLocked` condition.
@@ -107,12 +108,13 @@ pub struct Change {
     pub plan: Text,
     pub node: Option<Text>,
     pub kind: ChangeKind,
-    /// The version, or for a node that failed, was skipped or was given back, the reason.
+    /// The version, the time of a firing, or for a node that failed, was skipped or was given back, the reason.
     pub detail: Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
+    Fired,
     Began,
     Ended,
     Admitted,

@@ -45,6 +45,15 @@ impl Health {
         self.leaves_room(plan, &down, || others - down.len())
     }
 
+    /// After a firing those nodes would be pending, and no longer count. The Plan could then kill one more each night.
+    pub fn none_is_down(&self, plan: Plan) -> Verdict {
+        let down = self.casualties.get(plan, || casualties(plan));
+        let Some(first) = down.first() else { return Ok(()) };
+        let are = if down.len() == 1 { "is" } else { "are" };
+        let wait = Wait::new(format!("{} {are} not Ready after the last run", words::list(&down[..])));
+        Err(wait.awaits_nodes(down.iter().copied()).awaits_person(remedy(plan, *first)))
+    }
+
     fn leaves_room(&self, plan: Plan, also_down: &[Node], slots: impl FnOnce() -> usize) -> Verdict {
         let down = [&self.casualties.get(plan, || casualties(plan))[..], also_down].concat();
         let Some(first) = down.first() else { return Ok(()) };
@@ -57,9 +66,12 @@ impl Health {
         let wait = Wait::new(format!(
             "{names} {are} not Ready after the upgrade, and {count} against concurrency {concurrency}"
         ));
-        let remedy = format!("mend or delete {first}, or run `usher skip {plan} {first}`");
-        Err(wait.awaits_nodes(down.iter().copied()).awaits_person(remedy))
+        Err(wait.awaits_nodes(down.iter().copied()).awaits_person(remedy(plan, *first)))
     }
+}
+
+fn remedy(plan: Plan, down: Node) -> String {
+    format!("mend or delete {down}, or run `usher skip {plan} {down}`")
 }
 
 /// The nodes that went down soon after the Plan had done them, and are not back.

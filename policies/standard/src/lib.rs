@@ -5,12 +5,14 @@ use usher_sdk::prelude::*;
 use crate::health::Health;
 use crate::one_per_node::OnePerNode;
 use crate::quorum::Quorums;
+use crate::schedule::Schedule;
 use crate::waiver::Safeguard;
 
 mod fields;
 mod health;
 mod one_per_node;
 mod quorum;
+mod schedule;
 mod skew;
 #[cfg(test)]
 mod tests;
@@ -19,8 +21,8 @@ mod workloads;
 
 /// Gives a Plan's own fields their meaning, honours its `paused` annotation, and keeps the cluster safe.
 ///
-/// Its parts, which another policy can take over with `replaces`, are concurrency, window, exclusive, delay, order,
-/// prerequisite and failure, and the safeguards one-per-node, quorum, health, workloads and skew.
+/// Its parts, which another policy can take over with `replaces`, are concurrency, window, schedule, exclusive, delay,
+/// order, prerequisite and failure, and the safeguards one-per-node, quorum, health, workloads and skew.
 #[derive(Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde")]
 struct Standard {
@@ -36,6 +38,8 @@ struct Standard {
     delay: Memo<Plan, Result<Duration, Wait>>,
     #[serde(skip)]
     pause: Memo<Plan, Verdict>,
+    #[serde(skip)]
+    schedule: Schedule,
     #[serde(skip)]
     one_per_node: OnePerNode,
     #[serde(skip)]
@@ -55,6 +59,16 @@ policy!(
             self.waive.is_empty().then(Grant::workloads).into_iter().collect()
         }
 
+        fn schedule(&self, plan: Plan) -> Firings {
+            plan.schedule().and_then(Result::ok).filter(|_| self.governs(plan, "schedule")).unwrap_or_default()
+        }
+
+        /// This goes for the firings of every policy.
+        fn schedule_firing(&self, plan: Plan) -> Verdict {
+            self.part(plan, "health", || self.health.none_is_down(plan))?;
+            schedule::last_run_is_over(plan)
+        }
+
         fn rank_nodes(&self, plan: Plan, nodes: &[Node]) -> Vec<Key> {
             if self.governs(plan, "order") { fields::order(plan, nodes) } else { Vec::new() }
         }
@@ -65,6 +79,7 @@ policy!(
             let alive = self.part(plan, "health", || self.health.admit(plan, self.governs(plan, "concurrency")));
             let awake = self
                 .part(plan, "concurrency", || fields::some_concurrency(plan))
+                .and_then(|()| self.part(plan, "schedule", || self.schedule.admit_plan(plan)))
                 .and_then(|()| self.part(plan, "window", || fields::open_window(plan)));
             fields::not_paused(plan).map_err(|wait| if awake.is_ok() { wait } else { wait.dormant() })?;
             awake.map_err(Wait::dormant)?;
@@ -76,6 +91,7 @@ policy!(
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
+            self.part(plan, "schedule", || self.schedule.admit_node(plan, node))?;
             self.part(plan, "skew", || self.skew.admit_node(plan, node))?;
             self.part(plan, "exclusive", || self.no_exclusive_neighbour(plan, node))?;
             self.part(plan, "one-per-node", || self.one_per_node.admit(plan, node))?;

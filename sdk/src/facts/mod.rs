@@ -8,6 +8,7 @@ mod health;
 mod node;
 mod plan;
 mod read;
+mod schedule;
 mod slot;
 mod target;
 

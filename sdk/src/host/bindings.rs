@@ -412,6 +412,114 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
+            /// A cron line's last firing at or before a time and its first after it, or what is wrong with the line or the zone.
+            #[allow(async_fn_in_trait)]
+            pub fn cron_firings(
+                line: &str,
+                zone: &str,
+                at: Timestamp,
+            ) -> ::core::result::Result<
+                (::core::option::Option<Timestamp>, ::core::option::Option<Timestamp>),
+                _rt::String,
+            > {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea([::core::mem::MaybeUninit<u8>; 40]);
+                    let mut ret_area = RetArea([::core::mem::MaybeUninit::uninit(); 40]);
+                    let vec0 = line;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let vec1 = zone;
+                    let ptr1 = vec1.as_ptr().cast::<u8>();
+                    let len1 = vec1.len();
+                    let ptr2 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/clock@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "cron-firings"]
+                        fn wit_import3(
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: i64,
+                            _: *mut u8,
+                        );
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import3(
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: i64,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import3(
+                        ptr0.cast_mut(),
+                        len0,
+                        ptr1.cast_mut(),
+                        len1,
+                        _rt::as_i64(at),
+                        ptr2,
+                    );
+                    let l4 = i32::from(*ptr2.add(0).cast::<u8>());
+                    let result12 = match l4 {
+                        0 => {
+                            let e = {
+                                let l5 = i32::from(*ptr2.add(8).cast::<u8>());
+                                let l7 = i32::from(*ptr2.add(24).cast::<u8>());
+                                (
+                                    match l5 {
+                                        0 => None,
+                                        1 => {
+                                            let e = {
+                                                let l6 = *ptr2.add(16).cast::<i64>();
+                                                l6
+                                            };
+                                            Some(e)
+                                        }
+                                        _ => _rt::invalid_enum_discriminant(),
+                                    },
+                                    match l7 {
+                                        0 => None,
+                                        1 => {
+                                            let e = {
+                                                let l8 = *ptr2.add(32).cast::<i64>();
+                                                l8
+                                            };
+                                            Some(e)
+                                        }
+                                        _ => _rt::invalid_enum_discriminant(),
+                                    },
+                                )
+                            };
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l9 = *ptr2.add(8).cast::<*mut u8>();
+                                let l10 = *ptr2
+                                    .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len11 = l10;
+                                let bytes11 = _rt::Vec::from_raw_parts(
+                                    l9.cast(),
+                                    len11,
+                                    len11,
+                                );
+                                _rt::string_lift(bytes11)
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result12
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
             /// Asks for a pass at a time. A reason's `until` does that already.
             #[allow(async_fn_in_trait)]
             pub fn wake_at(at: Timestamp) -> () {
@@ -1595,6 +1703,138 @@ pub mod usher {
                         _ => _rt::invalid_enum_discriminant(),
                     };
                     result6
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// The last firing that began a run of the current target.
+            #[allow(async_fn_in_trait)]
+            pub fn last_firing(plan: PlanId) -> ::core::option::Option<Timestamp> {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea([::core::mem::MaybeUninit<u8>; 16]);
+                    let mut ret_area = RetArea([::core::mem::MaybeUninit::uninit(); 16]);
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "last-firing"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(plan), ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    let result4 = match l2 {
+                        0 => None,
+                        1 => {
+                            let e = {
+                                let l3 = *ptr0.add(8).cast::<i64>();
+                                l3
+                            };
+                            Some(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result4
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Whether a firing, or a new run token of a Plan that has a schedule, has begun a run that has yet to end.
+            #[allow(async_fn_in_trait)]
+            pub fn in_scheduled_run(plan: PlanId) -> bool {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "in-scheduled-run"]
+                        fn wit_import0(_: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(plan));
+                    _rt::bool_lift(ret as u8)
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// The pending nodes whose done label a person has removed or changed.
+            #[allow(async_fn_in_trait)]
+            pub fn requested_reruns(plan: PlanId) -> _rt::Vec<NodeId> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "requested-reruns"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(plan), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let result5 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l2.cast(), len4, len4));
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// The pending nodes on which the Job cannot run, as for a taint that it does not tolerate.
+            #[allow(async_fn_in_trait)]
+            pub fn blocked_nodes(plan: PlanId) -> _rt::Vec<NodeId> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/plans@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "blocked-nodes"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(plan), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let result5 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l2.cast(), len4, len4));
+                    result5
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
@@ -5177,6 +5417,229 @@ pub mod exports {
                         * ::core::mem::size_of::<*const u8>()],
                 );
             }
+            /// When does the Plan run again? A firing makes each node pending that has not run since.
+            #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+            pub mod schedule {
+                #[used]
+                #[doc(hidden)]
+                static __FORCE_SECTION_REF: fn() = super::super::super::super::__link_custom_section_describing_imports;
+                use super::super::super::super::_rt;
+                pub type Timestamp = super::super::super::super::usher::policy::types::Timestamp;
+                pub type PlanId = super::super::super::super::usher::policy::types::PlanId;
+                pub type ReasonId = super::super::super::super::usher::policy::types::ReasonId;
+                /// The last firing that has come, and the next. Neither is set for a Plan to which the policy gives no schedule.
+                #[repr(C)]
+                #[derive(Clone, Copy)]
+                pub struct Times {
+                    pub last: ::core::option::Option<Timestamp>,
+                    pub next: ::core::option::Option<Timestamp>,
+                }
+                impl ::core::fmt::Debug for Times {
+                    fn fmt(
+                        &self,
+                        f: &mut ::core::fmt::Formatter<'_>,
+                    ) -> ::core::fmt::Result {
+                        f.debug_struct("Times")
+                            .field("last", &self.last)
+                            .field("next", &self.next)
+                            .finish()
+                    }
+                }
+                #[derive(Clone, Copy)]
+                pub enum Verdict {
+                    Pass,
+                    Defer(ReasonId),
+                }
+                impl ::core::fmt::Debug for Verdict {
+                    fn fmt(
+                        &self,
+                        f: &mut ::core::fmt::Formatter<'_>,
+                    ) -> ::core::fmt::Result {
+                        match self {
+                            Verdict::Pass => f.debug_tuple("Verdict::Pass").finish(),
+                            Verdict::Defer(e) => {
+                                f.debug_tuple("Verdict::Defer").field(e).finish()
+                            }
+                        }
+                    }
+                }
+                #[doc(hidden)]
+                #[allow(non_snake_case, unused_unsafe)]
+                pub unsafe fn _export_firings_cabi<T_: Guest>(
+                    arg0: *mut u8,
+                    arg1: usize,
+                ) -> *mut u8 {
+                    unsafe {
+                        #[cfg(target_arch = "wasm32")] _rt::run_ctors_once();
+                        let result1 = {
+                            let len0 = arg1;
+                            T_::firings(
+                                <_ as From<
+                                    _rt::Vec<_>,
+                                >>::from(_rt::Vec::from_raw_parts(arg0.cast(), len0, len0)),
+                            )
+                        };
+                        let ptr2 = (&raw mut _RET_AREA.0).cast::<u8>();
+                        let vec4 = result1;
+                        let len4 = vec4.len();
+                        let layout4 = _rt::alloc::Layout::from_size_align(
+                                vec4.len() * 32,
+                                8,
+                            )
+                            .unwrap();
+                        let (result4, _cleanup4) = wit_bindgen::rt::Cleanup::new(
+                            layout4,
+                        );
+                        if let Some(cleanup) = _cleanup4 {
+                            cleanup.forget();
+                        }
+                        for (i, e) in vec4.into_iter().enumerate() {
+                            let base = result4.add(i * 32);
+                            {
+                                let Times { last: last3, next: next3 } = e;
+                                match last3 {
+                                    Some(e) => {
+                                        *base.add(0).cast::<u8>() = (1i32) as u8;
+                                        *base.add(8).cast::<i64>() = _rt::as_i64(e);
+                                    }
+                                    None => {
+                                        *base.add(0).cast::<u8>() = (0i32) as u8;
+                                    }
+                                };
+                                match next3 {
+                                    Some(e) => {
+                                        *base.add(16).cast::<u8>() = (1i32) as u8;
+                                        *base.add(24).cast::<i64>() = _rt::as_i64(e);
+                                    }
+                                    None => {
+                                        *base.add(16).cast::<u8>() = (0i32) as u8;
+                                    }
+                                };
+                            }
+                        }
+                        *ptr2.add(::core::mem::size_of::<*const u8>()).cast::<usize>() = len4;
+                        *ptr2.add(0).cast::<*mut u8>() = result4;
+                        ptr2
+                    }
+                }
+                #[doc(hidden)]
+                #[allow(non_snake_case)]
+                pub unsafe fn __post_return_firings<T_: Guest>(arg0: *mut u8) {
+                    unsafe {
+                        let l0 = *arg0.add(0).cast::<*mut u8>();
+                        let l1 = *arg0
+                            .add(::core::mem::size_of::<*const u8>())
+                            .cast::<usize>();
+                        let base2 = l0;
+                        let len2 = l1;
+                        _rt::cabi_dealloc(base2, len2 * 32, 8);
+                    }
+                }
+                #[doc(hidden)]
+                #[allow(non_snake_case, unused_unsafe)]
+                pub unsafe fn _export_fire_cabi<T_: Guest>(
+                    arg0: *mut u8,
+                    arg1: usize,
+                ) -> *mut u8 {
+                    unsafe {
+                        #[cfg(target_arch = "wasm32")] _rt::run_ctors_once();
+                        let result1 = {
+                            let len0 = arg1;
+                            T_::fire(
+                                <_ as From<
+                                    _rt::Vec<_>,
+                                >>::from(_rt::Vec::from_raw_parts(arg0.cast(), len0, len0)),
+                            )
+                        };
+                        let ptr2 = (&raw mut _RET_AREA.0).cast::<u8>();
+                        let vec3 = result1;
+                        let len3 = vec3.len();
+                        let layout3 = _rt::alloc::Layout::from_size_align(
+                                vec3.len() * 8,
+                                4,
+                            )
+                            .unwrap();
+                        let (result3, _cleanup3) = wit_bindgen::rt::Cleanup::new(
+                            layout3,
+                        );
+                        if let Some(cleanup) = _cleanup3 {
+                            cleanup.forget();
+                        }
+                        for (i, e) in vec3.into_iter().enumerate() {
+                            let base = result3.add(i * 8);
+                            {
+                                match e {
+                                    Verdict::Pass => {
+                                        *base.add(0).cast::<u8>() = (0i32) as u8;
+                                    }
+                                    Verdict::Defer(e) => {
+                                        *base.add(0).cast::<u8>() = (1i32) as u8;
+                                        *base.add(4).cast::<i32>() = _rt::as_i32(e);
+                                    }
+                                }
+                            }
+                        }
+                        *ptr2.add(::core::mem::size_of::<*const u8>()).cast::<usize>() = len3;
+                        *ptr2.add(0).cast::<*mut u8>() = result3;
+                        ptr2
+                    }
+                }
+                #[doc(hidden)]
+                #[allow(non_snake_case)]
+                pub unsafe fn __post_return_fire<T_: Guest>(arg0: *mut u8) {
+                    unsafe {
+                        let l0 = *arg0.add(0).cast::<*mut u8>();
+                        let l1 = *arg0
+                            .add(::core::mem::size_of::<*const u8>())
+                            .cast::<usize>();
+                        let base2 = l0;
+                        let len2 = l1;
+                        _rt::cabi_dealloc(base2, len2 * 8, 4);
+                    }
+                }
+                pub trait Guest {
+                    /// Asked in every pass. A firing is due once `last` has reached what an earlier pass gave as `next`.
+                    #[allow(async_fn_in_trait)]
+                    fn firings(plans: _rt::Vec<PlanId>) -> _rt::Vec<Times>;
+                    /// A firing is due, by this policy's schedule or another's: may it take effect?
+                    #[allow(async_fn_in_trait)]
+                    fn fire(plans: _rt::Vec<PlanId>) -> _rt::Vec<Verdict>;
+                }
+                #[doc(hidden)]
+                #[macro_export]
+                macro_rules! __export_usher_policy_schedule_1_0_0_cabi {
+                    ($ty:ident with_types_in $($path_to_types:tt)*) => {
+                        const _ : () = { #[unsafe (export_name =
+                        "usher:policy/schedule@1.0.0#firings")] unsafe extern "C" fn
+                        export_firings(arg0 : * mut u8, arg1 : usize,) -> * mut u8 {
+                        unsafe { $($path_to_types)*:: _export_firings_cabi::<$ty > (arg0,
+                        arg1) } } #[unsafe (export_name =
+                        "cabi_post_usher:policy/schedule@1.0.0#firings")] unsafe extern
+                        "C" fn _post_return_firings(arg0 : * mut u8,) { unsafe {
+                        $($path_to_types)*:: __post_return_firings::<$ty > (arg0) } }
+                        #[unsafe (export_name = "usher:policy/schedule@1.0.0#fire")]
+                        unsafe extern "C" fn export_fire(arg0 : * mut u8, arg1 : usize,)
+                        -> * mut u8 { unsafe { $($path_to_types)*::
+                        _export_fire_cabi::<$ty > (arg0, arg1) } } #[unsafe (export_name
+                        = "cabi_post_usher:policy/schedule@1.0.0#fire")] unsafe extern
+                        "C" fn _post_return_fire(arg0 : * mut u8,) { unsafe {
+                        $($path_to_types)*:: __post_return_fire::<$ty > (arg0) } } };
+                    };
+                }
+                #[doc(hidden)]
+                pub use __export_usher_policy_schedule_1_0_0_cabi;
+                #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                struct _RetArea(
+                    [::core::mem::MaybeUninit<
+                        u8,
+                    >; 2 * ::core::mem::size_of::<*const u8>()],
+                );
+                static mut _RET_AREA: _RetArea = _RetArea(
+                    [::core::mem::MaybeUninit::uninit(); 2
+                        * ::core::mem::size_of::<*const u8>()],
+                );
+            }
             /// May the Plan's latest target, or its edited spec, take effect? It is asked whether or not a rollout is under way.
             /// Without a candidate the question is whether one would be refused.
             #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
@@ -6218,6 +6681,13 @@ mod _rt {
         }
     }
     pub use alloc_crate::vec::Vec;
+    pub unsafe fn string_lift(bytes: Vec<u8>) -> String {
+        if cfg!(debug_assertions) {
+            String::from_utf8(bytes).unwrap()
+        } else {
+            unsafe { String::from_utf8_unchecked(bytes) }
+        }
+    }
     pub fn as_i32<T: AsI32>(t: T) -> i32 {
         t.as_i32()
     }
@@ -6288,13 +6758,6 @@ mod _rt {
             val != 0
         }
     }
-    pub unsafe fn string_lift(bytes: Vec<u8>) -> String {
-        if cfg!(debug_assertions) {
-            String::from_utf8(bytes).unwrap()
-        } else {
-            unsafe { String::from_utf8_unchecked(bytes) }
-        }
-    }
     pub unsafe fn cabi_dealloc(ptr: *mut u8, size: usize, align: usize) {
         if size == 0 {
             return;
@@ -6339,6 +6802,9 @@ macro_rules! __export_policy_impl {
         exports::usher::policy::setup::__export_usher_policy_setup_1_0_0_cabi!($ty
         with_types_in $($path_to_types_root)*:: exports::usher::policy::setup);
         $($path_to_types_root)*::
+        exports::usher::policy::schedule::__export_usher_policy_schedule_1_0_0_cabi!($ty
+        with_types_in $($path_to_types_root)*:: exports::usher::policy::schedule);
+        $($path_to_types_root)*::
         exports::usher::policy::supersede::__export_usher_policy_supersede_1_0_0_cabi!($ty
         with_types_in $($path_to_types_root)*:: exports::usher::policy::supersede);
         $($path_to_types_root)*::
@@ -6362,9 +6828,9 @@ macro_rules! __export_policy_impl {
         : () = { #[rustfmt::skip] #[cfg(target_arch = "wasm32")] #[unsafe (link_section =
         "component-type:wit-bindgen:0.61.1:usher:policy@1.0.0:policy:imports and exports")]
         #[doc(hidden)] #[allow(clippy::octal_escapes)] pub static
-        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 5705] = *
+        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 6049] = *
         b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xcc+\x01A\x02\x01A*\x01\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xa4.\x01A\x02\x01A,\x01\
 B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\0\
 \x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
 \0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06failed\x04d\
@@ -6375,135 +6841,144 @@ er\x08by-other\x04\0\x06cordon\x03\0\x10\x01m\x04\x07prepare\x05drain\x07upgrade
 \x07release\x04\0\x0dfailure-stage\x03\0\x12\x01m\x02\x07current\x06latest\x04\0\
 \x0cwhich-target\x03\0\x14\x01q\x03\x05known\0\0\x07pending\x01s\0\x0bunavailabl\
 e\x01s\0\x04\0\x0cavailability\x03\0\x16\x03\0\x18usher:policy/types@1.0.0\x05\0\
-\x02\x03\0\0\x09timestamp\x01B\x0f\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
+\x02\x03\0\0\x09timestamp\x01B\x13\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
 \x01@\0\0\x01\x04\0\x03now\x01\x02\x01kz\x01@\x02\x04zones\x02at\x01\0\x03\x04\0\
 \x0bzone-offset\x01\x04\x01k\x01\x01@\x02\x04zones\x05after\x01\0\x05\x04\0\x10z\
-one-next-change\x01\x06\x01@\x01\x02at\x01\x01\0\x04\0\x07wake-at\x01\x07\x01@\0\
-\0w\x04\0\x08revision\x01\x08\x04\0\x0dwatched-since\x01\x02\x03\0\x18usher:poli\
-cy/clock@1.0.0\x05\x02\x02\x03\0\0\x07plan-id\x02\x03\0\0\x07node-id\x02\x03\0\0\
-\x07slot-id\x02\x03\0\0\x08standing\x02\x03\0\0\x0cwhich-target\x01BO\x02\x03\x02\
+one-next-change\x01\x06\x01o\x02\x05\x05\x01j\x01\x07\x01s\x01@\x03\x04lines\x04\
+zones\x02at\x01\0\x08\x04\0\x0ccron-firings\x01\x09\x01@\x01\x02at\x01\x01\0\x04\
+\0\x07wake-at\x01\x0a\x01@\0\0w\x04\0\x08revision\x01\x0b\x04\0\x0dwatched-since\
+\x01\x02\x03\0\x18usher:policy/clock@1.0.0\x05\x02\x02\x03\0\0\x07plan-id\x02\x03\
+\0\0\x07node-id\x02\x03\0\0\x07slot-id\x02\x03\0\0\x08standing\x02\x03\0\0\x0cwh\
+ich-target\x01BT\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\
+\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\
+\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x06\x04\0\x08standing\x03\
+\0\x08\x02\x03\x02\x01\x07\x04\0\x0cwhich-target\x03\0\x0a\x01p\x03\x01@\0\0\x0c\
+\x04\0\x03all\x01\x0d\x01k\x03\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01\
+@\x01\x04plan\x03\0\x7f\x04\0\x08selected\x01\x10\x01ps\x01@\x01\x04plan\x03\0\x11\
+\x04\0\x0ereplaced-parts\x01\x12\x01@\x01\x04plan\x03\0s\x04\0\x04name\x01\x13\x04\
+\0\x03uid\x01\x13\x04\0\x07deleted\x01\x10\x01ks\x01@\x02\x04plan\x03\x03keys\0\x14\
+\x04\0\x05label\x01\x15\x04\0\x0aannotation\x01\x15\x01@\x02\x04plan\x03\x04path\
+s\0\x14\x04\0\x04spec\x01\x16\x01@\x01\x04plan\x03\0\x14\x04\0\x07problem\x01\x17\
+\x01@\x02\x04plan\x03\x05which\x0b\0\x14\x04\0\x07version\x01\x18\x04\0\x04hash\x01\
+\x18\x04\0\x09run-token\x01\x18\x01k\x01\x01@\x02\x04plan\x03\x05which\x0b\0\x19\
+\x04\0\x08appeared\x01\x1a\x04\0\x0dhas-candidate\x01\x10\x04\0\x09is-return\x01\
+\x10\x04\0\x07content\x01\x13\x04\0\x10approved-content\x01\x17\x01@\x02\x04plan\
+\x03\x05which\x0b\0\x7f\x04\0\x08complete\x01\x1b\x01@\x01\x04plan\x03\0\x19\x04\
+\0\x05began\x01\x1c\x04\0\x0bfirst-began\x01\x1c\x04\0\x05ended\x01\x1c\x04\0\x0c\
+last-release\x01\x1c\x04\0\x0fupgrade-started\x01\x10\x01@\x01\x04plan\x03\0x\x04\
+\0\x07job-ttl\x01\x1d\x01kx\x01@\x01\x04plan\x03\0\x1e\x04\0\x0cjob-deadline\x01\
+\x1f\x04\0\x04note\x01\x17\x04\0\x0blast-firing\x01\x1c\x04\0\x10in-scheduled-ru\
+n\x01\x10\x01p\x05\x01@\x01\x04plan\x03\0\x20\x04\0\x10requested-reruns\x01!\x04\
+\0\x0dblocked-nodes\x01!\x01p\x07\x01@\x01\x04plan\x03\0\"\x04\0\x05slots\x01#\x01\
+@\x02\x04plan\x03\x04node\x05\0\x09\x04\0\x0bstanding-of\x01$\x01p}\x01@\x01\x04\
+plan\x03\0%\x04\0\x0fstanding-column\x01&\x01@\x02\x04plan\x03\x08standing\x09\0\
+y\x04\0\x05count\x01'\x01@\x01\x04plan\x03\0y\x04\0\x10done-before-edit\x01(\x01\
+p\x01\x01@\x02\x04plan\x03\x05nodes\x20\0)\x04\0\x09last-runs\x01*\x01pw\x01@\x02\
+\x04plan\x03\x05nodes\x20\0+\x04\0\x07digests\x01,\x03\0\x18usher:policy/plans@1\
+.0.0\x05\x08\x02\x03\0\0\x06cordon\x02\x03\0\0\x0cavailability\x01BX\x02\x03\x02\
 \x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\
 \x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slo\
-t-id\x03\0\x06\x02\x03\x02\x01\x06\x04\0\x08standing\x03\0\x08\x02\x03\x02\x01\x07\
-\x04\0\x0cwhich-target\x03\0\x0a\x01p\x03\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\
-\x03\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04plan\x03\0\x7f\x04\
-\0\x08selected\x01\x10\x01ps\x01@\x01\x04plan\x03\0\x11\x04\0\x0ereplaced-parts\x01\
-\x12\x01@\x01\x04plan\x03\0s\x04\0\x04name\x01\x13\x04\0\x03uid\x01\x13\x04\0\x07\
-deleted\x01\x10\x01ks\x01@\x02\x04plan\x03\x03keys\0\x14\x04\0\x05label\x01\x15\x04\
-\0\x0aannotation\x01\x15\x01@\x02\x04plan\x03\x04paths\0\x14\x04\0\x04spec\x01\x16\
-\x01@\x01\x04plan\x03\0\x14\x04\0\x07problem\x01\x17\x01@\x02\x04plan\x03\x05whi\
-ch\x0b\0\x14\x04\0\x07version\x01\x18\x04\0\x04hash\x01\x18\x04\0\x09run-token\x01\
-\x18\x01k\x01\x01@\x02\x04plan\x03\x05which\x0b\0\x19\x04\0\x08appeared\x01\x1a\x04\
-\0\x0dhas-candidate\x01\x10\x04\0\x09is-return\x01\x10\x04\0\x07content\x01\x13\x04\
-\0\x10approved-content\x01\x17\x01@\x02\x04plan\x03\x05which\x0b\0\x7f\x04\0\x08\
-complete\x01\x1b\x01@\x01\x04plan\x03\0\x19\x04\0\x05began\x01\x1c\x04\0\x0bfirs\
-t-began\x01\x1c\x04\0\x05ended\x01\x1c\x04\0\x0clast-release\x01\x1c\x04\0\x0fup\
-grade-started\x01\x10\x01@\x01\x04plan\x03\0x\x04\0\x07job-ttl\x01\x1d\x01kx\x01\
-@\x01\x04plan\x03\0\x1e\x04\0\x0cjob-deadline\x01\x1f\x04\0\x04note\x01\x17\x01p\
-\x07\x01@\x01\x04plan\x03\0\x20\x04\0\x05slots\x01!\x01@\x02\x04plan\x03\x04node\
-\x05\0\x09\x04\0\x0bstanding-of\x01\"\x01p}\x01@\x01\x04plan\x03\0#\x04\0\x0fsta\
-nding-column\x01$\x01@\x02\x04plan\x03\x08standing\x09\0y\x04\0\x05count\x01%\x01\
-@\x01\x04plan\x03\0y\x04\0\x10done-before-edit\x01&\x01p\x05\x01p\x01\x01@\x02\x04\
-plan\x03\x05nodes'\0(\x04\0\x09last-runs\x01)\x01pw\x01@\x02\x04plan\x03\x05node\
-s'\0*\x04\0\x07digests\x01+\x03\0\x18usher:policy/plans@1.0.0\x05\x08\x02\x03\0\0\
-\x06cordon\x02\x03\0\0\x0cavailability\x01BX\x02\x03\x02\x01\x01\x04\0\x09timest\
-amp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\
-\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\
-\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\
-\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x05\x01@\x01\x04names\0\x0e\
-\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\x04name\x01\x10\x04\0\x03ui\
-d\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x07created\x01\x11\x01ks\x01@\x02\x04\
-node\x05\x03keys\0\x12\x04\0\x05label\x01\x13\x01o\x02ss\x01p\x14\x01@\x01\x04no\
-de\x05\0\x15\x04\0\x06labels\x01\x16\x04\0\x0aannotation\x01\x13\x01o\x03sss\x01\
-p\x17\x01@\x01\x04node\x05\0\x18\x04\0\x06taints\x01\x19\x01@\x01\x04node\x05\0\x09\
-\x04\0\x08cordoned\x01\x1a\x04\0\x0fkubelet-version\x01\x10\x04\0\x07boot-id\x01\
-\x10\x04\0\x0dboot-id-since\x01\x11\x01o\x02s\x01\x01k\x1b\x01@\x02\x04node\x05\x04\
-kinds\0\x1c\x04\0\x09condition\x01\x1d\x01p\x07\x01@\x01\x04node\x05\0\x1e\x04\0\
-\x05slots\x01\x1f\x01k\x01\x01@\x02\x04node\x05\x04kinds\0\x20\x04\0\x11conditio\
-n-changed\x01!\x01@\x01\x04node\x05\0\x20\x04\0\x0bupgraded-at\x01\"\x01o\x02\x05\
-s\x01p#\x01@\0\0$\x04\0\x08job-pods\x01%\x01@\x02\x04node\x05\x04plan\x03\0\x20\x04\
-\0\x09marked-at\x01&\x01@\x02\x04node\x05\x04plan\x03\0\x12\x04\0\x0emarked-vers\
-ion\x01'\x01@\x02\x04node\x05\x04plan\x03\0y\x04\0\x0fmarked-attempts\x01(\x01@\x02\
-\x04node\x05\x04plan\x03\0\x7f\x04\0\x0emarked-excused\x01)\x01@\x01\x04node\x05\
-\0\x0b\x04\0\x05lease\x01*\x01@\x01\x04node\x05\0\x7f\x04\0\x09has-lease\x01+\x04\
-\0\x0dlease-renewed\x01\"\x01ps\x01@\x01\x03keys\0,\x04\0\x0clabel-values\x01-\x01\
-py\x01@\x01\x03keys\0.\x04\0\x0clabel-column\x01/\x01@\0\0,\x04\0\x10kubelet-ver\
-sions\x010\x01@\0\0.\x04\0\x16kubelet-version-column\x011\x01p}\x01@\0\02\x04\0\x0c\
-state-column\x013\x01k\x03\x01@\x04\x04plan4\x09standings}\x06states}\x05label\x12\
-\0.\x04\0\x05count\x015\x01j\x01\x0c\x01s\x01@\x01\x08selectors\06\x04\0\x08matc\
-hing\x017\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\x03\0\0\x05phase\x02\x03\
-\0\0\x0dfailure-stage\x01B@\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\
-\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
-\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x0c\x04\0\x05\
-phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-stage\x03\0\x0a\x02\x03\x02\
-\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\0\0\x0e\x04\0\x03all\x01\x0f\
-\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01@\x01\x04slot\x07\0\x03\x04\
-\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04node\x01\x13\x01@\x01\x04\
-slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\x04\0\x07content\x01\x14\
-\x01@\x01\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\x01@\x01\x04slot\x07\0\x09\
-\x04\0\x08phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\x04\0\x05since\x01\x17\x04\
-\0\x08admitted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07attempt\x01\x18\x04\0\x0f\
-upgrade-started\x01\x15\x04\0\x0fboot-id-changed\x01\x15\x01ks\x01@\x01\x04slot\x07\
-\0\x19\x04\0\x04note\x01\x1a\x01ps\x01@\x01\x04slot\x07\0\x1b\x04\0\x07held-by\x01\
-\x1c\x01k\x0b\x01@\x01\x04slot\x07\0\x1d\x04\0\x0cfailed-stage\x01\x1e\x04\0\x0f\
-failure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1f\x04\0\x11failure-exit-c\
-ode\x01\x20\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-with-reboot\x01\x15\x01@\x01\
-\x04slot\x07\0\x0d\x04\0\x09workloads\x01!\x04\0\x0eworkload-names\x01\x1c\x01@\x02\
-\x04slot\x07\x08workloady\0y\x04\0\x15workload-ready-before\x01\"\x04\0\x0eworkl\
-oad-ready\x01\"\x04\0\x10workload-desired\x01\"\x01k\x01\x01@\x03\x04slot\x07\x08\
-workloady\x08at-leasty\0#\x04\0\x14workload-ready-since\x01$\x03\0\x18usher:poli\
-cy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\
-\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x02\x01ps\x01@\0\0\x04\x04\0\x07gra\
-nted\x01\x05\x01@\x01\x04reads\0\x03\x04\0\x05state\x01\x06\x01k\x01\x01@\x01\x04\
-reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04reads\0y\x04\0\x05count\x01\x09\x01\
-ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\x04\0\x06column\x01\x0c\x01@\x03\
-\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05field\x01\x0d\x03\0\x18usher:polic\
-y/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09\
+t-id\x03\0\x06\x02\x03\x02\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\
+\x04\0\x0cavailability\x03\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\
+\x05\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\
+\x04name\x01\x10\x04\0\x03uid\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x07create\
+d\x01\x11\x01ks\x01@\x02\x04node\x05\x03keys\0\x12\x04\0\x05label\x01\x13\x01o\x02\
+ss\x01p\x14\x01@\x01\x04node\x05\0\x15\x04\0\x06labels\x01\x16\x04\0\x0aannotati\
+on\x01\x13\x01o\x03sss\x01p\x17\x01@\x01\x04node\x05\0\x18\x04\0\x06taints\x01\x19\
+\x01@\x01\x04node\x05\0\x09\x04\0\x08cordoned\x01\x1a\x04\0\x0fkubelet-version\x01\
+\x10\x04\0\x07boot-id\x01\x10\x04\0\x0dboot-id-since\x01\x11\x01o\x02s\x01\x01k\x1b\
+\x01@\x02\x04node\x05\x04kinds\0\x1c\x04\0\x09condition\x01\x1d\x01p\x07\x01@\x01\
+\x04node\x05\0\x1e\x04\0\x05slots\x01\x1f\x01k\x01\x01@\x02\x04node\x05\x04kinds\
+\0\x20\x04\0\x11condition-changed\x01!\x01@\x01\x04node\x05\0\x20\x04\0\x0bupgra\
+ded-at\x01\"\x01o\x02\x05s\x01p#\x01@\0\0$\x04\0\x08job-pods\x01%\x01@\x02\x04no\
+de\x05\x04plan\x03\0\x20\x04\0\x09marked-at\x01&\x01@\x02\x04node\x05\x04plan\x03\
+\0\x12\x04\0\x0emarked-version\x01'\x01@\x02\x04node\x05\x04plan\x03\0y\x04\0\x0f\
+marked-attempts\x01(\x01@\x02\x04node\x05\x04plan\x03\0\x7f\x04\0\x0emarked-excu\
+sed\x01)\x01@\x01\x04node\x05\0\x0b\x04\0\x05lease\x01*\x01@\x01\x04node\x05\0\x7f\
+\x04\0\x09has-lease\x01+\x04\0\x0dlease-renewed\x01\"\x01ps\x01@\x01\x03keys\0,\x04\
+\0\x0clabel-values\x01-\x01py\x01@\x01\x03keys\0.\x04\0\x0clabel-column\x01/\x01\
+@\0\0,\x04\0\x10kubelet-versions\x010\x01@\0\0.\x04\0\x16kubelet-version-column\x01\
+1\x01p}\x01@\0\02\x04\0\x0cstate-column\x013\x01k\x03\x01@\x04\x04plan4\x09stand\
+ings}\x06states}\x05label\x12\0.\x04\0\x05count\x015\x01j\x01\x0c\x01s\x01@\x01\x08\
+selectors\06\x04\0\x08matching\x017\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\
+\x03\0\0\x05phase\x02\x03\0\0\x0dfailure-stage\x01B@\x02\x03\x02\x01\x01\x04\0\x09\
 timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\
 \x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\
-\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06r\
-eason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\
-\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reaso\
-n\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06a\
-ctions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\
-\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\
-\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-s\
-lot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\
-\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04pla\
-n\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07me\
-ssages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:polic\
-y/say@1.0.0\x05\x11\x01B\x08\x01@\0\0s\x04\0\x08describe\x01\0\x01j\x01s\x01s\x01\
-@\x01\x06configs\0\x01\x04\0\x05check\x01\x02\x01j\0\x01s\x01@\x02\x04names\x06c\
-onfigs\0\x03\x04\0\x09configure\x01\x04\x04\0\x18usher:policy/setup@1.0.0\x05\x12\
-\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\
-\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x05defer\x01\x03\0\x06refuse\x01\x03\
-\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05plans\x06\0\x07\x04\0\
-\x09supersede\x01\x08\x04\0\x1cusher:policy/supersede@1.0.0\x05\x13\x01B\x0b\x02\
-\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
-\0\x02\x01p\x01\x01px\x01@\x01\x05plans\x04\0\x05\x04\0\x0arank-plans\x01\x06\x01\
-p\x03\x01@\x02\x04plan\x01\x05nodes\x07\0\x05\x04\0\x0arank-nodes\x01\x08\x04\0\x17\
-usher:policy/rank@1.0.0\x05\x14\x01B\x0f\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\
-\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x02\x03\x02\x01\x10\x04\0\x09\
-reason-id\x03\0\x04\x01q\x02\x04pass\0\0\x04hold\x01\x05\0\x04\0\x07verdict\x03\0\
+\x03\x02\x01\x0c\x04\0\x05phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-s\
+tage\x03\0\x0a\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\
+\0\0\x0e\x04\0\x03all\x01\x0f\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01\
+@\x01\x04slot\x07\0\x03\x04\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04\
+node\x01\x13\x01@\x01\x04slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\
+\x04\0\x07content\x01\x14\x01@\x01\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\
+\x01@\x01\x04slot\x07\0\x09\x04\0\x08phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\
+\x04\0\x05since\x01\x17\x04\0\x08admitted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07\
+attempt\x01\x18\x04\0\x0fupgrade-started\x01\x15\x04\0\x0fboot-id-changed\x01\x15\
+\x01ks\x01@\x01\x04slot\x07\0\x19\x04\0\x04note\x01\x1a\x01ps\x01@\x01\x04slot\x07\
+\0\x1b\x04\0\x07held-by\x01\x1c\x01k\x0b\x01@\x01\x04slot\x07\0\x1d\x04\0\x0cfai\
+led-stage\x01\x1e\x04\0\x0ffailure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1f\
+\x04\0\x11failure-exit-code\x01\x20\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-w\
+ith-reboot\x01\x15\x01@\x01\x04slot\x07\0\x0d\x04\0\x09workloads\x01!\x04\0\x0ew\
+orkload-names\x01\x1c\x01@\x02\x04slot\x07\x08workloady\0y\x04\0\x15workload-rea\
+dy-before\x01\"\x04\0\x0eworkload-ready\x01\"\x04\0\x10workload-desired\x01\"\x01\
+k\x01\x01@\x03\x04slot\x07\x08workloady\x08at-leasty\0#\x04\0\x14workload-ready-\
+since\x01$\x03\0\x18usher:policy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\x01\x01\
+\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x02\x01\
+ps\x01@\0\0\x04\x04\0\x07granted\x01\x05\x01@\x01\x04reads\0\x03\x04\0\x05state\x01\
+\x06\x01k\x01\x01@\x01\x04reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04reads\0\
+y\x04\0\x05count\x01\x09\x01ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\x04\0\
+\x06column\x01\x0c\x01@\x03\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05field\x01\
+\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01B$\x02\
+\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\
+\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\
+\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01@\x01\
+\x04texts\0\x09\x04\0\x06reason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\
+\0\x05until\x01\x0b\x01@\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\
+\x0c\x01@\x02\x06reason\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\
+\x06reason\x09\x06actions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reaso\
+n\x09\x04whats\x01\0\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\
+\0\x0bkeep-cordon\x01\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\
+\x01\0\x04\0\x0dset-slot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10\
+set-rollout-note\x01\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\
+\x13\x01@\x04\x04plan\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\
+\x14\x01@\x01\x07messages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\
+\0\x16usher:policy/say@1.0.0\x05\x11\x01B\x08\x01@\0\0s\x04\0\x08describe\x01\0\x01\
+j\x01s\x01s\x01@\x01\x06configs\0\x01\x04\0\x05check\x01\x02\x01j\0\x01s\x01@\x02\
+\x04names\x06configs\0\x03\x04\0\x09configure\x01\x04\x04\0\x18usher:policy/setu\
+p@1.0.0\x05\x12\x01B\x12\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\
+\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\
+\x04\x01k\x01\x01r\x02\x04last\x06\x04next\x06\x04\0\x05times\x03\0\x07\x01q\x02\
+\x04pass\0\0\x05defer\x01\x05\0\x04\0\x07verdict\x03\0\x09\x01p\x03\x01p\x08\x01\
+@\x01\x05plans\x0b\0\x0c\x04\0\x07firings\x01\x0d\x01p\x0a\x01@\x01\x05plans\x0b\
+\0\x0e\x04\0\x04fire\x01\x0f\x04\0\x1busher:policy/schedule@1.0.0\x05\x13\x01B\x0a\
+\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09reaso\
+n-id\x03\0\x02\x01q\x03\x04pass\0\0\x05defer\x01\x03\0\x06refuse\x01\x03\0\x04\0\
+\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05plans\x06\0\x07\x04\0\x09sup\
+ersede\x01\x08\x04\0\x1cusher:policy/supersede@1.0.0\x05\x14\x01B\x0b\x02\x03\x02\
+\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\
+\x01p\x01\x01px\x01@\x01\x05plans\x04\0\x05\x04\0\x0arank-plans\x01\x06\x01p\x03\
+\x01@\x02\x04plan\x01\x05nodes\x07\0\x05\x04\0\x0arank-nodes\x01\x08\x04\0\x17us\
+her:policy/rank@1.0.0\x05\x15\x01B\x0f\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\
+\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x02\x03\x02\x01\x10\x04\0\x09r\
+eason-id\x03\0\x04\x01q\x02\x04pass\0\0\x04hold\x01\x05\0\x04\0\x07verdict\x03\0\
 \x06\x01p\x01\x01p\x07\x01@\x01\x05plans\x08\0\x09\x04\0\x0badmit-plans\x01\x0a\x01\
 p\x03\x01@\x02\x04plan\x01\x05nodes\x0b\0\x09\x04\0\x0badmit-nodes\x01\x0c\x04\0\
-\x18usher:policy/admit@1.0.0\x05\x15\x02\x03\0\0\x04step\x01B\x0c\x02\x03\x02\x01\
-\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x16\x04\0\x04step\x03\0\x02\x02\x03\
+\x18usher:policy/admit@1.0.0\x05\x16\x02\x03\0\0\x04step\x01B\x0c\x02\x03\x02\x01\
+\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x17\x04\0\x04step\x03\0\x02\x02\x03\
 \x02\x01\x10\x04\0\x09reason-id\x03\0\x04\x01q\x03\x04pass\0\0\x04wait\x01\x05\0\
 \x09give-back\x01\x05\0\x04\0\x07verdict\x03\0\x06\x01p\x01\x01p\x07\x01@\x02\x05\
 slots\x08\x04step\x03\0\x09\x04\0\x07proceed\x01\x0a\x04\0\x1ausher:policy/proce\
-ed@1.0.0\x05\x17\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\
+ed@1.0.0\x05\x18\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\
 \x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x04wait\x01\x03\0\x04\
 fail\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05slots\x06\
-\0\x07\x04\0\x07release\x01\x08\x04\0\x1ausher:policy/release@1.0.0\x05\x18\x01B\
+\0\x07\x04\0\x07release\x01\x08\x04\0\x1ausher:policy/release@1.0.0\x05\x19\x01B\
 \x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x10\x04\0\x09r\
 eason-id\x03\0\x02\x01q\x05\x0ano-opinion\0\0\x05retry\x01\x03\0\x04skip\x01\x03\
 \0\x04stay\x01\x03\0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\
 \x01@\x01\x05slots\x06\0\x07\x04\0\x07recover\x01\x08\x04\0\x1ausher:policy/reco\
-ver@1.0.0\x05\x19\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\
+ver@1.0.0\x05\x1a\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\
 \x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x0cnot-complete\x01\x03\
 \0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05pl\
-ans\x06\0\x07\x04\0\x06review\x01\x08\x04\0\x19usher:policy/review@1.0.0\x05\x1a\
+ans\x06\0\x07\x04\0\x06review\x01\x08\x04\0\x19usher:policy/review@1.0.0\x05\x1b\
 \x04\0\x19usher:policy/policy@1.0.0\x04\0\x0b\x0c\x01\0\x06policy\x03\0\0\0G\x09\
 producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-bindgen-rus\
 t\x060.61.1";
@@ -6519,8 +6994,8 @@ pub use __export_policy_impl as __export_policy;
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4550] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xa9\"\x01A\x02\x01A\x19\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4686] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xb1#\x01A\x02\x01A\x19\
 \x01B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\
 \0\x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
 \0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06failed\x04d\
@@ -6531,107 +7006,110 @@ er\x08by-other\x04\0\x06cordon\x03\0\x10\x01m\x04\x07prepare\x05drain\x07upgrade
 \x07release\x04\0\x0dfailure-stage\x03\0\x12\x01m\x02\x07current\x06latest\x04\0\
 \x0cwhich-target\x03\0\x14\x01q\x03\x05known\0\0\x07pending\x01s\0\x0bunavailabl\
 e\x01s\0\x04\0\x0cavailability\x03\0\x16\x03\0\x18usher:policy/types@1.0.0\x05\0\
-\x02\x03\0\0\x09timestamp\x01B\x0f\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
+\x02\x03\0\0\x09timestamp\x01B\x13\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\
 \x01@\0\0\x01\x04\0\x03now\x01\x02\x01kz\x01@\x02\x04zones\x02at\x01\0\x03\x04\0\
 \x0bzone-offset\x01\x04\x01k\x01\x01@\x02\x04zones\x05after\x01\0\x05\x04\0\x10z\
-one-next-change\x01\x06\x01@\x01\x02at\x01\x01\0\x04\0\x07wake-at\x01\x07\x01@\0\
-\0w\x04\0\x08revision\x01\x08\x04\0\x0dwatched-since\x01\x02\x03\0\x18usher:poli\
-cy/clock@1.0.0\x05\x02\x02\x03\0\0\x07plan-id\x02\x03\0\0\x07node-id\x02\x03\0\0\
-\x07slot-id\x02\x03\0\0\x08standing\x02\x03\0\0\x0cwhich-target\x01BO\x02\x03\x02\
+one-next-change\x01\x06\x01o\x02\x05\x05\x01j\x01\x07\x01s\x01@\x03\x04lines\x04\
+zones\x02at\x01\0\x08\x04\0\x0ccron-firings\x01\x09\x01@\x01\x02at\x01\x01\0\x04\
+\0\x07wake-at\x01\x0a\x01@\0\0w\x04\0\x08revision\x01\x0b\x04\0\x0dwatched-since\
+\x01\x02\x03\0\x18usher:policy/clock@1.0.0\x05\x02\x02\x03\0\0\x07plan-id\x02\x03\
+\0\0\x07node-id\x02\x03\0\0\x07slot-id\x02\x03\0\0\x08standing\x02\x03\0\0\x0cwh\
+ich-target\x01BT\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\
+\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\
+\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x06\x04\0\x08standing\x03\
+\0\x08\x02\x03\x02\x01\x07\x04\0\x0cwhich-target\x03\0\x0a\x01p\x03\x01@\0\0\x0c\
+\x04\0\x03all\x01\x0d\x01k\x03\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01\
+@\x01\x04plan\x03\0\x7f\x04\0\x08selected\x01\x10\x01ps\x01@\x01\x04plan\x03\0\x11\
+\x04\0\x0ereplaced-parts\x01\x12\x01@\x01\x04plan\x03\0s\x04\0\x04name\x01\x13\x04\
+\0\x03uid\x01\x13\x04\0\x07deleted\x01\x10\x01ks\x01@\x02\x04plan\x03\x03keys\0\x14\
+\x04\0\x05label\x01\x15\x04\0\x0aannotation\x01\x15\x01@\x02\x04plan\x03\x04path\
+s\0\x14\x04\0\x04spec\x01\x16\x01@\x01\x04plan\x03\0\x14\x04\0\x07problem\x01\x17\
+\x01@\x02\x04plan\x03\x05which\x0b\0\x14\x04\0\x07version\x01\x18\x04\0\x04hash\x01\
+\x18\x04\0\x09run-token\x01\x18\x01k\x01\x01@\x02\x04plan\x03\x05which\x0b\0\x19\
+\x04\0\x08appeared\x01\x1a\x04\0\x0dhas-candidate\x01\x10\x04\0\x09is-return\x01\
+\x10\x04\0\x07content\x01\x13\x04\0\x10approved-content\x01\x17\x01@\x02\x04plan\
+\x03\x05which\x0b\0\x7f\x04\0\x08complete\x01\x1b\x01@\x01\x04plan\x03\0\x19\x04\
+\0\x05began\x01\x1c\x04\0\x0bfirst-began\x01\x1c\x04\0\x05ended\x01\x1c\x04\0\x0c\
+last-release\x01\x1c\x04\0\x0fupgrade-started\x01\x10\x01@\x01\x04plan\x03\0x\x04\
+\0\x07job-ttl\x01\x1d\x01kx\x01@\x01\x04plan\x03\0\x1e\x04\0\x0cjob-deadline\x01\
+\x1f\x04\0\x04note\x01\x17\x04\0\x0blast-firing\x01\x1c\x04\0\x10in-scheduled-ru\
+n\x01\x10\x01p\x05\x01@\x01\x04plan\x03\0\x20\x04\0\x10requested-reruns\x01!\x04\
+\0\x0dblocked-nodes\x01!\x01p\x07\x01@\x01\x04plan\x03\0\"\x04\0\x05slots\x01#\x01\
+@\x02\x04plan\x03\x04node\x05\0\x09\x04\0\x0bstanding-of\x01$\x01p}\x01@\x01\x04\
+plan\x03\0%\x04\0\x0fstanding-column\x01&\x01@\x02\x04plan\x03\x08standing\x09\0\
+y\x04\0\x05count\x01'\x01@\x01\x04plan\x03\0y\x04\0\x10done-before-edit\x01(\x01\
+p\x01\x01@\x02\x04plan\x03\x05nodes\x20\0)\x04\0\x09last-runs\x01*\x01pw\x01@\x02\
+\x04plan\x03\x05nodes\x20\0+\x04\0\x07digests\x01,\x03\0\x18usher:policy/plans@1\
+.0.0\x05\x08\x02\x03\0\0\x06cordon\x02\x03\0\0\x0cavailability\x01BX\x02\x03\x02\
 \x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\
 \x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slo\
-t-id\x03\0\x06\x02\x03\x02\x01\x06\x04\0\x08standing\x03\0\x08\x02\x03\x02\x01\x07\
-\x04\0\x0cwhich-target\x03\0\x0a\x01p\x03\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\
-\x03\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04plan\x03\0\x7f\x04\
-\0\x08selected\x01\x10\x01ps\x01@\x01\x04plan\x03\0\x11\x04\0\x0ereplaced-parts\x01\
-\x12\x01@\x01\x04plan\x03\0s\x04\0\x04name\x01\x13\x04\0\x03uid\x01\x13\x04\0\x07\
-deleted\x01\x10\x01ks\x01@\x02\x04plan\x03\x03keys\0\x14\x04\0\x05label\x01\x15\x04\
-\0\x0aannotation\x01\x15\x01@\x02\x04plan\x03\x04paths\0\x14\x04\0\x04spec\x01\x16\
-\x01@\x01\x04plan\x03\0\x14\x04\0\x07problem\x01\x17\x01@\x02\x04plan\x03\x05whi\
-ch\x0b\0\x14\x04\0\x07version\x01\x18\x04\0\x04hash\x01\x18\x04\0\x09run-token\x01\
-\x18\x01k\x01\x01@\x02\x04plan\x03\x05which\x0b\0\x19\x04\0\x08appeared\x01\x1a\x04\
-\0\x0dhas-candidate\x01\x10\x04\0\x09is-return\x01\x10\x04\0\x07content\x01\x13\x04\
-\0\x10approved-content\x01\x17\x01@\x02\x04plan\x03\x05which\x0b\0\x7f\x04\0\x08\
-complete\x01\x1b\x01@\x01\x04plan\x03\0\x19\x04\0\x05began\x01\x1c\x04\0\x0bfirs\
-t-began\x01\x1c\x04\0\x05ended\x01\x1c\x04\0\x0clast-release\x01\x1c\x04\0\x0fup\
-grade-started\x01\x10\x01@\x01\x04plan\x03\0x\x04\0\x07job-ttl\x01\x1d\x01kx\x01\
-@\x01\x04plan\x03\0\x1e\x04\0\x0cjob-deadline\x01\x1f\x04\0\x04note\x01\x17\x01p\
-\x07\x01@\x01\x04plan\x03\0\x20\x04\0\x05slots\x01!\x01@\x02\x04plan\x03\x04node\
-\x05\0\x09\x04\0\x0bstanding-of\x01\"\x01p}\x01@\x01\x04plan\x03\0#\x04\0\x0fsta\
-nding-column\x01$\x01@\x02\x04plan\x03\x08standing\x09\0y\x04\0\x05count\x01%\x01\
-@\x01\x04plan\x03\0y\x04\0\x10done-before-edit\x01&\x01p\x05\x01p\x01\x01@\x02\x04\
-plan\x03\x05nodes'\0(\x04\0\x09last-runs\x01)\x01pw\x01@\x02\x04plan\x03\x05node\
-s'\0*\x04\0\x07digests\x01+\x03\0\x18usher:policy/plans@1.0.0\x05\x08\x02\x03\0\0\
-\x06cordon\x02\x03\0\0\x0cavailability\x01BX\x02\x03\x02\x01\x01\x04\0\x09timest\
-amp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\
-\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\
-\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\
-\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\x05\x01@\x01\x04names\0\x0e\
-\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\x04name\x01\x10\x04\0\x03ui\
-d\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x07created\x01\x11\x01ks\x01@\x02\x04\
-node\x05\x03keys\0\x12\x04\0\x05label\x01\x13\x01o\x02ss\x01p\x14\x01@\x01\x04no\
-de\x05\0\x15\x04\0\x06labels\x01\x16\x04\0\x0aannotation\x01\x13\x01o\x03sss\x01\
-p\x17\x01@\x01\x04node\x05\0\x18\x04\0\x06taints\x01\x19\x01@\x01\x04node\x05\0\x09\
-\x04\0\x08cordoned\x01\x1a\x04\0\x0fkubelet-version\x01\x10\x04\0\x07boot-id\x01\
-\x10\x04\0\x0dboot-id-since\x01\x11\x01o\x02s\x01\x01k\x1b\x01@\x02\x04node\x05\x04\
-kinds\0\x1c\x04\0\x09condition\x01\x1d\x01p\x07\x01@\x01\x04node\x05\0\x1e\x04\0\
-\x05slots\x01\x1f\x01k\x01\x01@\x02\x04node\x05\x04kinds\0\x20\x04\0\x11conditio\
-n-changed\x01!\x01@\x01\x04node\x05\0\x20\x04\0\x0bupgraded-at\x01\"\x01o\x02\x05\
-s\x01p#\x01@\0\0$\x04\0\x08job-pods\x01%\x01@\x02\x04node\x05\x04plan\x03\0\x20\x04\
-\0\x09marked-at\x01&\x01@\x02\x04node\x05\x04plan\x03\0\x12\x04\0\x0emarked-vers\
-ion\x01'\x01@\x02\x04node\x05\x04plan\x03\0y\x04\0\x0fmarked-attempts\x01(\x01@\x02\
-\x04node\x05\x04plan\x03\0\x7f\x04\0\x0emarked-excused\x01)\x01@\x01\x04node\x05\
-\0\x0b\x04\0\x05lease\x01*\x01@\x01\x04node\x05\0\x7f\x04\0\x09has-lease\x01+\x04\
-\0\x0dlease-renewed\x01\"\x01ps\x01@\x01\x03keys\0,\x04\0\x0clabel-values\x01-\x01\
-py\x01@\x01\x03keys\0.\x04\0\x0clabel-column\x01/\x01@\0\0,\x04\0\x10kubelet-ver\
-sions\x010\x01@\0\0.\x04\0\x16kubelet-version-column\x011\x01p}\x01@\0\02\x04\0\x0c\
-state-column\x013\x01k\x03\x01@\x04\x04plan4\x09standings}\x06states}\x05label\x12\
-\0.\x04\0\x05count\x015\x01j\x01\x0c\x01s\x01@\x01\x08selectors\06\x04\0\x08matc\
-hing\x017\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\x03\0\0\x05phase\x02\x03\
-\0\0\x0dfailure-stage\x01B@\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\
-\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\
-\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x0c\x04\0\x05\
-phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-stage\x03\0\x0a\x02\x03\x02\
-\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\0\0\x0e\x04\0\x03all\x01\x0f\
-\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01@\x01\x04slot\x07\0\x03\x04\
-\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04node\x01\x13\x01@\x01\x04\
-slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\x04\0\x07content\x01\x14\
-\x01@\x01\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\x01@\x01\x04slot\x07\0\x09\
-\x04\0\x08phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\x04\0\x05since\x01\x17\x04\
-\0\x08admitted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07attempt\x01\x18\x04\0\x0f\
-upgrade-started\x01\x15\x04\0\x0fboot-id-changed\x01\x15\x01ks\x01@\x01\x04slot\x07\
-\0\x19\x04\0\x04note\x01\x1a\x01ps\x01@\x01\x04slot\x07\0\x1b\x04\0\x07held-by\x01\
-\x1c\x01k\x0b\x01@\x01\x04slot\x07\0\x1d\x04\0\x0cfailed-stage\x01\x1e\x04\0\x0f\
-failure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1f\x04\0\x11failure-exit-c\
-ode\x01\x20\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-with-reboot\x01\x15\x01@\x01\
-\x04slot\x07\0\x0d\x04\0\x09workloads\x01!\x04\0\x0eworkload-names\x01\x1c\x01@\x02\
-\x04slot\x07\x08workloady\0y\x04\0\x15workload-ready-before\x01\"\x04\0\x0eworkl\
-oad-ready\x01\"\x04\0\x10workload-desired\x01\"\x01k\x01\x01@\x03\x04slot\x07\x08\
-workloady\x08at-leasty\0#\x04\0\x14workload-ready-since\x01$\x03\0\x18usher:poli\
-cy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\
-\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x02\x01ps\x01@\0\0\x04\x04\0\x07gra\
-nted\x01\x05\x01@\x01\x04reads\0\x03\x04\0\x05state\x01\x06\x01k\x01\x01@\x01\x04\
-reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04reads\0y\x04\0\x05count\x01\x09\x01\
-ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\x04\0\x06column\x01\x0c\x01@\x03\
-\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05field\x01\x0d\x03\0\x18usher:polic\
-y/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09\
+t-id\x03\0\x06\x02\x03\x02\x01\x09\x04\0\x06cordon\x03\0\x08\x02\x03\x02\x01\x0a\
+\x04\0\x0cavailability\x03\0\x0a\x01p\x05\x01@\0\0\x0c\x04\0\x03all\x01\x0d\x01k\
+\x05\x01@\x01\x04names\0\x0e\x04\0\x04find\x01\x0f\x01@\x01\x04node\x05\0s\x04\0\
+\x04name\x01\x10\x04\0\x03uid\x01\x10\x01@\x01\x04node\x05\0\x01\x04\0\x07create\
+d\x01\x11\x01ks\x01@\x02\x04node\x05\x03keys\0\x12\x04\0\x05label\x01\x13\x01o\x02\
+ss\x01p\x14\x01@\x01\x04node\x05\0\x15\x04\0\x06labels\x01\x16\x04\0\x0aannotati\
+on\x01\x13\x01o\x03sss\x01p\x17\x01@\x01\x04node\x05\0\x18\x04\0\x06taints\x01\x19\
+\x01@\x01\x04node\x05\0\x09\x04\0\x08cordoned\x01\x1a\x04\0\x0fkubelet-version\x01\
+\x10\x04\0\x07boot-id\x01\x10\x04\0\x0dboot-id-since\x01\x11\x01o\x02s\x01\x01k\x1b\
+\x01@\x02\x04node\x05\x04kinds\0\x1c\x04\0\x09condition\x01\x1d\x01p\x07\x01@\x01\
+\x04node\x05\0\x1e\x04\0\x05slots\x01\x1f\x01k\x01\x01@\x02\x04node\x05\x04kinds\
+\0\x20\x04\0\x11condition-changed\x01!\x01@\x01\x04node\x05\0\x20\x04\0\x0bupgra\
+ded-at\x01\"\x01o\x02\x05s\x01p#\x01@\0\0$\x04\0\x08job-pods\x01%\x01@\x02\x04no\
+de\x05\x04plan\x03\0\x20\x04\0\x09marked-at\x01&\x01@\x02\x04node\x05\x04plan\x03\
+\0\x12\x04\0\x0emarked-version\x01'\x01@\x02\x04node\x05\x04plan\x03\0y\x04\0\x0f\
+marked-attempts\x01(\x01@\x02\x04node\x05\x04plan\x03\0\x7f\x04\0\x0emarked-excu\
+sed\x01)\x01@\x01\x04node\x05\0\x0b\x04\0\x05lease\x01*\x01@\x01\x04node\x05\0\x7f\
+\x04\0\x09has-lease\x01+\x04\0\x0dlease-renewed\x01\"\x01ps\x01@\x01\x03keys\0,\x04\
+\0\x0clabel-values\x01-\x01py\x01@\x01\x03keys\0.\x04\0\x0clabel-column\x01/\x01\
+@\0\0,\x04\0\x10kubelet-versions\x010\x01@\0\0.\x04\0\x16kubelet-version-column\x01\
+1\x01p}\x01@\0\02\x04\0\x0cstate-column\x013\x01k\x03\x01@\x04\x04plan4\x09stand\
+ings}\x06states}\x05label\x12\0.\x04\0\x05count\x015\x01j\x01\x0c\x01s\x01@\x01\x08\
+selectors\06\x04\0\x08matching\x017\x03\0\x18usher:policy/nodes@1.0.0\x05\x0b\x02\
+\x03\0\0\x05phase\x02\x03\0\0\x0dfailure-stage\x01B@\x02\x03\x02\x01\x01\x04\0\x09\
 timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\
 \x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\
-\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06r\
-eason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\
-\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reaso\
-n\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06a\
-ctions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\
-\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\
-\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-s\
-lot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\
-\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04pla\
-n\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07me\
-ssages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:polic\
-y/say@1.0.0\x05\x11\x04\09usher:policy/policy-with-all-of-its-exports-removed@1.\
-0.0\x04\0\x0b,\x01\0&policy-with-all-of-its-exports-removed\x03\0\0\0G\x09produc\
-ers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-bindgen-rust\x060\
-.61.1";
+\x03\x02\x01\x0c\x04\0\x05phase\x03\0\x08\x02\x03\x02\x01\x0d\x04\0\x0dfailure-s\
+tage\x03\0\x0a\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x0c\x01p\x07\x01@\
+\0\0\x0e\x04\0\x03all\x01\x0f\x01k\x07\x01@\0\0\x10\x04\0\x0areadmitted\x01\x11\x01\
+@\x01\x04slot\x07\0\x03\x04\0\x04plan\x01\x12\x01@\x01\x04slot\x07\0\x05\x04\0\x04\
+node\x01\x13\x01@\x01\x04slot\x07\0s\x04\0\x07version\x01\x14\x04\0\x04hash\x01\x14\
+\x04\0\x07content\x01\x14\x01@\x01\x04slot\x07\0\x7f\x04\0\x0ais-current\x01\x15\
+\x01@\x01\x04slot\x07\0\x09\x04\0\x08phase-of\x01\x16\x01@\x01\x04slot\x07\0\x01\
+\x04\0\x05since\x01\x17\x04\0\x08admitted\x01\x17\x01@\x01\x04slot\x07\0y\x04\0\x07\
+attempt\x01\x18\x04\0\x0fupgrade-started\x01\x15\x04\0\x0fboot-id-changed\x01\x15\
+\x01ks\x01@\x01\x04slot\x07\0\x19\x04\0\x04note\x01\x1a\x01ps\x01@\x01\x04slot\x07\
+\0\x1b\x04\0\x07held-by\x01\x1c\x01k\x0b\x01@\x01\x04slot\x07\0\x1d\x04\0\x0cfai\
+led-stage\x01\x1e\x04\0\x0ffailure-message\x01\x1a\x01kz\x01@\x01\x04slot\x07\0\x1f\
+\x04\0\x11failure-exit-code\x01\x20\x04\0\x09failed-by\x01\x1a\x04\0\x12failed-w\
+ith-reboot\x01\x15\x01@\x01\x04slot\x07\0\x0d\x04\0\x09workloads\x01!\x04\0\x0ew\
+orkload-names\x01\x1c\x01@\x02\x04slot\x07\x08workloady\0y\x04\0\x15workload-rea\
+dy-before\x01\"\x04\0\x0eworkload-ready\x01\"\x04\0\x10workload-desired\x01\"\x01\
+k\x01\x01@\x03\x04slot\x07\x08workloady\x08at-leasty\0#\x04\0\x14workload-ready-\
+since\x01$\x03\0\x18usher:policy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\x01\x01\
+\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\x02\x01\
+ps\x01@\0\0\x04\x04\0\x07granted\x01\x05\x01@\x01\x04reads\0\x03\x04\0\x05state\x01\
+\x06\x01k\x01\x01@\x01\x04reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04reads\0\
+y\x04\0\x05count\x01\x09\x01ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\x04\0\
+\x06column\x01\x0c\x01@\x03\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05field\x01\
+\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01B$\x02\
+\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\
+\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\
+\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01@\x01\
+\x04texts\0\x09\x04\0\x06reason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\
+\0\x05until\x01\x0b\x01@\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\
+\x0c\x01@\x02\x06reason\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\
+\x06reason\x09\x06actions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reaso\
+n\x09\x04whats\x01\0\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\
+\0\x0bkeep-cordon\x01\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\
+\x01\0\x04\0\x0dset-slot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10\
+set-rollout-note\x01\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\
+\x13\x01@\x04\x04plan\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\
+\x14\x01@\x01\x07messages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\
+\0\x16usher:policy/say@1.0.0\x05\x11\x04\09usher:policy/policy-with-all-of-its-e\
+xports-removed@1.0.0\x04\0\x0b,\x01\0&policy-with-all-of-its-exports-removed\x03\
+\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-\
+bindgen-rust\x060.61.1";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

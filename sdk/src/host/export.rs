@@ -7,13 +7,18 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::bindings::exports::usher::policy::{admit, proceed, rank, recover, release, review, setup, supersede};
+use super::bindings::exports::usher::policy::{
+    admit, proceed, rank, recover, release, review, schedule, setup, supersede,
+};
 use super::reasons::Reasons;
 use super::types;
-use crate::{Key, Node, Plan, Policy, Proceed, Recover, Release, Review, Slot, Step, Supersede, Verdict, config, key};
+use crate::{
+    Firings, Key, Node, Plan, Policy, Proceed, Recover, Release, Review, Slot, Step, Supersede, Time, Verdict, config,
+    key,
+};
 
-const HOOKS: [&str; 7] = ["supersede", "rank", "admit", "proceed", "release", "recover", "review"];
-const RANK: &str = HOOKS[1];
+const HOOKS: [&str; 8] = ["schedule", "supersede", "rank", "admit", "proceed", "release", "recover", "review"];
+const RANK: &str = HOOKS[2];
 
 /// What the macro knows of a policy's crate.
 pub struct Source {
@@ -132,6 +137,22 @@ impl<P: Policy> setup::Guest for Module<P> {
         let policy: P = config::read(&config).map_err(|error| error.to_string())?;
         CONFIGURED.set(Some((name, Rc::new(policy))));
         Ok(())
+    }
+}
+
+impl<P: Policy> schedule::Guest for Module<P> {
+    fn firings(plans: Vec<u32>) -> Vec<schedule::Times> {
+        Self::each(plans, |policy, id, _| {
+            let Firings { last, next } = policy.schedule(Plan(id));
+            schedule::Times { last: last.map(Time::unix_millis), next: next.map(Time::unix_millis) }
+        })
+    }
+
+    fn fire(plans: Vec<u32>) -> Vec<schedule::Verdict> {
+        Self::each(plans, |policy, id, reasons| match policy.schedule_firing(Plan(id)) {
+            Ok(()) => schedule::Verdict::Pass,
+            Err(wait) => schedule::Verdict::Defer(reasons.id(wait)),
+        })
     }
 }
 

@@ -2,13 +2,33 @@
 
 use super::cluster::Said;
 use super::{Answer, World, host};
-use crate::host::bindings::exports::usher::policy::{admit, proceed, rank, recover, release, review, setup, supersede};
+use crate::host::bindings::exports::usher::policy::{
+    admit, proceed, rank, recover, release, review, schedule, setup, supersede,
+};
 use crate::host::export::Module;
 use crate::host::types;
-use crate::{Policy, Standing, Step, Time};
+use crate::{Firings, Policy, Standing, Step, Time};
 
 /// Questions. Each is a pass of its own, with a fresh instance of the policy.
 impl<P: Policy> World<P> {
+    /// When does the Plan run again?
+    #[track_caller]
+    pub fn schedule(&mut self, plan: &str) -> Firings {
+        let plans = vec![self.plan_id(plan)];
+        let times = self.inspect(|| <Module<P> as schedule::Guest>::firings(plans))[0];
+        Firings { last: times.last.map(Time::from_unix_millis), next: times.next.map(Time::from_unix_millis) }
+    }
+
+    /// A firing of the Plan is due: may it take effect?
+    #[track_caller]
+    pub fn schedule_firing(&mut self, plan: &str) -> Answer {
+        let plans = vec![self.plan_id(plan)];
+        match self.inspect(|| <Module<P> as schedule::Guest>::fire(plans))[0] {
+            schedule::Verdict::Pass => plain("pass"),
+            schedule::Verdict::Defer(reason) => self.answer("defer", reason),
+        }
+    }
+
     /// May the Plan's [candidate](super::TestPlan::candidate) take effect? Without one: would it be refused?
     #[track_caller]
     pub fn supersede(&mut self, plan: &str) -> Answer {

@@ -37,6 +37,7 @@
 mod answer;
 mod ask;
 mod cluster;
+mod cron;
 pub(crate) mod host;
 mod node;
 mod plan;

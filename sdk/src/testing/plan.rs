@@ -32,6 +32,9 @@ pub struct TestPlan {
     /// By node name, what the finished ones ran.
     pub(super) contents: BTreeMap<String, String>,
     pub(super) approved_content: Option<String>,
+    /// The names of the nodes that a person has asked to run again, and of those on which the Job cannot run.
+    pub(super) reruns: Vec<String>,
+    pub(super) blocked: Vec<String>,
 }
 
 /// A target, and how far the Plan has come with it.
@@ -46,6 +49,7 @@ pub(super) struct Course {
     pub last_release: Option<i64>,
     pub upgrade_started: bool,
     pub note: Option<String>,
+    pub last_firing: Option<i64>,
 }
 
 impl TestPlan {
@@ -66,6 +70,8 @@ impl TestPlan {
             standings: BTreeMap::new(),
             contents: BTreeMap::new(),
             approved_content: None,
+            reruns: Vec::new(),
+            blocked: Vec::new(),
         }
     }
 
@@ -131,6 +137,33 @@ impl TestPlan {
     /// Sets the run token of its latest target.
     pub fn run_token(&mut self, token: &str) -> &mut Self {
         self.candidate.as_mut().unwrap_or(&mut self.current).run_token = Some(token.into());
+        self
+    }
+
+    /// Sets `spec.schedule`.
+    pub fn schedule(&mut self, cron: &str, time_zone: &str) -> &mut Self {
+        self.spec(json!({"schedule": {"cron": cron, "timeZone": time_zone}}))
+    }
+
+    /// Has a firing take effect now: a run begins, and finished nodes are pending again.
+    pub fn fire(&mut self) -> &mut Self {
+        let Course { version, run_token, .. } = std::mem::take(&mut self.current);
+        self.current =
+            Course { version, run_token, appeared: self.now, last_firing: Some(self.now), ..Course::default() };
+        self.standings.retain(|_, standing| *standing == Standing::Disabled);
+        self
+    }
+
+    /// Asks for a node to be run again, as `usher rerun` does.
+    pub fn rerun(&mut self, node: &str) -> &mut Self {
+        self.standings.remove(node);
+        self.reruns.push(node.into());
+        self
+    }
+
+    /// Makes a node one of its [blocked nodes](crate::Plan::blocked_nodes).
+    pub fn block(&mut self, node: &str) -> &mut Self {
+        self.blocked.push(node.into());
         self
     }
 

@@ -1,5 +1,6 @@
 //! Times, durations, and the calendar of a time zone.
 
+mod cron;
 mod date;
 mod duration;
 mod instant;
@@ -7,6 +8,7 @@ mod time_of_day;
 mod window;
 mod zone;
 
+pub use cron::Firings;
 pub use date::{Date, Weekday};
 pub use duration::Duration;
 pub use instant::Time;

@@ -9,6 +9,8 @@ struct Site {
     first: Vec<String>,
     /// How many nodes of a Plan may be under way.
     slots: Option<usize>,
+    /// A cron line at which to run every Plan again.
+    reruns: Option<String>,
     /// Panic with this message.
     panic: Option<String>,
     /// Never answer.
@@ -17,6 +19,10 @@ struct Site {
 
 policy!(
     impl Policy for Site {
+        fn schedule(&self, _plan: Plan) -> Firings {
+            self.reruns.as_ref().and_then(|line| Firings::cron(line, &usher_sdk::Zone::UTC).ok()).unwrap_or_default()
+        }
+
         fn rank_node(&self, _plan: Plan, node: Node) -> Key {
             let name = node.name();
             self.first.iter().position(|first| *first == name).into()

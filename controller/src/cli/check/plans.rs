@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::report::{CheckedPlan, Nodes, Report, few};
 use super::{Subject, advice, limits, live};
-use crate::facts::{NodeFacts, Outcome, PlanFacts};
+use crate::facts::{NodeFacts, Outcome, PlanFacts, Timestamp};
 use crate::input::{Document, Problem};
 use crate::job::Obstacle;
 use crate::plan::{self, Plan, names};
@@ -52,6 +52,8 @@ impl<'a> Check<'a> {
         self.problems.extend(advice::on(self.plan).iter().map(|(path, message)| self.document.warning(path, message)));
         self.prerequisite();
         checked.version = self.version();
+        let timetable = self.plan.spec.schedule.as_ref().and_then(|schedule| schedule.timetable().ok());
+        checked.next_firing = timetable.and_then(|timetable| timetable.next_after(Timestamp::now()));
         checked.valid = !self.problems.iter().any(Problem::is_error);
         let secrets = self.secret_hashes();
         checked.hash = checked.version.as_ref().zip(secrets).map(|(version, secrets)| {
@@ -119,6 +121,7 @@ impl<'a> Check<'a> {
                 && node.labels.get(&label) != Some(names::DISABLED)
                 && facts.selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)))
         };
+        let firing = facts.reported_firings.as_ref().and_then(|(_, firings)| firings.last_firing);
         let mut nodes = Nodes::default();
         let mut held: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for node in self.subject.nodes.iter().filter(selected) {
@@ -127,7 +130,11 @@ impl<'a> Check<'a> {
             let last =
                 node.mark(&mark).and_then(|mark| mark.last.as_ref()).filter(|last| last.outcome == Outcome::Done);
             let has_run = run.is_none() || last.is_some_and(|last| last.target.run == run);
-            if has.is_some() && has == hash && has_run {
+            if has.is_some()
+                && has == hash
+                && has_run
+                && (firing.is_none() || last.is_some_and(|last| last.is_since(firing)))
+            {
                 nodes.done += 1;
                 continue;
             }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::safeguards::{self, Hold};
-use crate::facts::clip;
+use crate::facts::{Timestamp, clip};
 use crate::input::{Document, Problem};
 
 #[derive(Default, Serialize)]
@@ -29,6 +29,9 @@ pub(super) struct CheckedPlan {
     pub version: Option<String>,
     pub hash: Option<String>,
     pub nodes: Option<Nodes>,
+    /// Left out for a Plan that has no schedule.
+    #[serde(rename = "nextFiring", skip_serializing_if = "Option::is_none")]
+    pub next_firing: Option<Timestamp>,
 }
 
 #[derive(Default, Serialize)]
@@ -71,13 +74,16 @@ impl CheckedPlan {
     pub fn of(document: &Document) -> Self {
         let (name, source) = (document.name().to_owned(), document.file().to_owned());
         let namespace = document.namespace().map(str::to_owned);
-        Self { name, namespace, source, valid: false, version: None, hash: None, nodes: None }
+        Self { name, namespace, source, valid: false, version: None, hash: None, nodes: None, next_firing: None }
     }
 
     fn line(&self) -> String {
         let mut line = format!("Plan {}: {}", self.name, if self.valid { "valid" } else { "invalid" });
         if let Some(version) = self.version.as_ref().filter(|_| self.valid) {
             let _ = write!(line, ", version {version}");
+        }
+        if let Some(next) = self.next_firing.filter(|_| self.valid) {
+            let _ = write!(line, ", next firing at {next}");
         }
         match &self.nodes {
             Some(nodes) if self.hash.is_none() => line += &format!("; selects {}", count(nodes.selected, "node")),

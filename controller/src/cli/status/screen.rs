@@ -62,6 +62,7 @@ fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {
     lines.extend((unshown > 0).then(|| format!("  and {unshown} more")));
 
     let mut notes: Vec<String> = progress.waits.iter().take(WAITS_SHOWN).map(|wait| wait.message.clone()).collect();
+    notes.extend(text::next_firing(&progress.schedule, &notes).filter(|_| progress.state != State::Invalid));
     notes.extend(progress.remarks.iter().map(|remark| format!("{}: {}", remark.policy, remark.text)));
     if !entry.current || !progress.deadlock.is_empty() || counts.unrolled > 0 {
         notes = vec![entry.message.clone()];

@@ -191,6 +191,7 @@ fn said(
 fn matters(heard: &Heard, report: &PlanReport) -> bool {
     let counts = &report.counts;
     match (heard.hook, &heard.verdict) {
+        (Hook::Schedule, verdict) => *verdict != Verdict::Pass,
         (Hook::Supersede, _) => report.deferred,
         (Hook::Review, Verdict::Stop(_)) => true,
         (Hook::Review, _) => counts[Standing::Done] + counts[Standing::Skipped] == counts.total(),

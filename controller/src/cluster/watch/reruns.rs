@@ -17,11 +17,11 @@ const LONGEST: Duration = Duration::from_secs(60);
 
 /// The value of the done label for a rerun of so many nodes.
 pub fn rerun_label(now: Timestamp, nodes: usize) -> String {
-    format!("rerun-{}-of-{nodes}", now.as_millisecond())
+    format!("{}{}-of-{nodes}", names::RERUN_LABEL_PREFIX, now.as_millisecond())
 }
 
 fn nodes_in(value: &str) -> Option<usize> {
-    value.strip_prefix("rerun-")?.split_once("-of-")?.1.parse().ok()
+    value.strip_prefix(names::RERUN_LABEL_PREFIX)?.split_once("-of-")?.1.parse().ok()
 }
 
 /// By the label's value.

@@ -19,11 +19,12 @@ use crate::plan::names::SAFEGUARDS;
 use fields::{Fields, kind, suggest};
 
 /// What `replaces` can name.
-pub const STANDARD_PARTS: [&str; 12] = {
+pub const STANDARD_PARTS: [&str; 13] = {
     let [one_per_node, quorum, health, workloads, skew] = SAFEGUARDS;
     [
         "concurrency",
         "window",
+        "schedule",
         "exclusive",
         "delay",
         "order",

@@ -14,7 +14,7 @@ use crate::facts::{Availability, NodeId, ReadKey};
 use crate::policy::limits::{
     CALLS_OF_FUEL_PER_PASS, FUEL_PER_CALL, FUEL_PER_FACT, FUEL_PER_SUBJECT, MAX_TRANSFER_BYTES,
 };
-use crate::rollout::{Answer, PlanId, Question, SlotId, SlotStep, Verdict, View};
+use crate::rollout::{Answer, FiringTimes, PlanId, Question, SlotId, SlotStep, Verdict, View};
 
 pub(in crate::policy) struct Instance {
     module: Arc<Module>,
@@ -83,6 +83,8 @@ impl Instance {
         let subjects = question.subjects();
         self.limited(view, question.hook().name(), subjects, |this| {
             let answer = match question {
+                Question::Firings(ids) => this.firings(plans(ids)),
+                Question::Fire(ids) => this.verdicts::<wire::Fire>("fire", (plans(ids),)),
                 Question::Supersede(ids) => this.verdicts::<wire::Supersede>("supersede", (plans(ids),)),
                 Question::RankPlans(ids) => this.keys("rank-plans", (plans(ids),)),
                 Question::RankNodes(plan, ids) => this.keys("rank-nodes", (plan.0, nodes(ids))),
@@ -96,13 +98,19 @@ impl Instance {
                 Question::Recover(ids) => this.verdicts::<wire::Recover>("recover", (slots(ids),)),
                 Question::Review(ids) => this.verdicts::<wire::Review>("review", (plans(ids),)),
             }?;
-            let given = answer.verdicts.len() + answer.keys.len();
+            let given = answer.verdicts.len() + answer.keys.len() + answer.firings.len();
             let no_opinion = given == 0 && matches!(question, Question::RankPlans(_) | Question::RankNodes(..));
             if given != subjects && !no_opinion {
                 return Err(stop("gave malformed output: not one answer for each subject of the question"));
             }
             Ok(answer)
         })
+    }
+
+    fn firings(&mut self, plans: Vec<u32>) -> wasmtime::Result<Answer> {
+        let replies: Vec<wire::Times> = self.call("firings", (plans,))?;
+        let times = |it: wire::Times| FiringTimes { last: it.last.map(wire::time), next: it.next.map(wire::time) };
+        Ok(Answer { firings: replies.into_iter().map(times).collect(), ..self.store.data_mut().said.take().0 })
     }
 
     fn keys(&mut self, function: &str, arguments: impl ComponentNamedList + Lower) -> wasmtime::Result<Answer> {

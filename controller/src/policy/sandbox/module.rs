@@ -95,6 +95,7 @@ impl Module {
 
 fn functions_of(hook: Hook) -> &'static [&'static str] {
     match hook {
+        Hook::Schedule => &["firings", "fire"],
         Hook::Supersede => &["supersede"],
         Hook::Rank => &["rank-plans", "rank-nodes"],
         Hook::Admit => &["admit-plans", "admit-nodes"],

@@ -3,6 +3,7 @@
 use wasmtime::component::Lift;
 
 use self::generated::usher::policy as wit;
+pub use self::wit::schedule::Times;
 pub use self::wit::types::{Availability, Cordon, FailureStage, Phase, Standing, Step, WhichTarget};
 use crate::facts::Timestamp;
 use crate::rollout::{Unknown, Verdict};
@@ -15,6 +16,7 @@ mod generated {
         path: "sdk/wit",
         interfaces: "
             import usher:policy/types@1.0.0;
+            import usher:policy/schedule@1.0.0;
             import usher:policy/supersede@1.0.0;
             import usher:policy/admit@1.0.0;
             import usher:policy/proceed@1.0.0;
@@ -69,6 +71,7 @@ macro_rules! replies {
 }
 
 replies! {
+    Fire = schedule { Pass, Defer => Wait }
     Supersede = supersede { Pass, Defer => Wait, Refuse => Refuse }
     Admit = admit { Pass, Hold => Wait }
     Proceed = proceed { Pass, Wait => Wait, GiveBack => GiveBack }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::facts::{Facts, Failure, FailureStage, JobFacts, NodeFacts, Text};
+use crate::facts::{Facts, Failure, FailureStage, JobFacts, NodeFacts, Text, Timestamp};
 use crate::rollout::{
     ActiveTarget, Change, ChangeKind, Ending, IllegalEvent, Ledger, NodeIndex, Phase, PlanId, Rollout, Slot, SlotEvent,
     SlotId, Standing, Transition, View, capacity,
@@ -171,6 +171,17 @@ impl<'a> LedgerEditor<'a> {
         self.report_rollout(plan, ChangeKind::Ended);
     }
 
+    /// Begins a run for a firing. What is left of the last rollout becomes part of it.
+    pub fn fire(&mut self, plan: PlanId, firing: Timestamp) {
+        let now = self.now;
+        if let Some(target) = self.active_target_mut(plan) {
+            (target.schedule.last_firing, target.schedule.running, target.appeared) = (Some(firing), true, now);
+            (target.rollout, target.first_began, target.last_release, target.ended) = (None, None, None, None);
+        }
+        let (plan, detail) = (self.plan(plan).name.clone(), firing.to_string().into());
+        self.changes.push(Change { plan, node: None, kind: ChangeKind::Fired, detail });
+    }
+
     pub fn rollout_mut(&mut self, plan: PlanId) -> Option<&mut Rollout> {
         self.active_target_mut(plan)?.rollout.as_mut()
     }
@@ -181,7 +192,7 @@ impl<'a> LedgerEditor<'a> {
         plans.retain(|name, _| facts.plans.contains_key(name) || slots.iter().any(|slot| slot.plan() == name));
     }
 
-    fn active_target_mut(&mut self, plan: PlanId) -> Option<&mut ActiveTarget> {
+    pub fn active_target_mut(&mut self, plan: PlanId) -> Option<&mut ActiveTarget> {
         let name = self.plan(plan).name.clone();
         self.view_mut().ledger.plans.get_mut(&name).map(|record| &mut record.current)
     }

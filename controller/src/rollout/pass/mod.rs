@@ -90,6 +90,7 @@ fn decide<'a>(
         // A target that waited for that end must be in line before the next slots are granted.
         targets::supersede(lifecycle.ledger, lifecycle.panel, lifecycle.out);
     }
+    targets::follow_schedules(lifecycle.ledger, lifecycle.panel, lifecycle.out);
     let mut admission = Admission { lifecycle };
     let standing = input.focus.and_then(|focus| admission.hear_everyone(focus));
     // A request to create the ledger has no precondition, and may arrive after another was made and deleted.

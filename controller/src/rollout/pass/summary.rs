@@ -90,7 +90,8 @@ fn report(view: &View, findings: Findings, plan: PlanId, deadlock: &[PlanId]) ->
     let facts = known.facts.as_ref()?;
     let deferred = view.has_candidate(plan);
     let at_a_standstill = findings.waits.enforced().any(|wait| wait.source == WaitSource::Core(Cause::Standstill));
-    let complete = view.is_complete(plan, Which::Latest) && !deferred && !at_a_standstill;
+    let schedule = view.firings(plan);
+    let complete = view.is_complete(plan, Which::Latest) && !deferred && !at_a_standstill && !schedule.is_due(view.now);
     let only_failures_left =
         !findings.staying.is_empty() && view.slots_of(plan).all(|slot| findings.staying.contains(&slot));
     let invalid = matches!(known.problem, Some(Problem::Invalid(_) | Problem::NoVersion | Problem::Interrupted(_)));
@@ -116,6 +117,7 @@ fn report(view: &View, findings: Findings, plan: PlanId, deadlock: &[PlanId]) ->
         released: view.rollout(plan).map_or(0, |rollout| rollout.released),
         last_release: active.and_then(|active| active.last_release),
         ended: active.and_then(|active| active.ended),
+        schedule,
         applying,
         locked: findings.locked,
         unrolled: known.column.as_ref().map_or(0, |column| column.unrolled.len() as u32),

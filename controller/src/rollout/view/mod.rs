@@ -3,6 +3,7 @@
 mod nodes;
 mod outside;
 mod plans;
+mod schedule;
 mod slots;
 
 use std::collections::{BTreeSet, HashMap};

@@ -93,7 +93,7 @@ impl View {
         Some(last.target.version.clone())
     }
 
-    fn pending_by_label(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
+    pub(super) fn pending_by_label(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
         self.facts.nodes.ids().filter(move |&node| self.standing_by_label(plan, node) == Standing::Pending)
     }
 

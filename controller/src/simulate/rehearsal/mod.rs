@@ -1,5 +1,6 @@
 //! Plays a scenario to its end with one faultless controller, and tells how it went.
 
+mod horizon;
 mod notes;
 mod recorder;
 mod stall;
@@ -7,15 +8,17 @@ mod timed_event;
 
 use std::fmt;
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 pub use timed_event::TimedEvent;
 
+use self::horizon::Horizon;
 use self::notes::Remarks;
 use self::recorder::Recorder;
 use self::stall::StallDetector;
 use super::agenda::Millis;
-use super::driver::{Calm, Simulation};
+use super::driver::Simulation;
 use super::world::{Run, World};
 use crate::facts::{Text, Timestamp};
 use crate::policy::Loader;
@@ -119,14 +122,18 @@ impl fmt::Display for Ending {
     }
 }
 
+/// Schedules fire `until` that long after the start, or until the last event if that is later.
 pub fn play(
     mut world: World,
     mut events: Vec<TimedEvent>,
+    until: Millis,
     loader: &Loader,
     mut progress: impl FnMut(u64, u64),
 ) -> Rehearsal {
     world.happenings.clear();
-    let mut simulation = Simulation::new(world, loader.standard(), Calm);
+    let end = events.iter().map(|event| event.at).fold(until, Millis::max);
+    let horizon = Horizon { start: world.start, end: world.start + SignedDuration::from_millis(end) };
+    let mut simulation = Simulation::new(world, loader.standard(), horizon);
     simulation.restart(0, 0);
     events.sort_by_key(|event| event.at);
     let mut events = events.into_iter().peekable();
@@ -152,8 +159,8 @@ pub fn play(
         recorder.follow(&mut simulation.world);
         let Some(decision) = simulation.decisions.pop() else { continue };
         let endless = stalls.check(&decision, &simulation.world, events.peek().is_some());
-        let is_over =
-            decision.at_rest && events.peek().is_none() && decision.reports.iter().all(|report| report.complete);
+        let is_finished = |report: &PlanReport| report.complete && report.schedule.next_firing.is_none();
+        let is_over = decision.at_rest && events.peek().is_none() && decision.reports.iter().all(is_finished);
         let counts = || decision.reports.iter().map(|report| report.counts);
         let done = counts().map(|counts| u64::from(counts[Standing::Done] + counts[Standing::Skipped])).sum();
         progress(done, counts().map(|counts| u64::from(counts.total())).sum());

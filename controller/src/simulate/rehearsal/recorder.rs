@@ -84,6 +84,7 @@ impl Recorder {
         for change in decision.changes {
             let detail = &change.detail;
             let text = match change.kind {
+                ChangeKind::Fired => format!("schedule fires for {detail}"),
                 ChangeKind::Began => format!("rollout of {detail} begins"),
                 ChangeKind::Ended => format!("rollout of {detail} ends"),
                 ChangeKind::Admitted => continue,
@@ -173,6 +174,7 @@ impl Recorder {
 fn waiting(wait: &Wait, world: &World) -> String {
     let verb = match &wait.source {
         source if source.is_shadow() => "in shadow, would wait",
+        WaitSource::Policy { hook: Hook::Schedule, .. } => "firing deferred",
         WaitSource::Policy { hook: Hook::Supersede, .. } => "edit deferred",
         _ if wait.stops => "stopped",
         _ => "waits",

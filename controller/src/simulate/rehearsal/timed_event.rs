@@ -1,12 +1,13 @@
 //! Applies a scenario's events to the simulated cluster.
 
+use super::horizon::Horizon;
 use serde_json::Value;
 
 use crate::facts::{Pairs, Text};
 use crate::policy::Loader;
 use crate::rollout::PlanReport;
 use crate::simulate::agenda::Millis;
-use crate::simulate::driver::{Calm, Simulation};
+use crate::simulate::driver::Simulation;
 use crate::simulate::object::Object;
 use crate::simulate::scenario::{Edit, Span, merge};
 use crate::simulate::world::{Actor, World};
@@ -26,7 +27,7 @@ impl TimedEvent {
     /// Applies the event's edits, or says why that is not possible.
     pub fn apply(
         self,
-        simulation: &mut Simulation<Calm>,
+        simulation: &mut Simulation<Horizon>,
         reports: &[PlanReport],
         loader: &Loader,
     ) -> Result<(), String> {

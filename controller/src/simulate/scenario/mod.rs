@@ -28,6 +28,8 @@ pub struct Scenario {
     kind: IgnoredAny,
     metadata: IgnoredAny,
     pub start: Option<Moment>,
+    /// How long schedules go on firing.
+    pub until: Option<Moment>,
     pub nodes: Nodes,
     pub jobs: Vec<JobRule>,
     pub workloads: Vec<WorkloadSpec>,

@@ -95,6 +95,7 @@ impl Setup {
             return Err(locate(Invalid::new("start", "the start must be in a year from 1970 to 8999")));
         }
         let events = timed_events(scenario, written, start).map_err(&locate)?;
+        let until = scenario.until.map_or(Ok(0), |until| since_start(until, start, "until")).map_err(&locate)?;
         let workloads =
             self.take_in(scenario).and_then(|workloads| self.check_names(scenario, &events).map(|()| workloads));
         let workloads = workloads.map_err(&locate)?;
@@ -102,7 +103,7 @@ impl Setup {
         let notes = std::mem::take(&mut self.notes);
         let world = self.into_world(start, workloads, loader);
         names::check_reads(&world, scenario, &events, loader).map_err(&locate)?;
-        let mut rehearsal = rehearsal::play(world, events, loader, progress);
+        let mut rehearsal = rehearsal::play(world, events, until, loader, progress);
         rehearsal.notes.splice(..0, notes);
         rehearsal.unmet = expect.map(|expect| expect.unmet(&rehearsal));
         Ok(rehearsal)
@@ -192,19 +193,21 @@ impl Setup {
 fn timed_events(scenario: &mut Scenario, written: &Value, start: Timestamp) -> Result<Vec<TimedEvent>, Invalid> {
     let timed = |(at, event): (usize, scenario::ScenarioEvent)| {
         let (written, place) = (&written["events"][at], format!("events[{at}]"));
-        let at = match event.at {
-            Moment::After(span) => span.0,
-            Moment::At(time) => time.duration_since(start).as_millis() as Millis,
-        };
-        if !(0..=Span::LONGEST.0).contains(&at) {
-            return Err(Invalid::new("at", format!("give a time within {} after the start, {start}", Span::LONGEST))
-                .within(&place));
-        }
+        let at = since_start(event.at, start, "at").map_err(|invalid| invalid.within(&place))?;
         let (plan, node) = (event.plan.clone(), event.node.clone());
         let edits = event.edits(written).map_err(|invalid| invalid.within(&place))?;
         Ok(TimedEvent { at, plan, node, words: scenario::describe(written), edits })
     };
     std::mem::take(&mut scenario.events).into_iter().enumerate().map(timed).collect()
+}
+
+fn since_start(moment: Moment, start: Timestamp, field: &str) -> Result<Millis, Invalid> {
+    let at = match moment {
+        Moment::After(span) => span.0,
+        Moment::At(time) => time.duration_since(start).as_millis() as Millis,
+    };
+    let too_far = || Invalid::new(field, format!("give a time within {} after the start, {start}", Span::LONGEST));
+    (0..=Span::LONGEST.0).contains(&at).then_some(at).ok_or_else(too_far)
 }
 
 fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {

@@ -1,2 +1,3 @@
 mod fields;
 mod safeguards;
+mod schedule;

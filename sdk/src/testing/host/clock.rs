@@ -3,6 +3,7 @@
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{change, see};
+use crate::testing::cron::Timetable;
 
 pub fn now() -> i64 {
     see(|cluster| cluster.now)
@@ -16,6 +17,11 @@ pub fn zone_next_change(zone: &str, after: i64) -> Option<i64> {
     let zone = TimeZone::get(zone).ok()?;
     let change = zone.following(Timestamp::from_millisecond(after).ok()?).next()?;
     Some(change.timestamp().as_millisecond())
+}
+
+pub fn cron_firings(line: &str, zone: &str, at: i64) -> Result<(Option<i64>, Option<i64>), String> {
+    let (timetable, at) = (Timetable::new(line, zone)?, Timestamp::from_millisecond(at).unwrap_or_default());
+    Ok([timetable.last_by(at), timetable.next_after(at)].map(|time| time.map(Timestamp::as_millisecond)).into())
 }
 
 pub fn wake_at(at: i64) {

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{json_at, see};
 use crate::host::types::{self, WhichTarget};
+use crate::testing::TestPlan;
 use crate::testing::cluster::Cluster;
 use crate::{Duration, Standing};
 
@@ -110,6 +111,28 @@ pub fn job_deadline(_: u32) -> Option<i64> {
 
 pub fn note(plan: u32) -> Option<String> {
     see(|cluster| cluster.plan(plan).current.note.clone())
+}
+
+pub fn last_firing(plan: u32) -> Option<i64> {
+    see(|cluster| cluster.plan(plan).current.last_firing)
+}
+
+pub fn in_scheduled_run(plan: u32) -> bool {
+    last_firing(plan).is_some() && ended(plan).is_none() && !complete(plan, WhichTarget::Current)
+}
+
+pub fn requested_reruns(plan: u32) -> Vec<u32> {
+    pending_among(plan, |plan| &plan.reruns)
+}
+
+pub fn blocked_nodes(plan: u32) -> Vec<u32> {
+    pending_among(plan, |plan| &plan.blocked)
+}
+
+fn pending_among(plan: u32, names: fn(&TestPlan) -> &Vec<String>) -> Vec<u32> {
+    let names = see(|cluster| names(cluster.plan(plan)).clone());
+    let nodes = names.iter().filter_map(|name| super::nodes::find(name));
+    nodes.filter(|node| standing_of(plan, *node) == types::Standing::Pending).collect()
 }
 
 pub fn slots(plan: u32) -> Vec<u32> {

@@ -4,6 +4,7 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 use wasmtime::Result;
 
 use super::{Host, Imports};
+use crate::plan::Timetable;
 use crate::policy::sandbox::wire::{millis, time};
 
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
@@ -20,6 +21,12 @@ pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
             let change = zone.following(time(after)).take(16).find(|transition| transition.offset() != before)?;
             Some(millis(change.timestamp()))
         }))
+    })?;
+    imports.get("cron-firings", |host, (line, zone, at): (String, String, i64)| {
+        let timetable = Timetable::new(&line, &zone);
+        // A line that never fires is found out only by a search through thousands of years.
+        host.owed += if timetable.is_ok() { 20_000 } else { 5_000_000 };
+        Ok(timetable.map(|it| (it.last_by(time(at)).map(millis), it.next_after(time(at)).map(millis))))
     })?;
     imports.tell("wake-at", |host, (at,): (i64,)| {
         // Ignore a wake-up time in the past, which would otherwise replace one in the future.

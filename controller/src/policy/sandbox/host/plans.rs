@@ -22,6 +22,7 @@ const STANDINGS: [(Standing, wire::Standing); 7] = [
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     define_objects(imports)?;
     define_targets(imports)?;
+    define_schedules(imports)?;
     define_standings(imports)
 }
 
@@ -95,6 +96,19 @@ fn define_targets(imports: &mut Imports<'_>) -> Result<()> {
     })?;
     imports.get("note", |host, (plan,): (u32,)| -> Result<Option<Text>> {
         Ok(rollout(host, plan)?.and_then(|rollout| rollout.notes.get(&host.identity.name).cloned()))
+    })
+}
+
+fn define_schedules(imports: &mut Imports<'_>) -> Result<()> {
+    imports.get("last-firing", |host, (plan,): (u32,)| time_of(host, plan, |active| active.schedule.last_firing))?;
+    imports.get("in-scheduled-run", |host, (plan,): (u32,)| Ok(host.view.firings(host.plan_id(plan)?).running))?;
+    imports.get("requested-reruns", |host, (plan,): (u32,)| {
+        host.charge_per_node(LOOK_UP);
+        Ok(Vec::from_iter(host.view.requested_reruns(host.plan_id(plan)?).map(|node| node.0)))
+    })?;
+    imports.get("blocked-nodes", |host, (plan,): (u32,)| {
+        host.charge_per_node(LOOK_UP);
+        Ok(Vec::from_iter(host.view.blocked_nodes(host.plan_id(plan)?).map(|node| node.0)))
     })
 }
 

@@ -142,7 +142,11 @@ impl<'q, 'p, 'l, 'o> Asking<'q, 'p, 'l, 'o> {
 
 fn check_complete(answer: Answer, question: Question<'_>) -> Result<Answer, Fault> {
     let (hook, asked) = (question.hook(), question.subjects());
-    let given = if hook == Hook::Rank { answer.keys.len() } else { answer.verdicts.len() };
+    let given = match question {
+        Question::RankPlans(_) | Question::RankNodes(..) => answer.keys.len(),
+        Question::Firings(_) => answer.firings.len(),
+        _ => answer.verdicts.len(),
+    };
     if given == asked || (hook == Hook::Rank && given == 0) {
         return Ok(answer);
     }

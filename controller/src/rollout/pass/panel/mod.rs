@@ -2,6 +2,7 @@
 
 mod asides;
 mod asking;
+mod firings;
 mod opinions;
 mod rank;
 
@@ -39,6 +40,11 @@ impl<'a> PolicyPanel<'a> {
 
     pub fn wrote_notes(&self) -> bool {
         self.wrote_notes
+    }
+
+    /// For a change to the ledger that a policy could make anew in every pass, as it could a note.
+    pub fn count_as_note(&mut self) {
+        self.wrote_notes = true;
     }
 
     /// Policies see the `what_if` for as long as the result lives, and nothing else ever does.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::approvals::approved_hashes;
-use crate::facts::{NodeFacts, Outcome, PlanFacts, Progress, Record, Target, Timestamp};
+use crate::facts::{Firings, NodeFacts, Outcome, PlanFacts, Progress, Record, Target, Timestamp};
 use crate::plan::names;
 use crate::rollout::{ActiveTarget, PlanId, PlanRecord, Rollout, View};
 
@@ -19,8 +19,17 @@ pub(super) fn from_marks(view: &View, plan: PlanId, facts: &PlanFacts, record: &
         record.approved.extend(first.and_then(|first| Some((hash.into(), first.target.content.clone()?))));
     }
 
-    let Some((target, rollout)) = unfinished_rollout(view, plan, facts, &record.latest) else { return };
+    let marked = last_records(view, plan).filter(|last| last.target.serves(&record.latest)).map(|last| last.firing);
+    let marked = Firings { last_firing: marked.max().flatten(), ..Firings::default() };
+    // The status also knows a firing that has reached no node yet, and the one that is awaited. It may lag behind.
+    let reported = facts.reported_firings.as_ref().filter(|(hash, _)| *hash == record.latest.hash);
+    let reported = reported.map(|(_, firings)| *firings).filter(|firings| firings.last_firing >= marked.last_firing);
     let active = &mut record.current;
+    active.schedule = reported.unwrap_or(marked);
+
+    let firing = active.schedule.last_firing;
+    let Some((target, rollout)) = unfinished_rollout(view, plan, facts, &record.latest, firing) else { return };
+    active.schedule.running |= reported.is_none() && firing.is_some();
     if !target.serves(&record.latest.running(&facts.spec.content)) {
         let last_release = last_done(view, plan, &target);
         *active = ActiveTarget { target, interrupted: true, last_release, ..active.clone() };
@@ -30,10 +39,17 @@ pub(super) fn from_marks(view: &View, plan: PlanId, facts: &PlanFacts, record: &
 }
 
 /// The target that was run last, if it has yet to reach a node that was there at the time.
-fn unfinished_rollout(view: &View, plan: PlanId, facts: &PlanFacts, latest: &Target) -> Option<(Target, Rollout)> {
+fn unfinished_rollout(
+    view: &View,
+    plan: PlanId,
+    facts: &PlanFacts,
+    latest: &Target,
+    firing: Option<Timestamp>,
+) -> Option<(Target, Rollout)> {
+    let done_marks = || done_marks(view, plan).filter(|last| last.is_since(firing));
     let key = &view.plan(plan).mark;
     let open: Vec<_> = view.facts.nodes.iter().filter_map(|node| node.mark(key)?.slot.as_deref()).collect();
-    let mut targets = done_marks(view, plan).map(|last| &last.target).chain(open.iter().map(|open| &open.target));
+    let mut targets = done_marks().map(|last| &last.target).chain(open.iter().map(|open| &open.target));
     let latest_has_begun = targets.any(|target| target.serves(latest));
     let upgraded = open.iter().filter_map(|open| match open.progress {
         Progress::Succeeded(at) => Some((&open.target, at)),
@@ -41,7 +57,7 @@ fn unfinished_rollout(view: &View, plan: PlanId, facts: &PlanFacts, latest: &Tar
         Progress::Running if !latest_has_begun => Some((&open.target, view.now)),
         _ => None,
     });
-    let runs: Vec<_> = done_marks(view, plan).map(|last| (&last.target, last.at)).chain(upgraded).collect();
+    let runs: Vec<_> = done_marks().map(|last| (&last.target, last.at)).chain(upgraded).collect();
     let (target, last) = *runs.iter().max_by_key(|(_, at)| *at)?;
     let wanted = Target { content: target.content.clone().filter(|_| facts.rolls_on_spec()), ..target.clone() };
     let label = names::done_label(&facts.name);
@@ -49,8 +65,8 @@ fn unfinished_rollout(view: &View, plan: PlanId, facts: &PlanFacts, latest: &Tar
         let last = node.mark(key).and_then(|mark| mark.last.as_ref());
         match node.labels.get(&label) {
             Some(names::DISABLED) => false,
-            Some(hash) if *hash == *wanted.hash && wanted.run.is_none() && last.is_none() => false,
-            _ => last.is_none_or(|last| !last.target.serves(&wanted)),
+            Some(hash) if *hash == *wanted.hash && wanted.run.is_none() && last.is_none() => firing.is_some(),
+            _ => last.is_none_or(|last| !last.target.serves(&wanted) || !last.is_since(firing)),
         }
     };
     let is_selected =
@@ -58,12 +74,15 @@ fn unfinished_rollout(view: &View, plan: PlanId, facts: &PlanFacts, latest: &Tar
     view.facts.nodes.iter().find(|node| node.created <= last && is_selected(node) && lacks_it(node))?;
 
     let began = runs.iter().filter(|(ran, _)| ran.serves(&wanted)).map(|(_, at)| *at).min()?;
-    let released = done_marks(view, plan).filter(|last| last.target.serves(&wanted)).count() as u32;
+    let released = done_marks().filter(|last| last.target.serves(&wanted)).count() as u32;
     Some((target.clone(), Rollout { began, upgrade_started: true, released, notes: BTreeMap::new() }))
 }
 
 fn done_marks(view: &View, plan: PlanId) -> impl Iterator<Item = &Record> {
+    last_records(view, plan).filter(|last| last.outcome == Outcome::Done)
+}
+
+fn last_records(view: &View, plan: PlanId) -> impl Iterator<Item = &Record> {
     let key = &view.plan(plan).mark;
-    let last = view.facts.nodes.iter().filter_map(move |node| node.mark(key)?.last.as_ref());
-    last.filter(|last| last.outcome == Outcome::Done)
+    view.facts.nodes.iter().filter_map(move |node| node.mark(key)?.last.as_ref())
 }

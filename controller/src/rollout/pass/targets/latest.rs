@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::inherit;
-use crate::facts::{PlanFacts, Target, Text, Timestamp, short_digest};
+use crate::facts::{Firings, PlanFacts, Target, Text, Timestamp, short_digest};
 use crate::plan::{self, PlanSpec, names};
 use crate::rollout::pass::Output;
 use crate::rollout::{ActiveTarget, PlanId, PlanRecord, Problem, View};
@@ -116,7 +116,14 @@ pub(super) fn new_active_target(
         last_release: inherit::last_done(view, plan, target),
         ended: None,
         rollout: None,
+        schedule: view.active_target(plan).map(|before| firings_after(before, target, view.now)).unwrap_or_default(),
     }
+}
+
+/// A new target waits for a firing of its own, unless it comes with a new run token.
+fn firings_after(before: &ActiveTarget, target: &Target, now: Timestamp) -> Firings {
+    let is_asked_for = before.schedule.next_firing.is_some() && target.run.is_some() && target.run != before.target.run;
+    Firings { running: is_asked_for, ..before.schedule.of_new_target(now) }
 }
 
 fn version_of(
@@ -156,6 +163,7 @@ fn follow_secrets(view: &View, plan: PlanId, active: &mut ActiveTarget) -> Resul
     if hash != active.target.hash {
         active.target.hash = hash;
         active.appeared = view.now;
+        active.schedule = active.schedule.of_new_target(view.now);
         active.assumed_content = active.pinned.content.clone();
         (active.first_began, active.last_release, active.ended) =
             (None, inherit::last_done(view, plan, &active.target), None);

@@ -3,12 +3,14 @@
 mod approvals;
 mod inherit;
 mod latest;
+mod schedule;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(super) use self::approvals::note_approvals;
 use self::latest::{is_same_work, new_active_target};
+pub(super) use self::schedule::follow_schedules;
 use super::{LedgerEditor, OpenJobs, Output, PolicyPanel};
 use crate::facts::{PlanFacts, Spec, Text};
 use crate::plan::{PlanSpec, names};
@@ -120,6 +122,7 @@ fn show_record(ledger: &mut LedgerEditor<'_>, plan: PlanId, facts: &PlanFacts, p
         target: active.target.clone(),
         assumed_content: active.assumed_content.clone(),
         content: spec.content.clone(),
+        firing: active.schedule.last_firing,
     };
     view.plans[plan.index()].column = Some(view.node_index.column(nodes, &facts.name, wanted));
     view.plans[plan.index()].spec = spec;

@@ -3,7 +3,7 @@
 use crate::facts::{Mark, OpenSlot, Outcome, Progress, Record, Target, Text};
 use crate::plan::names;
 use crate::rollout::pass::{Output, baselines, recovery};
-use crate::rollout::{Ending, NodePatch, Phase, SlotId, State, View};
+use crate::rollout::{Ending, NodePatch, Phase, PlanId, SlotId, State, View};
 
 /// Gives whether the node has the slot's mark, or will with this patch.
 pub(super) fn write(view: &View, out: &mut Output<'_>, id: SlotId, patch: &mut NodePatch) -> bool {
@@ -63,7 +63,7 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
             at: slot.since(),
             attempts: slot.attempt().number,
             excused: view.is_requested(id, names::RELEASE),
-            ..new_record(view, outcome, slot.target().clone(), before, label)
+            ..new_record(view, view.plan_of(id), outcome, slot.target().clone(), before, label)
         })
     };
     let last = match ending {
@@ -85,12 +85,15 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
 /// It keeps the run token of the record `before` it, so that putting the same token back reruns nothing.
 pub(super) fn new_record(
     view: &View,
+    plan: PlanId,
     outcome: Outcome,
     target: Target,
     before: Option<&Record>,
     label: Option<Text>,
 ) -> Record {
+    let is_current = view.active_target(plan).is_some_and(|active| target.serves(&active.target));
+    let firing = view.firings(plan).last_firing.filter(|_| is_current);
     let target = Target { run: target.run.or_else(|| before?.target.run.clone()), ..target };
     let namespace = Some(view.settings.namespace.as_str().into());
-    Record { outcome, target, at: view.now, attempts: 0, label, excused: false, namespace }
+    Record { outcome, target, at: view.now, attempts: 0, label, excused: false, namespace, firing }
 }

@@ -58,6 +58,7 @@ fn answer_without_slot(view: &View, id: PlanId, node_id: NodeId, request: Reques
             let label = node.labels.text(&names::done_label(&plan.name)).cloned();
             let skip = new_record(
                 view,
+                id,
                 Outcome::Skipped,
                 active.target.running(&plan.spec.content),
                 mark.last.as_ref(),

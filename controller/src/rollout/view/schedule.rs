@@ -1,0 +1,34 @@
+//! What a policy needs to know to run a Plan on a schedule.
+
+use super::{PlanId, View};
+use crate::facts::{Firings, NodeId, Outcome};
+use crate::job;
+use crate::plan::names;
+
+impl View {
+    pub fn firings(&self, plan: PlanId) -> Firings {
+        self.active_target(plan).map(|active| active.schedule).unwrap_or_default()
+    }
+
+    /// The pending nodes whose done label a person has removed or changed, as `usher rerun` does.
+    pub fn requested_reruns(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
+        let key = names::done_label(&self.plan(plan).name);
+        self.pending_by_label(plan).filter(move |&node| {
+            let label = self.node(node).labels.text(&key);
+            match self.last_outcome(node, plan) {
+                Some(last) if last.outcome == Outcome::Done => label != Some(&last.target.hash),
+                Some(skipped) => !skipped.is_still_skipped(label),
+                None => label.is_some_and(|label| label.starts_with(names::RERUN_LABEL_PREFIX)),
+            }
+        })
+    }
+
+    /// The pending nodes on which the Plan's Job cannot run.
+    pub fn blocked_nodes(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
+        let view = self.plan(plan);
+        self.pending_by_label(plan).filter(move |&node| {
+            let node = self.node(node);
+            node.has_unreadable_mark(&view.mark) || job::obstacle(&view.spec, node, |_| true).is_some()
+        })
+    }
+}
