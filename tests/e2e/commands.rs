@@ -145,6 +145,9 @@ fn why_gives_every_policys_verdict_to_a_user_who_may_only_read() {
     assert!(!plan.to_string().contains("elsewhere") && !plan["unblock"].to_string().contains("approve"), "{plan:#}");
     assert!(plan["unblock"].to_string().contains(settling["reason"]["until"].as_str().unwrap()), "{plan:#}");
 
+    assert_eq!(plan["controllerAlive"], Value::Null);
+    says(&cluster, "--kubeconfig reader status", 0, &["Whether a controller is alive is unknown"]);
+
     let tainted = why("os n2");
     assert_eq!(verdict(&tainted, "standard", "admit", json!("n2"))["verdict"], "pass");
     assert!(tainted["waits"][0]["message"].as_str().unwrap().contains("gpu"), "{tainted:#}");

@@ -147,7 +147,7 @@ fn a_policy_is_in_force_when_install_returns_and_lets_go_when_it_is_removed() {
     let cluster = Cluster::with_nodes(3);
     std::fs::write(cluster.scratch("pace.wasm"), site_module()).unwrap();
     let usher = |line: &str| cluster.shell(&format!("usher policy {line}"));
-    assert_exits(usher("install pace.wasm --set slots=2 --timeout 1s"), 1, "Is usher running there?");
+    assert_exits(usher("install pace.wasm --set slots=2 --timeout 1s"), 1, "no usher controller is running");
     assert_eq!(listed(&cluster, "pace")["state"], "pending");
 
     cluster.usher();

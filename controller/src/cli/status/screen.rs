@@ -24,7 +24,8 @@ pub(super) fn draw(status: &Status, now: Timestamp) -> String {
     let paused = status.paused_all.iter().map(|reason| format!("{BOLD}Note:{BOLD:#} {}.\n", text::paused_all(reason)));
     let none = status.plans.is_empty().then(|| format!("There are no Plans in the namespace {}.\n", status.namespace));
     let plans = status.plans.iter().map(|entry| plan(entry, now).join("\n") + "\n");
-    Vec::from_iter(dead.into_iter().chain(paused).chain(none).chain(plans)).join("\n")
+    let caveat = status.liveness.caveat().map(|caveat| format!("{DIM}{caveat}{DIM:#}\n"));
+    Vec::from_iter(dead.into_iter().chain(paused).chain(none).chain(plans).chain(caveat)).join("\n")
 }
 
 fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {

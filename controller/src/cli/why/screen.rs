@@ -17,6 +17,7 @@ pub(super) fn draw(why: &Why) -> String {
     } else if !why.current {
         lines.push("No controller has judged the Plan as last edited. This is what one would find.".to_owned());
     }
+    lines.extend(why.liveness.caveat().map(str::to_owned));
     lines.extend(why.node.iter().map(|node| format!("{BOLD}{}{BOLD:#}: {}", node.name, line(&node.reason))));
     if !why.verdicts.is_empty() {
         lines.push(String::new());

@@ -50,6 +50,11 @@ impl Liveness {
         if let Self::Dead(sentence) = self { Some(sentence) } else { None }
     }
 
+    /// For a screen, whose silence would otherwise pass for good news.
+    pub fn caveat(&self) -> Option<&'static str> {
+        (*self == Self::Unknown).then_some("Whether a controller is alive is unknown: its Lease cannot be read.")
+    }
+
     async fn within(home: &Home, patience: Duration) -> Result<Self, ApiError> {
         let (began, first) = (Instant::now(), read(home).await?);
         let mut latest = first.clone();
