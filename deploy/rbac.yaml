@@ -71,10 +71,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, patch, delete]
-  # Only ever as a dry run, to learn before a cordon whether a Job's pod would be admitted.
+  # An annotation lets a pod's upgrade start. Pods are created only in a dry run, to learn why a Job makes none.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create]
+    verbs: [create, patch]
   # A Plan's hash covers its Secrets.
   - apiGroups: [""]
     resources: [secrets]

@@ -23,6 +23,12 @@ groups:
         annotations:
           summary: "Plan {{ $labels.plan }} has failed on {{ $value }} of its nodes"
           description: "A failed node may be cordoned. See `usher status`, then `usher retry` or `usher skip`."
+      - alert: UsherPodsFailing
+        expr: increase(usher_job_pod_failures_total[10m]) > 1.5
+        labels: {severity: warning}
+        annotations:
+          summary: "The pods of Plan {{ $labels.plan }} keep failing"
+          description: "Kubernetes runs its script again and again. See `usher status` and `usher logs`, then `usher skip` or `usher abort`."
       - alert: UsherPlanStopped
         expr: usher_plan_state{state=~"stopped|invalid"} == 1
         for: 15m

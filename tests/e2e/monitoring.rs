@@ -39,7 +39,10 @@ fn probes_metrics_and_a_json_log_tell_of_a_rollout_and_hold_no_secret() {
     cluster.apply(plan("os").spec(json!({"secrets": [{"name": "keys", "path": "/keys"}], "concurrency": 0})));
     wait_for(r#"usher_plan_waits{plan="os",policy="standard",kind="admit",mode="enforce"}"#, 1.0);
     wait_for(r#"usher_policy_state{policy="junk",mode="enforce",state="broken"}"#, 1.0);
+    wait_for(r#"usher_job_pod_failures_total{plan="os"}"#, 0.0);
+    cluster.script(Script::any().fails(1, "once").times(1));
     cluster.patch("Plan", "os", json!({"spec": {"concurrency": 1}}));
+    wait_for(r#"usher_job_pod_failures_total{plan="os"}"#, 1.0);
     wait_for(r#"usher_plan_state{plan="os",state="complete"}"#, 1.0);
     wait_for(r#"usher_plan_nodes{plan="os",state="done"}"#, 2.0);
     wait_for(r#"usher_node_outcomes_total{plan="os",outcome="done"}"#, 2.0);

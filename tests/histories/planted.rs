@@ -2,7 +2,7 @@
 
 use usher::facts::{Facts, JobState};
 use usher::plan::names;
-use usher::rollout::{Action, Outcome};
+use usher::rollout::{Action, NodePatch, Outcome};
 use usher::simulate::PlantedBug;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub enum Bug {
     LabelsEarly,
     KillsAnOutdatedUpgrade,
     LiftsAnyCordon,
+    CordonsBeforeThePod,
+    StartsBeforeTheDrain,
     NeverUncordons,
     WaitsInSilence,
     NeverWakes,
@@ -46,6 +48,23 @@ impl Bug {
                 let outdated =
                     running.filter(|job| facts.plans.get(&job.plan).is_none_or(|it| *it.spec.version != *job.version));
                 outcome.actions.extend(outdated.map(|job| Action::DeleteJob(job.into())));
+            }
+            Self::CordonsBeforeThePod => {
+                let jobs = facts.jobs.iter().filter(|job| job.state == JobState::Suspended);
+                let nodes = jobs.filter_map(|job| facts.nodes.named(&job.node));
+                outcome.actions.extend(nodes.map(|node| {
+                    let (name, resource_version) = (node.name.clone(), node.resource_version.clone());
+                    Action::PatchNode(NodePatch {
+                        name,
+                        resource_version,
+                        unschedulable: Some(true),
+                        ..Default::default()
+                    })
+                }));
+            }
+            Self::StartsBeforeTheDrain => {
+                let waiting = facts.jobs.live_pods().filter(|pod| pod.is_held && pod.is_idle());
+                outcome.actions.extend(waiting.map(|pod| Action::SignalPod(pod.into())));
             }
             Self::WaitsInSilence => outcome.reports.iter_mut().for_each(|report| report.waits.clear()),
             Self::NeverWakes => outcome.wake = None,

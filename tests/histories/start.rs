@@ -134,6 +134,9 @@ fn take_over(world: &mut World) {
     let cordons = plan.spec.cordons() && !world.nodes[&node].object.unschedulable;
     world.edit_node(Actor::Kubernetes, &node, |node| node.unschedulable |= cordons);
     let job = JobFacts {
+        began: None,
+        deadline: None,
+        hold: None,
         name: "apply-by-suc".into(),
         uid: "suc-job".into(),
         resource_version: Text::default(),

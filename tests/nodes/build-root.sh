@@ -59,6 +59,9 @@ chmod +x "$root/usr/bin/runc-without-cgroups"
 add_busybox "$work/busybox"
 pack "$work/busybox" localhost/busybox:v1 '{"Env": ["PATH=/bin"], "Cmd": ["sleep", "86400"]}'
 
+add "$work/no-shell" "$(command -v busybox)" bin/busybox
+pack "$work/no-shell" localhost/no-shell:v1 '{}'
+
 # Like the image of deploy/Dockerfile, whose entry point and user it takes: there is no shell.
 instruction() { sed -n "s/^$1 //p" "$here/../../deploy/Dockerfile"; }
 add "$work/usher" "$usher" "$(instruction 'COPY --from=build [^ ]*')"

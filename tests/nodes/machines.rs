@@ -9,6 +9,8 @@ use tokio::net::{TcpListener, TcpStream};
 use usher_tests::*;
 
 pub const BUSYBOX: &str = "localhost/busybox:v1";
+/// It has `/bin/busybox`, and nothing else.
+pub const NO_SHELL: &str = "localhost/no-shell:v1";
 /// The Service `kubernetes`. `isolate.sh` gives its address to the bridge that the nodes plug into.
 const API_SERVICE: &str = "10.43.0.1:443";
 

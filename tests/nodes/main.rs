@@ -1,5 +1,6 @@
 //! Tests on real kubelets and containerd. `make test-nodes` runs them, each inside `isolate.sh`.
 
+mod held_pod;
 mod logs;
 mod machines;
 mod rollout;

@@ -43,7 +43,7 @@ fn install(cluster: &Cluster) {
 }
 
 /// One pod for each node. A pod is ready a few seconds after it starts.
-fn run_web(cluster: &Cluster, replicas: usize) {
+pub fn run_web(cluster: &Cluster, replicas: usize) {
     let labels = json!({"app": "web"});
     let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
     cluster.apply(json!({

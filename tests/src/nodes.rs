@@ -131,6 +131,13 @@ impl Cluster {
         self.report(node, condition(name, holds));
     }
 
+    /// Turns it off, and does what the node controller does when a kubelet falls silent.
+    #[track_caller]
+    pub fn lose_node(&self, node: &str) {
+        self.power_off(node);
+        self.report(node, json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": now()}));
+    }
+
     /// One status report that changes nothing but the heartbeat's time.
     #[track_caller]
     pub fn heartbeat(&self, node: &str) {

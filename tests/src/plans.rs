@@ -112,4 +112,17 @@ impl Cluster {
         let line = |event: &Value| format!("{}: {}", text(&event["reason"]), text(&event["message"]));
         events.iter().filter(about).map(line).collect()
     }
+
+    /// Waits for a pod of the Plan that is held short of `upgrade`, and gives its name.
+    #[track_caller]
+    pub fn wait_held_pod(&self, plan: &str) -> String {
+        let is_held = |pod: &Value| {
+            let mut statuses = items(&pod["status"]["initContainerStatuses"]).iter();
+            pod["metadata"]["labels"]["upgrade.cattle.io/plan"] == plan
+                && pod["metadata"]["deletionTimestamp"].is_null()
+                && statuses.any(|status| status["name"] == "wait" && status["state"].get("running").is_some())
+        };
+        let pod = until("a pod is held", || self.list("Pod", NAMESPACE).into_iter().find(is_held));
+        text(&pod["metadata"]["name"]).to_owned()
+    }
 }

@@ -101,7 +101,12 @@ impl InFlight {
 fn key(action: &Action) -> Key {
     let precondition = match action {
         Action::PatchNode(patch) => patch.resource_version.clone(),
-        Action::AdoptJob(it, _) | Action::DeleteJob(it) | Action::DeleteJobPod(it) => it.resource_version.clone(),
+        Action::SetDeadline(it, _)
+        | Action::SignalPod(it)
+        | Action::TakeSignalBack(it)
+        | Action::AdoptJob(it, _)
+        | Action::DeleteJob(it)
+        | Action::DeleteJobPod(it) => it.resource_version.clone(),
         Action::ResumeJob(job) | Action::ExpireJob(job, _) => job.uid.clone(),
         Action::CreateJob(_) | Action::TryPod(_) | Action::Evict(_) => Text::default(),
     };

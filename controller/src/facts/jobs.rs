@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::{Step, Target, Text, Timestamp};
+use super::{Exit, Hold, JobPod, Signal, Step, Target, Text, Timestamp};
 
 /// What a Job is for. It is stored as JSON in an annotation of the Job and of its pods.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +37,11 @@ pub struct JobFacts {
     pub hash: Text,
     pub state: JobState,
     pub created: Timestamp,
+    /// When it was last resumed. Its deadline counts from then.
+    pub began: Option<Timestamp>,
+    pub deadline: Option<SignedDuration>,
+    /// None on a Job that usher has adopted, or that runs no `upgrade`.
+    pub hold: Option<Hold>,
     /// Whether it has a `cordon` or `drain` container, as those of system-upgrade-controller do.
     pub cordons: bool,
     pub has_ttl: bool,
@@ -63,47 +69,12 @@ pub enum JobState {
 }
 
 impl JobFacts {
+    /// The deadline with which usher ends a Job. Unlike a deletion, that keeps its pods' logs.
+    pub const ENDED: SignedDuration = SignedDuration::from_secs(1);
+
     pub fn is_finished(&self) -> bool {
         matches!(self.state, JobState::Succeeded { .. } | JobState::Failed { .. })
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct JobPod {
-    pub name: Text,
-    pub uid: Text,
-    pub resource_version: Text,
-    /// From its `controller-uid` label, which outlives the Job.
-    pub job_uid: Text,
-    /// From the stamp, or else from its labels.
-    pub plan: Text,
-    pub node: Text,
-    pub created: Timestamp,
-    /// Whether its `upgrade` container is running or has run. A status of "container not found" does not count.
-    pub upgrade_started: bool,
-    /// Its phase is Succeeded or Failed.
-    pub ended: bool,
-    pub deleting: bool,
-    /// The pod was deleted. Its last state is kept for as long as its Job exists.
-    pub departed: bool,
-    /// Why it does not run, if that is not routine: unschedulable, an image that cannot be pulled.
-    pub trouble: Option<Text>,
-    /// The container that ran and failed.
-    pub exit: Option<Exit>,
-}
-
-impl JobPod {
-    pub fn is_live(&self) -> bool {
-        !self.ended && !self.departed
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Exit {
-    pub container: Text,
-    pub code: i32,
-    /// The end of its termination message.
-    pub last_words: Text,
 }
 
 /// Whether a Job's `upgrade` container has run.
@@ -111,7 +82,7 @@ pub struct Exit {
 pub enum Started {
     No,
     Yes,
-    /// The Job has had pods that the controller has not seen.
+    /// The Job has had pods that the controller has not seen, or one was signalled and has yet to report.
     Unknown,
 }
 
@@ -155,7 +126,8 @@ impl Jobs {
     }
 
     pub fn is_routine_for_pod(&self, pod: &JobPod) -> bool {
-        !pod.deleting && self.get(&pod.job_uid).is_some_and(|job| !job.is_finished() && !job.deleting)
+        let needs_signal = pod.is_held && pod.signal == Signal::None;
+        !pod.deleting && !needs_signal && self.get(&pod.job_uid).is_some_and(|job| !job.is_finished() && !job.deleting)
     }
 
     /// A pod was deleted, and this was its last state.
@@ -193,11 +165,32 @@ impl Jobs {
         let pods = self.pods_of(&job.uid);
         if pods.iter().any(|pod| pod.upgrade_started) {
             Started::Yes
-        } else if job.pods_counted as usize > pods.len() {
+        } else if job.pods_counted as usize > pods.len() || pods.iter().any(JobPod::may_be_starting) {
             Started::Unknown
         } else {
             Started::No
         }
+    }
+
+    /// The Job's pod that waits for its signal, or has been given it and has yet to move on.
+    pub fn held_pod(&self, job: &JobFacts) -> Option<&JobPod> {
+        self.pods_of(&job.uid).iter().find(|pod| pod.awaits_signal())
+    }
+
+    pub fn lacks_shell(&self, job: &JobFacts) -> bool {
+        self.pods_of(&job.uid).iter().any(|pod| pod.lacks_shell)
+    }
+
+    /// How the Job's last failed pod ended.
+    pub fn last_exit(&self, job: &JobFacts) -> Option<&Exit> {
+        self.pods_of(&job.uid).iter().rev().find_map(|pod| pod.exit.as_ref())
+    }
+
+    /// Whether ending the Job now would cut nothing short, and throw no success away.
+    pub fn is_between_pods(&self, job: &JobFacts) -> bool {
+        let pods = self.pods_of(&job.uid);
+        let has_unseen_pod = job.active as usize > pods.iter().filter(|pod| pod.is_live()).count();
+        !has_unseen_pod && !pods.iter().any(|pod| pod.may_be_upgrading() || pod.succeeded)
     }
 
     fn drop_departed(&mut self, job_uid: &str) {

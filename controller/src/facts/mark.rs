@@ -144,6 +144,9 @@ pub struct Failure {
     /// Whether `upgrade` started in an earlier attempt of this slot.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub started_earlier: bool,
+    /// The node was not Ready when it failed, or just afterwards.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub node_down: bool,
     /// The Plan no longer selected the node when it failed, which the upgrade itself may have caused.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub deselected: bool,

@@ -3,6 +3,7 @@
 //! A driver fills them in. Each `put` and `remove` says whether anything that a decision can rest on has changed.
 
 mod firings;
+mod job_pod;
 mod jobs;
 mod mark;
 mod node;
@@ -22,7 +23,8 @@ use std::collections::BTreeMap;
 pub use firings::Firings;
 pub use jiff::Timestamp;
 
-pub use jobs::{Exit, JobFacts, JobPod, JobState, Jobs, Stamp, Started};
+pub use job_pod::{Exit, Hold, JobPod, Signal};
+pub use jobs::{JobFacts, JobState, Jobs, Stamp, Started};
 pub use mark::{
     Baseline, CordonClaims, Failure, FailureStage, MAX_BASELINES, Mark, OpenSlot, Outcome, Progress, Record,
 };

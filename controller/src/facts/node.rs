@@ -86,6 +86,11 @@ impl NodeFacts {
         self.condition("Ready").is_some_and(|ready| &*ready.status == "True")
     }
 
+    /// Whether its kubelet has stopped reporting.
+    pub fn is_silent(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| &*ready.status == "Unknown")
+    }
+
     /// Whether it carries anything of usher's that a pass has to look at even if it holds no slot.
     pub(super) fn needs_attention(&self) -> bool {
         let asks = [names::CORDON, names::RETRY, names::SKIP, names::RELEASE];

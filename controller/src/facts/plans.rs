@@ -71,6 +71,10 @@ impl PlanFacts {
         (!token.is_empty()).then(|| if plain { token.as_str().into() } else { short_digest([token.as_str()]) })
     }
 
+    pub fn is_aborted(&self) -> bool {
+        self.annotations.get(names::PAUSED).is_some() && self.annotations.get(names::ABORTED) == Some("true")
+    }
+
     pub fn rolls_on_spec(&self) -> bool {
         self.annotations.get(names::ROLL_ON).map(str::trim) == Some("spec")
     }

@@ -10,7 +10,7 @@ pub enum Subject {
     Job(Text),
     /// The dry run of a Job's pod, by the Job's name.
     Trial(Text),
-    /// The eviction or deletion of the pod with this UID.
+    /// The eviction of, or a write to, the pod with this UID.
     Pod(Text),
 }
 

@@ -12,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 use super::container::{self, non_empty, text};
 use super::volumes::Volumes;
-use super::{Order, Settings};
+use super::{Order, Settings, hold};
 use crate::facts::{Stamp, Step, short_digest};
 use crate::plan::names::{self, label_safe};
 use crate::plan::{PlanSpec, parse_duration};
@@ -119,7 +119,7 @@ fn pod(settings: &Settings, order: &Order) -> PodSpec {
         Step::Upgrade if spec.cordons() => (None, upgrade),
         Step::Upgrade => (prepare, upgrade),
     };
-    PodSpec {
+    let mut pod = PodSpec {
         host_ipc: Some(true),
         host_pid: Some(true),
         host_network: Some(true),
@@ -134,7 +134,9 @@ fn pod(settings: &Settings, order: &Order) -> PodSpec {
         init_containers: first.map(|container| vec![container]),
         containers: main.into_iter().collect(),
         ..Default::default()
-    }
+    };
+    hold::add(&mut pod, order);
+    pod
 }
 
 pub(super) fn tolerations(spec: &PlanSpec) -> Vec<Toleration> {

@@ -37,14 +37,17 @@ fn common(settings: &Settings, order: &Order, spec: &ContainerSpec, volumes: &Vo
 fn environment(order: &Order, spec: &ContainerSpec) -> Vec<EnvVar> {
     let named = |suffix: &str| EnvVar { name: format!("SYSTEM_UPGRADE_{suffix}"), ..Default::default() };
     let of_pod = [("NODE_NAME", "spec.nodeName"), ("POD_NAME", "metadata.name"), ("POD_UID", "metadata.uid")];
-    let of_pod = of_pod.map(|(suffix, path)| {
-        let field_ref = Some(ObjectFieldSelector { field_path: path.to_owned(), api_version: None });
-        EnvVar { value_from: Some(EnvVarSource { field_ref, ..Default::default() }), ..named(suffix) }
-    });
+    let of_pod = of_pod.map(|(suffix, path)| from_pod(&named(suffix).name, path));
     let (plan, target) = (&order.stamp.plan, &order.stamp.target);
     let of_plan = [("PLAN_NAME", plan), ("PLAN_LATEST_HASH", &target.hash), ("PLAN_LATEST_VERSION", &target.version)];
     let of_plan = of_plan.map(|(suffix, value)| EnvVar { value: text(value), ..named(suffix) });
     of_pod.into_iter().chain(spec.envs.iter().cloned()).chain(of_plan).collect()
+}
+
+/// A variable that holds a field of the pod.
+pub(super) fn from_pod(name: &str, path: &str) -> EnvVar {
+    let field_ref = Some(ObjectFieldSelector { field_path: path.to_owned(), api_version: None });
+    EnvVar { name: name.to_owned(), value: None, value_from: Some(EnvVarSource { field_ref, ..Default::default() }) }
 }
 
 fn own_context(settings: &Settings, spec: &ContainerSpec) -> Option<SecurityContext> {

@@ -2,6 +2,7 @@
 
 mod build;
 mod container;
+mod hold;
 mod obstacle;
 mod settings;
 #[cfg(test)]
@@ -14,7 +15,7 @@ pub use build::{build, name};
 pub use obstacle::{Obstacle, needed_secrets, obstacle};
 pub use settings::{BadVariable, Settings};
 
-use crate::facts::{PlanFacts, Spec, Stamp, Text};
+use crate::facts::{Hold, PlanFacts, Spec, Stamp, Text};
 
 /// All that one Job is made from.
 #[derive(Clone, Debug)]
@@ -22,8 +23,16 @@ pub struct Order {
     pub stamp: Stamp,
     pub hostname: Text,
     pub windows: bool,
+    /// An earlier pod has pulled the image on this node, and found no shell in it.
+    pub lacks_shell: bool,
     /// Gives the Job its labels and annotations.
     pub plan: Arc<PlanFacts>,
     /// What to run, which differs from the Plan's own spec while an edit is deferred.
     pub spec: Arc<Spec>,
+}
+
+impl Order {
+    pub fn hold(&self) -> Option<Hold> {
+        self.stamp.step.disrupts().then_some(if self.windows || self.lacks_shell { Hold::Mount } else { Hold::Shell })
+    }
 }

@@ -22,6 +22,7 @@ fn order(plan: Value, step: Step) -> Order {
         stamp: stamp("os", "web.example.org", step),
         hostname: "web".into(),
         windows: false,
+        lacks_shell: false,
         spec: plan.spec.clone(),
         plan,
     }
@@ -60,11 +61,24 @@ fn prepare_is_an_init_container_unless_the_plan_cordons() {
     let containers = |cordon, step| {
         let plan = json!({"spec": {"cordon": cordon, "prepare": {"image": "p"}, "upgrade": {"image": "u:v1"}}});
         let pod = pod_of(&order(plan, step));
-        [&pod["initContainers"], &pod["containers"]].map(|list| column(list, "image").join(","))
+        [&pod["initContainers"], &pod["containers"]].map(|list| column(list, "name").join(","))
     };
-    assert_eq!(containers(false, Step::Upgrade), ["p:v2", "u:v1"]);
-    assert_eq!(containers(true, Step::Prepare), ["", "p:v2"]);
-    assert_eq!(containers(true, Step::Upgrade), ["", "u:v1"]);
+    assert_eq!(containers(false, Step::Upgrade), ["prepare,wait", "upgrade"]);
+    assert_eq!(containers(true, Step::Prepare), ["", "prepare"]);
+    assert_eq!(containers(true, Step::Upgrade), ["wait", "upgrade"]);
+}
+
+#[test]
+fn the_image_is_pulled_before_the_drain_and_not_again_after_it() {
+    let settings = Settings { image_pull_policy: "Always".into(), ..settings() };
+    let order = order(json!({"spec": {"upgrade": {"image": "u:v1"}}}), Step::Upgrade);
+    let pulls = |order: &Order| {
+        let pod = json!(build(&settings, order))["spec"]["template"]["spec"].take();
+        [&pod["initContainers"], &pod["containers"]].map(|list| column(list, "imagePullPolicy").join(","))
+    };
+    assert_eq!(pulls(&order), ["Always", "IfNotPresent"]);
+    assert_eq!(pulls(&Order { lacks_shell: true, ..order.clone() }), ["", "IfNotPresent"]);
+    assert_eq!(pulls(&Order { windows: true, ..order }), ["", "Always"], "no earlier pod has pulled it");
 }
 
 #[test]

@@ -12,6 +12,8 @@ pub const NODE_LABEL: &str = "upgrade.cattle.io/node";
 pub const VERSION_LABEL: &str = "upgrade.cattle.io/version";
 pub const EXCLUSIVE_LABEL: &str = "upgrade.cattle.io/exclusive";
 pub const SLOT: &str = "usher.upgrade.cattle.io/slot";
+/// On a pod: `true` lets its `upgrade` start, and an empty value takes that back.
+pub const START: &str = "usher.upgrade.cattle.io/start";
 /// How long SUC keeps a finished Job that has no TTL of its own.
 pub const TTL_ANNOTATION: &str = "upgrade.cattle.io/ttl-seconds-after-finished";
 
@@ -61,6 +63,13 @@ pub const OFFERED_LABEL: &str = "usher.upgrade.cattle.io/offered";
 // Where every container finds the host and its own labels.
 pub const HOST_VOLUME: (&str, &str) = ("host-root", "/host");
 pub const POD_INFO_VOLUME: (&str, &str) = ("pod-info", "/run/system-upgrade/pod");
+
+// What holds a pod before its `upgrade`: see `facts::Hold`.
+pub const WAIT_CONTAINER: &str = "wait";
+pub const START_VOLUME: (&str, &str) = ("usher-start", "/run/usher-start");
+pub const START_VARIABLE: &str = "USHER_START";
+/// The exit code of the `wait` container when its signal is taken back.
+pub const TAKEN_BACK: i32 = 75;
 
 /// The longest label value, and the longest name of a Job or a volume.
 pub const MAX_LABEL: usize = 63;

@@ -48,6 +48,9 @@ fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Opt
         // These get no Event of their own: those for the first slot and for the status cover them.
         ChangeKind::Began | ChangeKind::Ended => return None,
         ChangeKind::Fired => (Normal, "Fired", format!("Running for the firing of {detail}")),
+        // A Job may have a hundred.
+        ChangeKind::PodFailedAgain => return None,
+        ChangeKind::PodFailed => (Warning, "PodFailed", format!("A pod has failed on {nodes}: {detail}")),
         ChangeKind::Admitted => (Normal, "SyncJob", format!("Starting {detail} on {nodes}")),
         ChangeKind::Retried => (Normal, "Retried", format!("Trying {detail} again on {nodes}")),
         ChangeKind::Adopted => (Normal, "Adopted", format!("Took over {detail} on {nodes}")),

@@ -35,6 +35,7 @@ struct Inner {
     ledger_writes: Counters,
     actions: Counters,
     outcomes: Counters,
+    pod_failures: Counters,
     policy_calls: Counters,
     policy_fuel: Counters,
     policy_errors: Counters,
@@ -53,6 +54,7 @@ impl Default for Inner {
             ledger_writes: Family::default(),
             actions: Family::default(),
             outcomes: Family::default(),
+            pod_failures: Family::default(),
             policy_calls: Family::default(),
             policy_fuel: Family::default(),
             policy_errors: Family::default(),
@@ -114,15 +116,19 @@ impl Metrics {
         let mut latest = self.latest();
         let names = |reports: &[PlanReport]| reports.iter().map(|it| it.name.clone()).collect::<BTreeSet<Text>>();
         let (before, now) = (names(&latest.0), names(&reports));
-        for (kind, outcome) in OUTCOMES {
-            let of = |plan: &str| labels([("plan", plan), ("outcome", outcome)]);
-            before.difference(&now).for_each(|plan| _ = self.0.outcomes.remove(&of(plan)));
+        let count = |counters: &Counters, kinds: &[ChangeKind], of: &dyn Fn(&str) -> Labels| {
+            before.difference(&now).for_each(|plan| _ = counters.remove(&of(plan)));
             // Create each counter at zero: Prometheus sees no increase in one that first appears at one.
-            now.difference(&before).for_each(|plan| drop(self.0.outcomes.get_or_create(&of(plan))));
-            for change in changes.iter().filter(|change| change.kind == kind && now.contains(&change.plan)) {
-                self.0.outcomes.get_or_create(&of(&change.plan)).inc();
+            now.difference(&before).for_each(|plan| drop(counters.get_or_create(&of(plan))));
+            for change in changes.iter().filter(|change| kinds.contains(&change.kind) && now.contains(&change.plan)) {
+                counters.get_or_create(&of(&change.plan)).inc();
             }
+        };
+        for (kind, outcome) in OUTCOMES {
+            count(&self.0.outcomes, &[kind], &|plan| labels([("plan", plan), ("outcome", outcome)]));
         }
+        let pod_failures = [ChangeKind::PodFailed, ChangeKind::PodFailedAgain];
+        count(&self.0.pod_failures, &pod_failures, &|plan| labels([("plan", plan)]));
         latest.0 = reports;
     }
 
@@ -152,6 +158,7 @@ impl Metrics {
         registry.register("ledger_writes", "Writes of the ledger", own.ledger_writes.clone());
         registry.register("actions", "Requests that act on nodes, Jobs and pods", own.actions.clone());
         registry.register("node_outcomes", "Nodes done, failed, skipped and retried", own.outcomes.clone());
+        registry.register("job_pod_failures", "Pods of a Plan's Jobs that have failed", own.pod_failures.clone());
         registry.register("policy_calls", "Calls into a policy", own.policy_calls.clone());
         registry.register("policy_fuel", "Fuel that a policy has used", own.policy_fuel.clone());
         registry.register("policy_errors", "Calls that trapped or met a limit", own.policy_errors.clone());

@@ -105,7 +105,7 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
         }
         (WaitSource::Policy { name, .. }, _) => format!("{nodes} held by {name}: {why}"),
         (WaitSource::Core(_), _) if nodes.is_empty() => why,
-        (WaitSource::Core(Cause::Drain | Cause::Job), Some(phase)) => {
+        (WaitSource::Core(Cause::Drain | Cause::Job), Some(phase)) if phase != Phase::Upgrading => {
             format!("{}: {why}", nodes_in_phase(&wait.nodes, count, phase))
         }
         (WaitSource::Core(_), _) => format!("{nodes}: {why}"),
@@ -123,6 +123,7 @@ pub fn change(kind: ChangeKind) -> &'static str {
         ChangeKind::Retried => "node retried",
         ChangeKind::Adopted => "node adopted",
         ChangeKind::Done => "node done",
+        ChangeKind::PodFailed | ChangeKind::PodFailedAgain => "pod failed",
         ChangeKind::Failed => "node failed",
         ChangeKind::Skipped => "node skipped",
         ChangeKind::Returned => "slot given up",

@@ -12,11 +12,17 @@ pub enum Action {
     PatchNode(NodePatch),
     /// Creates the Job, suspended. That it exists already is no error.
     CreateJob(Box<Order>),
-    /// Finds out, without running anything, whether the Job's pod would be accepted. The answer goes into
+    /// Finds out, in a dry run, why a Job makes no pod. The answer goes into
     /// `Facts::trials` or `Facts::refusals`.
     TryPod(Box<Order>),
     /// On condition of the UID.
     ResumeJob(ObjectRef),
+    /// Sets or lifts the Job's deadline. On condition of the resource version.
+    SetDeadline(ObjectRef, Option<SignedDuration>),
+    /// Lets the pod's `upgrade` start. On condition of the resource version, as is the next.
+    SignalPod(ObjectRef),
+    /// Keeps it from starting, unless it already has.
+    TakeSignalBack(ObjectRef),
     /// Adds the stamp, and strips the TTL and the owner references. On condition of the resource version.
     AdoptJob(ObjectRef, Box<Stamp>),
     /// Sets the TTL. On condition of the UID.
@@ -65,9 +71,12 @@ impl Action {
             Self::PatchNode(patch) => Subject::Node(patch.name.clone()),
             Self::CreateJob(order) => Subject::Job(job::name(&order.stamp).into()),
             Self::TryPod(order) => Subject::Trial(job::name(&order.stamp).into()),
-            Self::ResumeJob(job) | Self::AdoptJob(job, _) | Self::ExpireJob(job, _) | Self::DeleteJob(job) => {
-                Subject::Job(job.name.clone())
-            }
+            Self::ResumeJob(job)
+            | Self::SetDeadline(job, _)
+            | Self::AdoptJob(job, _)
+            | Self::ExpireJob(job, _)
+            | Self::DeleteJob(job) => Subject::Job(job.name.clone()),
+            Self::SignalPod(pod) | Self::TakeSignalBack(pod) => Subject::Pod(pod.uid.clone()),
             Self::DeleteJobPod(ObjectRef { uid, .. }) | Self::Evict(Eviction { uid, .. }) => Subject::Pod(uid.clone()),
         }
     }
@@ -79,6 +88,8 @@ impl Action {
             Self::CreateJob(_) => "create its Job".to_owned(),
             Self::TryPod(_) => "run its Job's pod".to_owned(),
             Self::ResumeJob(job) => format!("start Job {}", job.name),
+            Self::SetDeadline(job, _) => format!("set the deadline of Job {}", job.name),
+            Self::SignalPod(pod) | Self::TakeSignalBack(pod) => format!("annotate pod {}", pod.name),
             Self::AdoptJob(job, _) => format!("adopt Job {}", job.name),
             Self::ExpireJob(job, _) => format!("set the TTL of Job {}", job.name),
             Self::DeleteJob(job) => format!("delete Job {}", job.name),

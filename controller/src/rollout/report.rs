@@ -121,6 +121,9 @@ pub enum ChangeKind {
     Retried,
     Adopted,
     Done,
+    /// The first pod of a Job that Kubernetes goes on with.
+    PodFailed,
+    PodFailedAgain,
     Failed,
     Skipped,
     Returned,

@@ -68,13 +68,13 @@ fn a_half_upgraded_node_stays_guarded_after_a_retry_that_did_nothing() {
 #[test]
 fn a_half_upgraded_node_stays_cordoned_when_the_ledger_is_lost_in_a_retry_that_is_then_held() {
     let mut fleet = with_plan(json!({"cordon": true}));
+    fleet.run_for(1);
     // The retry then waits for the failed Job's pod.
     fleet.probe().edit_facts = Some(hide_job_pods);
-    fleet.run_for(1);
     fail_job(&mut fleet);
     fleet.put_plan("os", json!({"concurrency": 1, "cordon": true, "version": "v2"}));
     fleet.run_for(1);
-    assert_eq!(phases(&fleet), [Phase::Draining]);
+    assert_eq!(phases(&fleet), [Phase::Admitted]);
 
     fleet.world().store_ledger(Actor::Person, None);
     fleet.put_plan("os", json!({"concurrency": 0, "cordon": true, "version": "v2"}));
@@ -171,14 +171,16 @@ fn an_old_copy_of_the_ledger_takes_the_outcome_of_the_job_that_it_was_about_to_m
 #[test]
 fn a_retry_is_not_resumed_while_the_failed_jobs_pod_has_yet_to_be_seen() {
     let mut fleet = with_plan(json!({}));
-    fleet.probe().edit_facts = Some(hide_job_pods);
     fleet.run_for(1);
+    fleet.probe().edit_facts = Some(hide_job_pods);
     fail_job(&mut fleet);
     fleet.put_plan("os", json!({"concurrency": 1, "version": "v2"}));
     fleet.run_for(1);
-    assert_eq!(phases(&fleet), [Phase::Admitted]);
+    let is_suspended =
+        |fleet: &mut Harness| fleet.world().jobs.values().any(|job| job.facts.state == JobState::Suspended);
+    assert!(is_suspended(&mut fleet));
     fleet.run_for(61);
-    assert_eq!(phases(&fleet), [Phase::Upgrading]);
+    assert!(!is_suspended(&mut fleet));
 }
 
 #[test]
@@ -225,7 +227,7 @@ fn a_node_that_goes_down_between_its_release_and_its_label_is_not_labelled() {
 }
 
 #[test]
-fn a_job_that_runs_again_on_a_new_node_of_its_name_keeps_its_plan_from_starting_another() {
+fn a_job_does_not_run_again_on_a_new_node_of_its_name() {
     let mut fleet = crate::fleet(2, &[]);
     fleet.put_plan("os", json!({"concurrency": 1}));
     fleet.run_for(1);
@@ -238,10 +240,8 @@ fn a_job_that_runs_again_on_a_new_node_of_its_name_keeps_its_plan_from_starting_
     let old = (*world.nodes[&job.node].object).clone();
     world.add_node(NodeFacts { uid: "another".into(), annotations: Default::default(), ..old });
     fleet.run_for(30 + 61);
-    assert_eq!(only_job(&fleet).uid, job.uid);
-
-    assert_eq!(fleet.end_containers(1, None), 1);
-    fleet.run_for(1);
+    assert_eq!(fleet.world().runs.iter().filter(|run| run.job == job.uid).count(), 1);
+    assert_ne!(only_job(&fleet).uid, job.uid);
     assert_eq!(phases(&fleet), [Phase::Upgrading]);
 }
 
@@ -295,4 +295,31 @@ fn a_skipped_nodes_slot_ends_as_soon_as_its_job_has_a_ttl() {
     fleet.end_containers(1, Some("broken"));
     fleet.run_for(0);
     assert!(fleet.slots().iter().all(|slot| slot["node"] != *failed), "{:?}", fleet.slots());
+}
+
+#[test]
+fn a_job_from_before_pods_were_held_is_replaced_in_mid_drain_and_its_node_stays_cordoned() {
+    let mut fleet = with_plan(json!({"drain": {}}));
+    fleet.probe().edit_facts = Some(|facts| facts.pods.clear());
+    fleet.run_for(1);
+    assert_eq!(phases(&fleet), [Phase::Draining]);
+    // It is cordoned, with a Job that awaits only its resumption.
+    fleet.probe().edit_facts = None;
+    let (old, spec) = (only_job(&fleet), fleet.world().jobs.values().next().unwrap().spec.clone());
+    fleet.simulation.restart(0, 2 * SECOND);
+    fleet.world().delete_job(Actor::Kubernetes, &old.uid);
+    fleet.run_for(1);
+    let unheld = JobFacts { state: JobState::Suspended, hold: None, active: 0, pods_counted: 0, ..old.clone() };
+    fleet.world().add_job(unheld, spec, &[]);
+    fleet.world().edit_node(Actor::Person, "node-0000", |node| {
+        let claim = format!("system-upgrade/{}", old.stamp.as_ref().unwrap().slot);
+        (node.unschedulable, node.annotations) = (true, node.annotations.with(names::CORDON, Some(&claim)));
+    });
+
+    fleet.run_until("the upgrade", |fleet| {
+        let world = &fleet.simulation.world;
+        assert!(world.nodes["node-0000"].object.unschedulable);
+        !world.runs.is_empty()
+    });
+    assert!(only_job(&fleet).hold.is_some() && fleet.world().runs[0].job != old.uid);
 }

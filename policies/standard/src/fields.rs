@@ -4,6 +4,10 @@ use usher_sdk::prelude::*;
 
 /// Keeps a TTL of zero from making Jobs as fast as they can fail.
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
+/// An image that was missing, or a pod that was refused, may be fine by then. The node was not disturbed.
+const PAUSE_AFTER_NO_START: Duration = Duration::from_minutes(1);
+/// A node that keeps booting into its old system is not rebooted for ever.
+const ATTEMPTS_WITH_REBOOTS: u32 = 3;
 /// Long enough for a `prepare` to have stopped, and for a Plan that it may have waited for to take the node.
 const PAUSE_AFTER_PREPARE: Duration = Duration::from_minutes(2);
 /// usher gives every Plan this annotation while `usher pause --all` holds.
@@ -81,16 +85,20 @@ pub fn after_failure(slot: Slot) -> Option<Recover> {
     let (plan, failure) = (slot.plan(), slot.failure()?);
     let is_wanted_by_another =
         || fleet::plans().into_iter().any(|other| other != plan && other.standing(slot.node()) == Standing::Pending);
-    let least =
-        if failure.stage == Stage::Prepare && is_wanted_by_another() { PAUSE_AFTER_PREPARE } else { LEAST_PAUSE };
-    let retry = |why| Recover::Retry(Wait::new(why).until(slot.since() + plan.job_ttl().max(least)));
-    let stay = |why| Recover::Stay(Wait::new(why).awaits_person(slot.remedy()));
-    let did_nothing = matches!(failure.stage, Stage::Prepare | Stage::Drain) || !slot.upgrade_started();
+    let ttl = plan.job_ttl().max(LEAST_PAUSE);
+    let retry = |why, pause: Duration| Recover::Retry(Wait::new(why).until(slot.since() + pause));
+    let stay = |why: &str| Recover::Stay(Wait::new(why).awaits_person(slot.remedy()));
+    let never_started = "upgrade never started, so it will be tried again";
     Some(match failure.stage {
         Stage::Release => stay("it is not tried again until a person has looked"),
-        _ if did_nothing => retry("upgrade never started, so it will be tried again"),
-        _ if failure.rebooted => retry("the node rebooted during the Job, so it will be tried again"),
-        _ => stay("upgrade ran and failed, so it is not tried again by itself"),
+        Stage::Prepare if is_wanted_by_another() => retry(never_started, ttl.max(PAUSE_AFTER_PREPARE)),
+        Stage::Prepare | Stage::Drain => retry(never_started, ttl),
+        _ if !slot.upgrade_started() => retry(never_started, ttl.min(PAUSE_AFTER_NO_START)),
+        _ if !failure.rebooted => stay("upgrade ran and failed, so it is not tried again by itself"),
+        _ if slot.attempt() < ATTEMPTS_WITH_REBOOTS => {
+            retry("the node rebooted during the Job, so it will be tried again", LEAST_PAUSE)
+        }
+        _ => stay(&format!("the node rebooted and failed in attempt {}, so it is not tried again", slot.attempt())),
     })
 }
 

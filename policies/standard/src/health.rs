@@ -85,10 +85,8 @@ fn casualties(plan: Plan) -> Vec<Node> {
     // A dead node's condition changes again, from False to Unknown, and then no longer says when it went down.
     let noted = plan.note().unwrap_or_default();
     nodes.retain(|node| {
-        let Some(mark) = node.mark(plan).filter(|mark| !mark.excused) else { return false };
-        let seen = node.condition("Ready").map_or_else(Time::now, |ready| ready.since);
-        let went_down = node.condition_changed("Ready").map_or(seen, |changed| changed.min(seen));
-        went_down <= mark.at + BLAMED_FOR || noted.contains(&short_name(*node))
+        let is_excused = node.mark(plan).is_none_or(|mark| mark.excused);
+        !is_excused && (went_down_after_its_run(plan, *node) || noted.contains(&short_name(*node)))
     });
     // Sorted, or two controllers that number the nodes differently would rewrite each other's note for ever.
     let names: BTreeSet<_> = nodes.iter().map(|node| short_name(*node)).collect();
@@ -97,6 +95,20 @@ fn casualties(plan: Plan) -> Vec<Node> {
         plan.set_note(note);
     }
     nodes
+}
+
+fn went_down_after_its_run(plan: Plan, node: Node) -> bool {
+    let seen = node.condition("Ready").map_or_else(Time::now, |ready| ready.since);
+    let went_down = node.condition_changed("Ready").map_or(seen, |changed| changed.min(seen));
+    node.mark(plan).is_some_and(|mark| went_down <= mark.at + BLAMED_FOR)
+}
+
+/// A node that is down would only block a slot. One that the Plan itself may have broken gets its chance of a repair.
+pub fn is_up(plan: Plan, node: Node, is_retry: bool) -> Verdict {
+    if is_retry || node.is_ready() || went_down_after_its_run(plan, node) {
+        return Ok(());
+    }
+    Err(Wait::new("it is not Ready, so it is passed over until it is back").awaits_fact("a node that is not Ready"))
 }
 
 /// The 32-bit FNV-1a hash of its name.

@@ -92,6 +92,7 @@ policy!(
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
             self.part(plan, "schedule", || self.schedule.admit_node(plan, node))?;
+            self.part(plan, "health", || health::is_up(plan, node, plan.retrying().is_some()))?;
             self.part(plan, "skew", || self.skew.admit_node(plan, node))?;
             self.part(plan, "exclusive", || self.no_exclusive_neighbour(plan, node))?;
             self.part(plan, "one-per-node", || self.one_per_node.admit(plan, node))?;
@@ -106,6 +107,7 @@ policy!(
             let plan = slot.plan();
             Verdict::clone(&self.pause.get(plan, || fields::not_paused(plan)))
                 .and_then(|()| self.part(plan, "health", || self.health.proceed(slot, self.governs(plan, "concurrency"))))
+                .and_then(|()| self.part(plan, "health", || health::is_up(plan, slot.node(), slot.attempt() > 1)))
                 .and_then(|()| self.part(plan, "one-per-node", || self.one_per_node.proceed(slot)))
                 .and_then(|()| self.part(plan, "skew", || self.skew.admit_node(plan, slot.node())))
                 .map_err(Proceed::GiveBack)?;

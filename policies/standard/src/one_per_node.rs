@@ -87,22 +87,14 @@ fn works(slot: Slot) -> bool {
 /// Whether the slot is in a `prepare` that waits for the Plan, and so must not keep that Plan waiting in turn.
 pub fn makes_way(slot: Slot, for_plan: Plan) -> bool {
     let plan = slot.plan();
-    // A Job of its own is followed by `proceed`. An init container is followed by `upgrade` at once.
-    let is_own_job = slot.phase() == Phase::Preparing;
-    let is_init_container = || {
-        let cordons =
-            plan.spec("cordon").unwrap_or(false) || plan.spec::<usher_sdk::serde_json::Value>("drain").is_some();
-        slot.phase() == Phase::Upgrading && !slot.upgrade_started() && !cordons
-    };
-    if plan == for_plan || !(is_own_job || is_init_container()) {
+    if plan == for_plan || slot.phase() != Phase::Preparing {
         return false;
     }
     let name = for_plan.name();
-    let is_named = mentions(plan, &name);
-    if plan.prerequisite() == Some(name) || (is_own_job && is_named) {
+    if mentions(plan, &name) || plan.prerequisite() == Some(name) {
         return true;
     }
-    if plan.job_deadline().is_some() || !(is_own_job || is_named) {
+    if plan.job_deadline().is_some() {
         return false;
     }
     let overdue = slot.since() + LONG_PREPARE;

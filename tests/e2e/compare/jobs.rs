@@ -16,6 +16,11 @@ pub fn in_common_form(jobs: Vec<Value>) -> Value {
 
     // usher cordons and drains by itself, after a `prepare` that is a Job of its own.
     let pod = job.pointer_mut(POD).unwrap();
+    // Its `wait` container pulls the image, so `upgrade` need not.
+    let wait = items(&pod["initContainers"]).iter().find(|container| container["name"] == "wait");
+    if let Some(policy) = wait.map(|wait| wait["imagePullPolicy"].clone()) {
+        pod["containers"][0]["imagePullPolicy"] = policy;
+    }
     let own_jobs = others.iter().map(|job| &job["spec"]["template"]["spec"]["containers"][0]);
     let first = items(&pod["initContainers"]).iter().filter(|container| container["name"] == "prepare");
     pod["initContainers"] = first.chain(own_jobs).cloned().collect();

@@ -25,7 +25,7 @@ pub struct Attempts {
     /// By Plan and node.
     accounts: HashMap<(Text, Text), Account>,
     /// By slot id and number, as in the next.
-    resumed: HashSet<(Text, u32)>,
+    signalled: HashMap<(Text, u32), Text>,
     retried_by_policy: HashSet<(Text, u32)>,
     /// By Job, the UID that its node had when it was made.
     made_for: HashMap<Text, Text>,
@@ -82,7 +82,7 @@ impl Attempts {
         let is_marked = |slot: &str| annotations().any(|(_, mark)| mark.contains(slot));
         let has_job = |slot: &Text| world.jobs.values().any(|job| job.facts.stamp.iter().any(|it| it.slot == *slot));
         // Without the ledger's count, a slot of the same moment gets the same id.
-        self.resumed.retain(|(slot, _)| has_job(slot) || is_marked(slot));
+        self.signalled.retain(|(slot, _), _| has_job(slot) || is_marked(slot));
         for ((_, node), account) in &mut self.accounts {
             let Some((job, last)) = &account.last else { continue };
             let is_asked_to_skip = world
@@ -146,11 +146,12 @@ impl Checker {
                 ensure!(slot.is_some(), "no disruption without a slot", "Job {uid} was created");
                 attempts.made_for.extend(slot.map(|slot| (uid.clone(), slot.node_uid.clone())));
             }
-            Happening::JobResumed(_, uid) => {
+            Happening::JobSignalled(_, uid) => {
                 let Some(stamp) = world.jobs[uid].facts.stamp.as_ref().filter(|it| it.step == Step::Upgrade) else {
                     return Ok(());
                 };
-                let is_first = attempts.resumed.insert((stamp.slot.clone(), stamp.attempt));
+                let is_first =
+                    attempts.signalled.entry((stamp.slot.clone(), stamp.attempt)).or_insert(uid.clone()) == uid;
                 ensure!(is_first || self.ledgers.was_forged, ONCE, "{} has a second Job on {}", stamp.plan, stamp.node);
             }
             Happening::Started(run) if world.runs[*run].container == "upgrade" => {

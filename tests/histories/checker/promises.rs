@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
-use usher::facts::{Availability, NodeFacts, Step, Text};
+use usher::facts::{Availability, NodeFacts, Text};
 use usher::simulate::world::{Actor, Happening, World};
 use usher::simulate::{MINUTE, Millis};
 
@@ -58,16 +58,11 @@ impl Promises {
                 let job = &world.jobs[uid].facts;
                 self.succeeded.insert((job.plan.clone(), job.node.clone()), world.now);
             }
-            Happening::JobResumed(_, uid) if self.is_exact && self.configs.contains_key("calendar") => {
-                let is_upgrade = world.jobs[uid].facts.stamp.as_ref().is_some_and(|stamp| stamp.step == Step::Upgrade);
+            Happening::JobSignalled(_, uid) if self.is_exact && self.configs.contains_key("calendar") => {
                 // It starts at 09:00, and a window is open from :02 to :06 of every fourth hour.
                 let is_open = (2 * MINUTE..=6 * MINUTE).contains(&(world.now % (240 * MINUTE)));
                 let is_frozen = self.configs["calendar"]["freezes"][0].is_object() && world.now < 30 * MINUTE;
-                ensure!(
-                    (is_open && !is_frozen) || !is_upgrade,
-                    "calendar",
-                    "Job {uid} was resumed outside the windows"
-                );
+                ensure!(is_open && !is_frozen, "calendar", "Job {uid} was let start outside the windows");
             }
             Happening::Node { by, before, after } => {
                 self.a_person_has_asked |= *by == Actor::Person;

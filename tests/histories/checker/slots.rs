@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use usher::facts::{JobFacts, Step, Text};
+use usher::facts::{JobFacts, Text};
 use usher::plan::Plan;
-use usher::simulate::world::{Actor, Happening, World};
+use usher::simulate::world::{Actor, Happening, Job, World};
 
-use super::{Checker, Slot, Verdict, ensure};
+use super::{Checker, Slot, Verdict, Violation, ensure};
 use crate::witness::Matter;
 
 const SLOT: &str = "no disruption without a slot";
@@ -58,7 +58,8 @@ impl Checker {
                 ensure!(slots.iter().any(agreed), CONSENT, "{pod} was evicted from {node}");
                 Ok(())
             }
-            Happening::JobResumed(Actor::Usher(pass), ref uid) => self.check_resume(&world.jobs[uid].facts, pass),
+            Happening::JobResumed(Actor::Usher(pass), ref uid) => self.slot_of(&world.jobs[uid].facts, pass).map(drop),
+            Happening::JobSignalled(Actor::Usher(pass), ref uid) => self.check_signal(&world.jobs[uid], pass),
             Happening::Started(run) if world.runs[run].container == "upgrade" => {
                 self.check_start(world, &world.jobs[&world.runs[run].job].facts)
             }
@@ -104,15 +105,17 @@ impl Checker {
         running.map(|run| &world.jobs[&run.job].facts).try_for_each(|job| self.check_start(world, job))
     }
 
-    fn check_resume(&self, job: &JobFacts, pass: u64) -> Verdict {
+    fn slot_of(&self, job: &JobFacts, pass: u64) -> Result<&Slot, Violation> {
         let JobFacts { uid, plan, node, .. } = job;
-        let (testimony, since) = &self.passes[&pass];
         let is_its = |slot: &&Slot| slot.job.as_ref().is_some_and(|job| job.uid == *uid);
-        let Some(slot) = self.ledgers.slots_since(*since).find(is_its) else {
-            return Err(super::Violation::new(SLOT, format_args!("Job {uid} of {plan} on {node} was resumed")));
-        };
-        let is_upgrade = job.stamp.as_ref().is_none_or(|stamp| stamp.step == Step::Upgrade);
-        let objector = testimony.objector(plan, &Matter::Upgrade(slot.id.clone()), 1).filter(|_| is_upgrade);
+        let slot = self.ledgers.slots_since(self.passes[&pass].1).find(is_its);
+        slot.ok_or_else(|| Violation::new(SLOT, format_args!("Job {uid} of {plan} on {node} was let go")))
+    }
+
+    fn check_signal(&self, job: &Job, pass: u64) -> Verdict {
+        let JobFacts { plan, node, .. } = &job.facts;
+        let slot = self.slot_of(&job.facts, pass)?;
+        let objector = self.passes[&pass].0.objector(plan, &Matter::Upgrade(slot.id.clone()), 1);
         ensure!(objector.is_none(), CONSENT, "{plan} went ahead on {node} without {objector:?}");
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! An `upgrade` that is reported as started is never killed or doubled by usher.
 
-use usher::facts::{JobPod, Step};
+use usher::facts::JobPod;
 use usher::simulate::world::{Actor, Happening, World};
 
 use super::{Verdict, ensure};
@@ -14,23 +14,16 @@ pub fn check(world: &World, happening: &Happening) -> Verdict {
         Happening::PodDeleted { by: Actor::Usher(_), pod, upgrading } => {
             ensure!(!upgrading, KILLED, "pod {pod} was deleted")
         }
-        Happening::JobDeleted(Actor::Usher(_), uid) => {
-            ensure!(!upgrading().any(|pod| pod.job_uid == *uid && !pod.deleting), KILLED, "Job {uid} was deleted");
+        Happening::JobDeleted(Actor::Usher(_), uid) | Happening::JobEnded(Actor::Usher(_), uid) => {
+            ensure!(!upgrading().any(|pod| pod.job_uid == *uid && !pod.deleting), KILLED, "Job {uid} was ended");
         }
         Happening::JobExpiring(Actor::Usher(_), uid) => {
             ensure!(world.jobs[uid].facts.is_finished(), KILLED, "Job {uid} got a TTL before it had ended");
         }
-        Happening::JobResumed(Actor::Usher(_), uid) => {
+        Happening::JobSignalled(Actor::Usher(_), uid) => {
             let job = &world.jobs[uid].facts;
             let is_twin = |pod: &JobPod| pod.plan == job.plan && pod.node == job.node && pod.job_uid != *uid;
-            let runs = !job.deleting && job.stamp.as_ref().is_none_or(|stamp| stamp.step == Step::Upgrade);
-            ensure!(
-                !(runs && upgrading().any(is_twin)),
-                DOUBLED,
-                "Job {uid} of {} on {} was resumed",
-                job.plan,
-                job.node
-            );
+            ensure!(job.deleting || !upgrading().any(is_twin), DOUBLED, "Job {uid} on {} was let start", job.node);
         }
         _ => {}
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use usher::facts::{NodeFacts, Text};
 use usher::plan::{Plan, names};
-use usher::simulate::world::Actor;
+use usher::simulate::world::{Actor, Behaviour, Rule};
 use usher::simulate::{MINUTE, Millis, SECOND};
 
 use super::checker::{DAY, RELEASE};
@@ -88,7 +88,8 @@ impl Play<'_> {
             }
             42..51 => self.lose_ledger(),
             51..60 => self.with_controller(),
-            60..78 => self.with_node(&plan, &node),
+            60..71 => self.with_node(&plan, &node),
+            71..78 => self.with_waiting_pod(&plan),
             78..85 => {
                 let (name, broken) = (self.dice.pick(WORKLOADS).unwrap(), self.dice.pick([0, 1, 1]));
                 self.world().edit_workload(name, None, broken);
@@ -215,6 +216,39 @@ impl Play<'_> {
                 let request = dice.pick([names::RETRY, names::SKIP, RELEASE]).unwrap();
                 world.edit_node(Actor::Person, name, |node| ask(node, request, plan));
                 "edit: a retry, a skip or a release is asked for"
+            }
+        };
+        self.note(what);
+    }
+
+    /// Goes for the time between the making of a Job and the start of its `upgrade`.
+    fn with_waiting_pod(&mut self, plan: &Text) {
+        let (world, dice) = (&mut self.simulation.world, &mut self.dice);
+        let waiting = world.pods.values().map(|pod| &pod.facts).filter(|pod| pod.awaits_signal());
+        let what = match (dice.between(0, 7), dice.pick(waiting).cloned()) {
+            (0..3, Some(pod)) => {
+                world.edit_node(Actor::Person, &pod.node, |node| node.unschedulable = false);
+                "edit: a node is uncordoned"
+            }
+            (3, Some(pod)) => {
+                world.delete_pod(Actor::Person, &pod.uid);
+                "edit: a waiting pod is deleted"
+            }
+            (4, _) => {
+                Vec::from_iter(world.jobs.keys().cloned()).iter().for_each(|job| world.resume_job(Actor::Person, job));
+                "edit: every Job is unsuspended"
+            }
+            (5, _) => {
+                world.edit_plan(plan, |plan| {
+                    annotate(plan, names::PAUSED, Some(""));
+                    annotate(plan, names::ABORTED, Some("true"));
+                });
+                "edit: a Plan is aborted"
+            }
+            (roll, _) => {
+                let does = Behaviour { image_missing: roll % 2 == 0, lacks_shell: true, ..Behaviour::default() };
+                world.rules.push(Rule { plan: Some(plan.clone()), does, ..Rule::default() });
+                "fault: an image is missing, or has no shell"
             }
         };
         self.note(what);

@@ -47,6 +47,8 @@ planted! {
     a_start_at_a_closed_time_without_window: Bug::Replaces("window") => "window",
     a_starved_node_without_order: Bug::Replaces("order") => "starved",
     a_start_at_a_closed_time_without_calendar: Bug::Sidelines("calendar") => "calendar",
+    a_cordon_before_the_pod: Bug::CordonsBeforeThePod => "disturbed in vain",
+    a_start_before_the_drain: Bug::StartsBeforeTheDrain => "upgraded undrained",
     a_short_soak_without_canary: Bug::Sidelines("canary") => "soak",
     a_short_soak_without_settle: Bug::Sidelines("settle") => "soak",
     an_unapproved_run_without_approval: Bug::Sidelines("approval") => "unapproved",

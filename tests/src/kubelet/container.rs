@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::Run;
-use super::pod::BoundPod;
+use super::pod::{BoundPod, Start};
 use super::script::{Ending, Script, Subject};
 use crate::api::{items, path, strings, text};
 use crate::millis;
@@ -22,6 +22,8 @@ pub(super) enum Exit {
     Killed,
     /// The machine went down under it.
     Rebooted,
+    /// Its program is not in its image.
+    NotFound,
 }
 
 impl Exit {
@@ -30,6 +32,7 @@ impl Exit {
             Self::Code(code, _) => *code,
             Self::Killed => 137,
             Self::Rebooted => 255,
+            Self::NotFound => 128,
         }
     }
 }
@@ -44,14 +47,15 @@ pub(super) struct Container<'a> {
 impl<'a> Container<'a> {
     pub fn new(pod: &'a BoundPod, spec: &'a Value) -> Self {
         let env = environment(pod, spec);
+        let is_wait = spec["name"] == "wait";
         let subject = Subject {
             plan: pod.label("upgrade.cattle.io/plan"),
             node: &pod.node,
-            container: text(&spec["name"]),
+            container: if is_wait { "upgrade" } else { text(&spec["name"]) },
             version: env.get("SYSTEM_UPGRADE_PLAN_LATEST_VERSION").map_or("", String::as_str),
         };
         let mut script = Script::any();
-        pod.kubelets.scripts.send_modify(|scripts| script = scripts.take(&subject));
+        pod.kubelets.scripts.send_modify(|scripts| script = scripts.take(&subject, !is_wait));
         Self { pod, spec, env, script }
     }
 
@@ -66,6 +70,37 @@ impl<'a> Container<'a> {
     pub async fn wait_for_image(&self) {
         let mut scripts = self.pod.kubelets.scripts.subscribe();
         let _ = scripts.wait_for(|scripts| scripts.has_released(&self.script)).await;
+    }
+
+    /// Why the kubelet cannot work out its variables and mounts.
+    pub async fn config_error(&self) -> Option<String> {
+        let whole = items(&self.spec["envFrom"]).iter().map(|source| &source["configMapRef"]);
+        let keys = items(&self.spec["env"]).iter().map(|variable| &variable["valueFrom"]["configMapKeyRef"]);
+        for wanted in whole.chain(keys).filter(|wanted| wanted.is_object() && wanted["optional"] != true) {
+            let name = text(&wanted["name"]);
+            let map = self.pod.get(&self.pod.beside("ConfigMap", name)).await;
+            match wanted["key"].as_str() {
+                _ if map.is_null() => return Some(format!("configmap {name:?} not found")),
+                Some(key) if map["data"][key].is_null() => {
+                    return Some(format!(
+                        "couldn't find key {key} in ConfigMap {}/{name}",
+                        self.pod.metadata("namespace")
+                    ));
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// The variable that one of its mounts takes its path from, which usher fills in through an annotation.
+    pub fn mount_variable(&self) -> Option<&str> {
+        let path = items(&self.spec["volumeMounts"]).iter().find_map(|mount| mount["subPathExpr"].as_str())?;
+        Some(path.trim_matches(['$', '(', ')']))
+    }
+
+    pub fn cannot_start(&self) -> bool {
+        self.spec["name"] == "wait" && self.script.lacks_shell
     }
 
     pub async fn secrets_exist(&self) -> bool {
@@ -105,6 +140,17 @@ impl<'a> Container<'a> {
     pub async fn run(&self, run: Run) -> Exit {
         let (pod, kubelets) = (self.pod, &self.pod.kubelets);
         let machine = pod.machine_up().await;
+        // It is usher's own, and is not recorded.
+        if run.container == "wait" {
+            return tokio::select! {
+                biased;
+                () = pod.machine_lost(machine) => Exit::Rebooted,
+                () = pod.deleted() => Exit::Killed,
+                start = pod.start_is(&[Start::Given, Start::TakenBack]) => {
+                    Exit::Code(if start == Start::Given { 0 } else { 75 }, String::new())
+                }
+            };
+        }
         let index = {
             let mut runs = kubelets.runs.lock().unwrap();
             runs.push(Run { started: Timestamp::now(), ..run.clone() });

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::container::{Container, Exit};
-use super::pod::{BoundPod, container_status, new_container_id};
+use super::pod::{BoundPod, Start, container_status, new_container_id};
 use crate::api::{items, now, text};
+use crate::millis;
 
 /// The statuses of the init containers, followed by those of the others.
 struct Statuses<'a> {
@@ -37,10 +38,16 @@ async fn run(statuses: &mut Statuses<'_>, index: usize) -> bool {
         }
         if container.image_is_missing() {
             let message = format!("Back-off pulling image {:?}", text(&spec["image"]));
-            let waiting = json!({"waiting": {"reason": "ImagePullBackOff", "message": message}});
-            statuses.set(index, None, waiting);
-            statuses.report("Pending").await;
+            statuses.report_wait(index, "ImagePullBackOff", &message).await;
             container.wait_for_image().await;
+        }
+        while let Some(message) = container.config_error().await {
+            statuses.report_wait(index, "CreateContainerConfigError", &message).await;
+            tokio::time::sleep(millis(500)).await;
+        }
+        if let Some(variable) = container.mount_variable() {
+            statuses.report_wait(index, "CreateContainerConfigError", &format!("missing value for {variable}")).await;
+            pod.start_is(&[Start::Given]).await;
         }
         container.describe().await
     };
@@ -57,7 +64,11 @@ async fn run(statuses: &mut Statuses<'_>, index: usize) -> bool {
     let (id, started) = (new_container_id(), now());
     statuses.set(index, Some(&id), json!({"running": {"startedAt": started}}));
     let phase = if index < statuses.inits { "Pending" } else { "Running" };
-    let (exit, ()) = tokio::join!(container.run(run), statuses.report(phase));
+    let exit = if container.cannot_start() {
+        Exit::NotFound
+    } else {
+        tokio::join!(container.run(run), statuses.report(phase)).0
+    };
 
     let mut ended = json!({
         "exitCode": exit.code(), "containerID": id, "startedAt": started, "finishedAt": now(),
@@ -65,8 +76,12 @@ async fn run(statuses: &mut Statuses<'_>, index: usize) -> bool {
             Exit::Code(0, _) => "Completed",
             Exit::Code(..) | Exit::Killed => "Error",
             Exit::Rebooted => "Unknown",
+            Exit::NotFound => "StartError",
         },
     });
+    if matches!(exit, Exit::NotFound) {
+        ended["message"] = format!("exec: {}: no such file or directory", spec["command"][0]).into();
+    }
     // A kubelet reads the log only if the termination file is empty, and the container's spec says so.
     if let Exit::Code(1.., words) = &exit {
         let quotes_log = words.is_empty() && spec["terminationMessagePolicy"] == "FallbackToLogsOnError";
@@ -108,6 +123,14 @@ impl<'a> Statuses<'a> {
                 "message": "The container could not be located when the pod was terminated",
             }});
             self.set(index, None, unknown);
+        }
+    }
+
+    async fn report_wait(&mut self, index: usize, reason: &str, message: &str) {
+        let waiting = json!({"waiting": {"reason": reason, "message": message}});
+        if self.all[index]["state"] != waiting {
+            self.set(index, None, waiting);
+            self.report("Pending").await;
         }
     }
 

@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 use crate::api::{path, persist};
 use crate::{Api, millis};
-use pod::{BoundPod, Life};
+use pod::{BoundPod, Life, Start};
 pub use record::{Run, Runs, Stop};
 pub use script::Script;
 use script::Scripts;
@@ -69,8 +69,13 @@ impl Kubelets {
                 Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
                     let uid = pod.metadata.uid.clone();
                     unlisted.retain(|other| *other != uid);
-                    let deleting = pod.metadata.deletion_timestamp.is_some();
-                    let life = if deleting { Life::Ending } else { Life::Wanted };
+                    let start = pod.metadata.annotations.as_ref().and_then(|all| all.get(pod::START));
+                    let life = match start.map(String::as_str) {
+                        _ if pod.metadata.deletion_timestamp.is_some() => Life::Ending,
+                        None => Life::Wanted(Start::Awaited),
+                        Some("") => Life::Wanted(Start::TakenBack),
+                        Some(_) => Life::Wanted(Start::Given),
+                    };
                     lives.entry(uid).or_insert_with(|| self.admit(&pod, life)).send_replace(life);
                 }
                 // Dropping a pod's sender tells its task that the pod is gone.

@@ -10,8 +10,18 @@ use crate::api::{now, path, persist, text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Life {
-    Wanted,
+    Wanted(Start),
     Ending,
+}
+
+pub(super) const START: &str = "usher.upgrade.cattle.io/start";
+
+/// What that annotation says.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    Awaited,
+    Given,
+    TakenBack,
 }
 
 pub(super) struct BoundPod {
@@ -67,6 +77,16 @@ impl BoundPod {
     /// Ends when the pod is being deleted, or is gone.
     pub async fn deleted(&self) {
         let _ = self.life.clone().wait_for(|life| *life == Life::Ending).await;
+    }
+
+    /// Ends when the annotation says one of these. It never does once the pod is being deleted.
+    pub async fn start_is(&self, wanted: &[Start]) -> Start {
+        let is_wanted = |life: &Life| matches!(life, Life::Wanted(start) if wanted.contains(start));
+        let life = self.life.clone().wait_for(is_wanted).await.map(|life| *life);
+        match life {
+            Ok(Life::Wanted(start)) => start,
+            _ => std::future::pending().await,
+        }
     }
 
     /// Ends when the machine is up, and gives its state.

@@ -19,6 +19,7 @@ pub struct Script {
     pub(super) lingers: Duration,
     pub(super) held: bool,
     pub(super) image_is_missing: bool,
+    pub(super) lacks_shell: bool,
     pub(super) ending: Ending,
     pub(super) log: String,
 }
@@ -43,6 +44,7 @@ impl Script {
             lingers: Duration::ZERO,
             held: false,
             image_is_missing: false,
+            lacks_shell: false,
             ending: Ending::Exit(0, String::new()),
             log: String::new(),
         }
@@ -98,6 +100,10 @@ impl Script {
         Self { image_is_missing: true, ..self }
     }
 
+    pub fn image_lacks_shell(self) -> Self {
+        Self { lacks_shell: true, ..self }
+    }
+
     /// It reboots the node, which is silent for `downtime` and then reports exit 255, reason
     /// `Unknown`. Add `.times(1)`, or the Job's next pod reboots it again.
     pub fn reboots(self, downtime: Duration) -> Self {
@@ -132,11 +138,12 @@ pub(super) struct Scripts {
 }
 
 impl Scripts {
-    pub fn take(&mut self, subject: &Subject) -> Script {
+    /// `uses` is false for a container that only shares the subject's image.
+    pub fn take(&mut self, subject: &Subject, uses: bool) -> Script {
         let Some(script) = self.scripts.iter_mut().rfind(|script| script.fits(subject)) else {
             return Script::any();
         };
-        script.times -= 1;
+        script.times -= usize::from(uses || script.image_is_missing);
         let image_is_missing = script.image_is_missing && script.serial >= self.released;
         Script { image_is_missing, ..script.clone() }
     }

@@ -1,6 +1,6 @@
 //! The request that carries out each action, with its precondition.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
@@ -17,6 +17,12 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
         home.api.patch::<MetadataOnly>(&jobs, &job.name, &Patch::Merge(patch)).await.map(drop)
     };
     let unchanged = |it: &ObjectRef| json!({"uid": it.uid, "resourceVersion": it.resource_version});
+    let set_start = async |pod: &ObjectRef, value: &str| {
+        let mut metadata = unchanged(pod);
+        metadata["annotations"] = json!({names::START: value});
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        home.api.patch::<MetadataOnly>(&home.own(Kind::PODS), &pod.name, &patch).await.map(drop)
+    };
     let result = match action {
         Action::TryPod(order) => return try_pod(home, settings, order).await,
         Action::PatchNode(patch) => {
@@ -27,10 +33,15 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
             Err(error) if !error.is_conflict() => return RequestResult::Refused(error.to_string()),
             created => created.map(drop),
         },
-        // A Job of system-upgrade-controller waits at parallelism 0.
         Action::ResumeJob(job) => {
             patch_job(job, json!({"metadata": {"uid": job.uid}, "spec": {"suspend": false, "parallelism": 1}})).await
         }
+        Action::SetDeadline(job, deadline) => {
+            let seconds = deadline.map(|deadline| deadline.as_secs());
+            patch_job(job, json!({"metadata": unchanged(job), "spec": {"activeDeadlineSeconds": seconds}})).await
+        }
+        Action::SignalPod(pod) => set_start(pod, "true").await,
+        Action::TakeSignalBack(pod) => set_start(pod, "").await,
         Action::AdoptJob(job, stamp) => {
             let mut metadata = unchanged(job);
             metadata["annotations"] = json!({names::SLOT: json!(stamp).to_string()});
@@ -113,22 +124,10 @@ async fn try_pod(home: &Home, settings: &Settings, order: &Order) -> RequestResu
     let owner = OwnerReference { api_version, kind, name, uid, controller: Some(true), block_owner_deletion: None };
     pod.metadata.owner_references = Some(vec![owner]);
     match home.api.try_create(&home.own(Kind::PODS), &pod).await {
-        Ok(()) | Err(ApiError::MissingRight(_)) => {}
-        Err(error) if error.to_string().contains("does not support dry run") => {}
-        Err(error) => return RequestResult::Refused(without_pod_name(&error.to_string())),
+        Ok(()) | Err(ApiError::MissingRight(_)) => RequestResult::Done,
+        Err(error) if error.to_string().contains("does not support dry run") => RequestResult::Done,
+        Err(error) => RequestResult::Refused(without_pod_name(&error.to_string())),
     }
-    for (name, key) in pod.spec.iter().flat_map(needed_config) {
-        let has = |map: &ConfigMap, key| map.data.as_ref().is_some_and(|data| data.contains_key(key));
-        match (home.api.get::<ConfigMap>(&home.own(Kind::CONFIG_MAPS), name).await, key) {
-            (Ok(None), _) => return RequestResult::Refused(format!("ConfigMap {name} does not exist")),
-            (Ok(Some(map)), Some(key)) if !has(&map, key) => {
-                return RequestResult::Refused(format!("ConfigMap {name} has no key {key}"));
-            }
-            (Ok(Some(_)) | Err(ApiError::MissingRight(_)), _) => {}
-            (Err(error), _) => return RequestResult::Refused(error.to_string()),
-        }
-    }
-    RequestResult::Done
 }
 
 /// The generated name differs each time, and would make the same refusal look like a new one.
@@ -138,16 +137,4 @@ fn without_pod_name(message: &str) -> String {
         Some(("pods " | "Pod ", rest)) => format!("it {rest}"),
         _ => message.to_owned(),
     }
-}
-
-/// The ConfigMaps, and their keys, without which a container cannot start.
-fn needed_config(pod: &PodSpec) -> Vec<(&str, Option<&str>)> {
-    let mut needed = Vec::new();
-    for container in pod.init_containers.iter().flatten().chain(&pod.containers) {
-        let whole = container.env_from.iter().flatten().filter_map(|source| source.config_map_ref.as_ref());
-        needed.extend(whole.filter(|map| map.optional != Some(true)).map(|map| (&*map.name, None)));
-        let keys = container.env.iter().flatten().filter_map(|it| it.value_from.as_ref()?.config_map_key_ref.as_ref());
-        needed.extend(keys.filter(|map| map.optional != Some(true)).map(|map| (&*map.name, Some(&*map.key))));
-    }
-    needed
 }

@@ -1,10 +1,12 @@
 //! A Job.
 
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Condition, Meta, Named, cause, or_default};
-use crate::facts::{JobFacts, JobState};
+use super::job_pod::PodSpec;
+use super::{Condition, Meta, cause, or_default};
+use crate::facts::{JobFacts, JobState, Timestamp};
 use crate::plan::names;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -20,6 +22,7 @@ pub struct Job {
 struct Spec {
     suspend: bool,
     parallelism: Option<i32>,
+    active_deadline_seconds: Option<i64>,
     ttl_seconds_after_finished: Option<i32>,
     template: Template,
 }
@@ -32,14 +35,8 @@ struct Template {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PodSpec {
-    #[serde(deserialize_with = "or_default")]
-    init_containers: Vec<Named>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 struct Status {
+    start_time: Option<Timestamp>,
     active: u32,
     succeeded: u32,
     failed: u32,
@@ -92,7 +89,10 @@ impl From<Job> for JobFacts {
             hash,
             state,
             created: metadata.creation_timestamp.unwrap_or_default(),
-            cordons: spec.template.spec.init_containers.iter().any(|each| matches!(&*each.name, "cordon" | "drain")),
+            began: status.start_time,
+            deadline: spec.active_deadline_seconds.map(SignedDuration::from_secs),
+            hold: spec.template.spec.hold(),
+            cordons: ["cordon", "drain"].into_iter().any(|name| spec.template.spec.has_init_container(name)),
             has_ttl: spec.ttl_seconds_after_finished.is_some(),
             has_owner: !metadata.owner_references.is_empty(),
             deleting: metadata.deletion_timestamp.is_some(),

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Condition, Meta, cause, or_default};
-use crate::facts::{self, Exit, Text, clip_start};
+use super::{Condition, Meta, Named, cause, or_default};
+use crate::facts::{self, Exit, Hold, Signal, Text, clip_start};
+use crate::plan::names;
 
 const LAST_WORDS_BYTES: usize = 200;
 
@@ -12,17 +13,19 @@ const LAST_WORDS_BYTES: usize = 200;
 #[serde(default)]
 pub struct JobPod {
     pub metadata: Meta,
-    spec: Spec,
+    spec: PodSpec,
     status: Status,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+pub(super) struct PodSpec {
     #[serde(deserialize_with = "or_default")]
     init_containers: Vec<ContainerSpec>,
     #[serde(deserialize_with = "or_default")]
     containers: Vec<ContainerSpec>,
+    #[serde(deserialize_with = "or_default")]
+    volumes: Vec<Named>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -32,7 +35,18 @@ struct ContainerSpec {
     termination_message_policy: String,
 }
 
-impl Spec {
+impl PodSpec {
+    pub fn has_init_container(&self, name: &str) -> bool {
+        self.init_containers.iter().any(|container| *container.name == *name)
+    }
+
+    pub fn hold(&self) -> Option<Hold> {
+        if self.has_init_container(names::WAIT_CONTAINER) {
+            return Some(Hold::Shell);
+        }
+        self.volumes.iter().any(|volume| volume.name == names::START_VOLUME.0).then_some(Hold::Mount)
+    }
+
     /// Whether the kubelet may have taken the container's termination message from its log, which can hold Secrets.
     /// usher asks for no such thing, but an adopted Job or a mutating webhook may.
     fn may_quote_log(&self, container: &str) -> bool {
@@ -81,6 +95,19 @@ struct Detail {
     exit_code: i32,
 }
 
+impl Detail {
+    /// Whether the kubelet refuses the container only for the mount of [`Hold::Mount`], which it sees to last of all.
+    fn is_mount_hold(&self) -> bool {
+        self.reason == "CreateContainerConfigError" && self.message.contains(names::START_VARIABLE)
+    }
+
+    /// Runtimes word this differently, and some report it as a wait. A shell exits with 127 for a missing command.
+    fn is_missing_program(&self) -> bool {
+        let cannot_run = matches!(&*self.reason, "StartError" | "ContainerCannotRun" | "CreateContainerError");
+        self.exit_code == 127 || (cannot_run && self.message.contains("/bin/sh"))
+    }
+}
+
 impl State {
     /// The container's termination, unless the kubelet made it up. When a pod ends, the kubelet reports containers that
     /// it never created as terminated, with a message that differs from that for a lost container.
@@ -106,6 +133,24 @@ impl Status {
         self.init_container_statuses.iter().chain(&self.container_statuses)
     }
 
+    fn state_of(&self, container: &str) -> Option<&State> {
+        self.containers().find(|it| *it.name == *container).map(|it| &it.state)
+    }
+
+    fn is_held(&self) -> bool {
+        self.state_of(names::WAIT_CONTAINER).is_some_and(|state| state.running.is_some())
+            || self.state_of("upgrade").and_then(|state| state.waiting.as_ref()).is_some_and(Detail::is_mount_hold)
+    }
+
+    fn lacks_shell(&self) -> bool {
+        let state = self.state_of(names::WAIT_CONTAINER);
+        state.is_some_and(|state| state.waiting.iter().chain(&state.terminated).any(Detail::is_missing_program))
+    }
+
+    fn has_succeeded(&self, container: &str) -> bool {
+        self.state_of(container).and_then(State::real_end).is_some_and(|end| end.exit_code == 0)
+    }
+
     fn trouble(&self) -> Option<Text> {
         if !self.reason.is_empty() {
             return Some(cause(&self.reason, &self.message));
@@ -115,13 +160,15 @@ impl Status {
             return Some(cause(&condition.reason, &condition.message));
         }
         let mut waits = self.containers().filter_map(|container| container.state.waiting.as_ref());
-        let unusual = waits.find(|wait| !matches!(&*wait.reason, "" | "ContainerCreating" | "PodInitializing"))?;
+        let is_usual = |wait: &Detail| matches!(&*wait.reason, "" | "ContainerCreating" | "PodInitializing");
+        let unusual = waits.find(|wait| !is_usual(wait) && !wait.is_mount_hold())?;
         Some(cause(&unusual.reason, &unusual.message))
     }
 
-    fn exit(&self, spec: &Spec) -> Option<Exit> {
+    fn exit(&self, spec: &PodSpec) -> Option<Exit> {
         self.containers().find_map(|container| {
-            let end = container.state.real_end().filter(|end| end.exit_code != 0)?;
+            let is_taken_back = |code| *container.name == *names::WAIT_CONTAINER && code == names::TAKEN_BACK;
+            let end = container.state.real_end().filter(|end| end.exit_code != 0 && !is_taken_back(end.exit_code))?;
             let message = if spec.may_quote_log(&container.name) { "" } else { &end.message };
             let words = if message.trim().is_empty() && end.reason != "Error" { &end.reason } else { message };
             Some(Exit {
@@ -139,13 +186,26 @@ impl From<JobPod> for facts::JobPod {
         // Kubernetes before 1.27 has only the label without a prefix.
         let job_uid = ["batch.kubernetes.io/controller-uid", "controller-uid"].map(|key| metadata.labels.get(key));
         let mut upgrade = status.container_statuses.iter().filter(|container| &*container.name == "upgrade");
+        let signal = match metadata.annotations.get(names::START).map(|value| value.is_empty()) {
+            Some(false) => Signal::Given,
+            // Such a pod goes on waiting, and would never report that it has not started.
+            Some(true) if spec.hold() == Some(Hold::Mount) => Signal::None,
+            Some(true) => Signal::TakenBack,
+            None => Signal::None,
+        };
         Self {
             job_uid: job_uid.into_iter().flatten().next().cloned().unwrap_or_default(),
             plan,
             node,
             created: metadata.creation_timestamp.unwrap_or_default(),
+            hold: spec.hold(),
+            prepares: spec.has_init_container("prepare") && !status.has_succeeded("prepare"),
+            is_held: status.is_held(),
+            lacks_shell: status.lacks_shell(),
+            signal,
             upgrade_started: upgrade.any(Container::has_run),
             ended: matches!(&*status.phase, "Succeeded" | "Failed"),
+            succeeded: status.phase == "Succeeded",
             deleting: metadata.deletion_timestamp.is_some(),
             departed: false,
             trouble: status.trouble(),

@@ -269,6 +269,9 @@ fn next_attempt(view: &View, id: SlotId, node: NodeId) -> Attempt {
         number: if wanted::is_outdated(view, id) { 1 } else { slot.attempt().number.saturating_add(1) },
         repairs: view.standing_by_label(plan, node) == Standing::Done,
         earlier_failure: slot.last_failure().map(as_of_upgrade),
+        // A Job's failure can be heard of before its pod's.
+        lacks_shell: !wanted::is_outdated(view, id)
+            && view.job_of(id).is_some_and(|job| view.facts.jobs.lacks_shell(job)),
         ..first_attempt(view, plan, node)
     }
 }

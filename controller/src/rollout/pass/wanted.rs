@@ -11,6 +11,8 @@ use crate::rollout::{Ending, PlanId, Reason, SlotEvent, SlotId, Standing, View};
 /// How long a node's failure outlasts the node, or its selection, since either may be back in a moment.
 const CHURN_TAKES: SignedDuration = SignedDuration::from_secs(10);
 
+pub(super) const SILENT: &str = "it is not Ready and its kubelet is silent, so it is passed over until it is back";
+
 /// Why the Plan, or a person, no longer wants this node done.
 pub(super) fn called_off(view: &View, id: SlotId) -> Option<(Ending, Text)> {
     if view.is_plan_deleted(id) {
@@ -30,7 +32,28 @@ pub(super) fn is_outdated(view: &View, id: SlotId) -> bool {
 }
 
 pub(super) fn is_unwanted(view: &View, id: SlotId) -> bool {
-    is_outdated(view, id) || called_off(view, id).is_some()
+    is_outdated(view, id) || view.is_aborted(id) || called_off(view, id).is_some()
+}
+
+/// Why a Job whose `upgrade` has started is to get no further pod.
+pub(super) fn reason_to_stop(view: &View, id: SlotId) -> Option<&'static str> {
+    let is_failing = view.slot(id).attempt().failed_pods > 0;
+    if view.is_requested(id, names::SKIP) {
+        Some("the node is to be skipped")
+    } else if view.is_aborted(id) {
+        Some("the Plan was aborted")
+    } else if view.is_plan_deleted(id) {
+        // A script that has rebooted the node still gets the pod that finishes its work.
+        is_failing.then_some("the Plan was deleted")
+    } else if view.plan(view.plan_of(id)).problem.is_some() {
+        None
+    } else if !view.is_current(id) {
+        Some("the Plan has a new target")
+    } else if is_outdated(view, id) {
+        is_failing.then_some("the Plan was edited")
+    } else {
+        (is_failing && view.slot_standing_by_label(id) == Some(Standing::Disabled)).then_some("the node was disabled")
+    }
 }
 
 /// Why the Plan's Job could not run on the node.
@@ -38,6 +61,9 @@ pub(super) fn obstacle(view: &View, plan: PlanId, node: NodeId) -> Option<Reason
     let (plan, node) = (view.plan(plan), view.node(node));
     if node.has_unreadable_mark(&plan.mark) {
         return Some(Reason::new(format!("its annotation {} cannot be read: remove it", plan.mark)));
+    }
+    if node.is_silent() {
+        return Some(Reason::new(SILENT));
     }
     Some(Reason::new(job::obstacle(&plan.spec, node, |name| view.facts.secrets.contains_key(name))?.to_string()))
 }

@@ -57,6 +57,12 @@ pub struct Attempt {
     pub boot_id: Text,
     /// The last step before `upgrade` whose Job has succeeded.
     pub finished: Option<Step>,
+    /// The image has no shell, so its pods need the other kind of hold.
+    pub lacks_shell: bool,
+    /// A pod may have been signalled to start `upgrade`.
+    pub signalled: bool,
+    /// How many of its Job's pods have failed, as far as that has been reported.
+    pub failed_pods: u32,
     /// Its `upgrade` container was seen to start.
     pub upgrade_started: bool,
     /// It takes the node back to the target that its label still names, after another target failed there.

@@ -6,7 +6,7 @@ use crate::facts::{Failure, Step, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
-    /// Its next step's Job is being made. A Job is made suspended.
+    /// Its next step's Job is being made, or the pod of its `upgrade` is on its way to its hold.
     Admitted {
         job: Option<JobRef>,
     },
@@ -16,7 +16,7 @@ pub enum State {
         /// The drain's timeout runs from then. None while a policy holds the evictions.
         began: Option<Timestamp>,
     },
-    /// The Job of a step is resumed, or is about to be.
+    /// A step runs, or is about to: its Job is resumed and, for `upgrade`, its pod is signalled.
     Running {
         job: JobRef,
     },

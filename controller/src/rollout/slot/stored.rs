@@ -1,6 +1,7 @@
 //! A slot as the ledger stores it: one flat record, whose fields only grow.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,12 @@ pub(super) struct StoredSlot {
     prepared: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     finished: Option<Step>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    lacks_shell: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    signalled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    failed_pods: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "Not::not")]
     started: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -106,6 +113,9 @@ impl TryFrom<StoredSlot> for Slot {
             admitted: stored.admitted,
             boot_id: stored.boot_id,
             finished: stored.finished.or(stored.prepared.then_some(Step::Prepare)),
+            lacks_shell: stored.lacks_shell,
+            signalled: stored.signalled,
+            failed_pods: stored.failed_pods.map_or(0, NonZeroU32::get),
             upgrade_started: stored.started,
             repairs: stored.repairs,
             earlier_failure: stored.failure,
@@ -135,6 +145,9 @@ impl From<Slot> for StoredSlot {
             job: state.job().cloned(),
             prepared: false,
             finished: attempt.finished,
+            lacks_shell: attempt.lacks_shell,
+            signalled: attempt.signalled,
+            failed_pods: NonZeroU32::new(attempt.failed_pods),
             started: attempt.upgrade_started,
             cordon: claim.wants_cordon(),
             inherited: claim.is_adopted(),

@@ -11,7 +11,7 @@ pub enum SlotEvent {
     Cordoned {
         may_evict: bool,
     },
-    /// Its Job is to be resumed, or turns out to have started after all.
+    /// Its step is to start, or turns out to have started after all.
     JobStarted,
     JobSucceeded,
     Failed {
@@ -39,6 +39,10 @@ pub enum SlotEvent {
     JobCreated(JobRef),
     /// A Job for other work has the name that its own would get.
     JobNameTaken,
+    /// Its Job makes way for one that needs no shell.
+    ShellMissing,
+    /// So many of its pods have failed by now.
+    PodsFailed(u32),
     /// Its Job is gone, or has ended without running `upgrade`.
     JobGone,
     /// The node's boot ID, just before `upgrade`.
@@ -90,9 +94,14 @@ impl Slot {
                 self.claim = self.claim.with_cordon();
                 Some(State::Draining { job, began: may_evict.then_some(now) })
             }
-            (State::Admitted { .. }, Event::JobStarted) => Some(State::Running { job: job.ok_or(illegal)? }),
-            (State::Draining { .. } | State::Withdrawing { .. }, Event::JobStarted) => {
-                Some(State::Running { job: job.filter(|job| job.step.disrupts()).ok_or(illegal)? })
+            (
+                state @ (State::Admitted { .. } | State::Draining { .. } | State::Withdrawing { .. }),
+                Event::JobStarted,
+            ) => {
+                let job =
+                    job.filter(|job| job.step.disrupts() || matches!(state, State::Admitted { .. })).ok_or(illegal)?;
+                attempt.signalled |= job.step.disrupts();
+                Some(State::Running { job })
             }
             (state, Event::JobSucceeded) if is_trying => match job.ok_or(illegal)? {
                 job if job.step.disrupts() => {
@@ -101,7 +110,7 @@ impl Slot {
                 }
                 _ if matches!(state, State::Draining { .. } | State::Withdrawing { .. }) => return Err(illegal),
                 job => {
-                    attempt.finished = Some(job.step);
+                    (attempt.finished, attempt.failed_pods) = (Some(job.step), 0);
                     Some(State::Admitted { job: None })
                 }
             },
@@ -168,6 +177,11 @@ impl Slot {
             ) => {
                 *job = None;
             }
+            (State::Admitted { job: job @ Some(_) }, Event::ShellMissing) => {
+                *job = None;
+                (self.attempt.serial, self.attempt.lacks_shell) = (self.attempt.serial.saturating_add(1), true);
+            }
+            (state, Event::PodsFailed(count)) if state.is_trying() => self.attempt.failed_pods = count,
             (State::Running { .. }, Event::BootIdRead(boot_id)) => self.attempt.boot_id = boot_id,
             (state, Event::UpgradeSeen) if state.job().is_some() => self.attempt.upgrade_started = true,
             (State::Draining { began, .. }, Event::EvictionsBegan) => *began = began.or(Some(now)),

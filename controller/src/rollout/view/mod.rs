@@ -60,8 +60,8 @@ pub enum WhatIf {
     /// are `queued` for their own retry left out: there may be more of them than a limit allows, and each would wait for
     /// the others.
     Readmitting { slot: SlotId, queued: Vec<SlotId> },
-    /// The slot's Job was to be resumed and still is not, so the slot is shown as it was before that.
-    NotYetResumed(SlotId),
+    /// The slot's `upgrade` was to start and has not been seen to, so the slot is shown as it was before that.
+    NotYetStarted(SlotId),
 }
 
 /// What policies have asked for that the host may lack.

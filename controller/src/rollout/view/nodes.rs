@@ -56,9 +56,9 @@ impl View {
         marks.chain(self.all_slots_on(node).filter_map(|slot| self.upgrade_ended(slot))).max()
     }
 
-    /// Each node on which a Job's pod has yet to end, with its Plan's name.
+    /// Each node on which a Job's pod has yet to end, with its Plan's name. One that only waits is left out.
     pub fn job_pods(&self) -> Vec<(NodeId, Text)> {
-        let pods = self.facts.jobs.live_pods();
+        let pods = self.facts.jobs.live_pods().filter(|pod| !pod.is_idle());
         let pods = pods.filter_map(|pod| Some((self.facts.nodes.id(&pod.node)?, pod.plan.clone())));
         // Such a Job has no slot that would stand for it between two pods.
         pods.chain(self.outliving_slots().map(|(slot, node)| (node, self.slot(slot).plan().clone()))).collect()

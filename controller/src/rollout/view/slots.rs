@@ -2,7 +2,7 @@
 
 use super::{PlanId, SlotId, View, WhatIf};
 use crate::facts::{
-    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Started, Text, Timestamp,
+    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Signal, Started, Text, Timestamp,
 };
 use crate::plan::names;
 use crate::rollout::{Ending, Phase, Slot, Standing};
@@ -58,7 +58,8 @@ impl View {
         match known.ending() {
             Some(Ending::Done) => Phase::Settling,
             Some(_) => Phase::Withdrawing,
-            None if self.what_if != WhatIf::NotYetResumed(slot) => known.phase(),
+            None if self.runs_prepare_in_its_pod(slot) => Phase::Preparing,
+            None if self.what_if != WhatIf::NotYetStarted(slot) => known.phase(),
             None if known.claim().wants_cordon() => Phase::Draining,
             None => Phase::Admitted,
         }
@@ -70,9 +71,40 @@ impl View {
         if let Some(failure) = slot.failure() {
             return failure.started;
         }
-        let runs_upgrade = slot.job().is_some_and(|job| job.step.disrupts());
-        slot.attempt().upgrade_started
-            || (runs_upgrade && self.job_of(id).is_some_and(|job| self.facts.jobs.started(job) != Started::No))
+        let job = self.job_of(id).filter(|_| slot.job().is_some_and(|job| job.step.disrupts()));
+        let is_in_doubt =
+            self.what_if != WhatIf::NotYetStarted(id) && job.is_some_and(|job| self.may_have_run(id, job));
+        slot.attempt().upgrade_started || is_in_doubt
+    }
+
+    /// Pods that went unseen have run nothing if they were held, and none was signalled.
+    pub(in crate::rollout) fn may_have_run(&self, id: SlotId, job: &JobFacts) -> bool {
+        let is_signalled = || self.facts.jobs.pods_of(&job.uid).iter().any(|pod| pod.signal != Signal::None);
+        match self.facts.jobs.started(job) {
+            Started::Unknown => job.hold.is_none() || self.slot(id).attempt().signalled || is_signalled(),
+            known => known == Started::Yes,
+        }
+    }
+
+    /// In a Plan that does not cordon, `prepare` is an init container.
+    pub(in crate::rollout) fn runs_prepare_in_its_pod(&self, id: SlotId) -> bool {
+        let spec = &self.plan(self.plan_of(id)).spec;
+        let has_yet_to_prepare = |job: &JobFacts| {
+            job.state == JobState::Running
+                && !self.facts.jobs.pods_of(&job.uid).iter().any(|pod| pod.is_live() && !pod.prepares)
+        };
+        self.slot(id).phase() == Phase::Admitted
+            && spec.prepare.is_some()
+            && !spec.cordons()
+            && self.job_of(id).is_some_and(has_yet_to_prepare)
+    }
+
+    pub(in crate::rollout) fn is_node_down(&self, slot: SlotId) -> bool {
+        self.node_facts_of(slot).is_some_and(|node| !node.is_ready())
+    }
+
+    pub(in crate::rollout) fn is_aborted(&self, slot: SlotId) -> bool {
+        self.plan(self.plan_of(slot)).facts.as_ref().is_some_and(|plan| plan.is_aborted())
     }
 
     /// The enforcing policies that have held its release in this pass.

@@ -87,7 +87,7 @@ impl Recorder {
                 ChangeKind::Fired => format!("schedule fires for {detail}"),
                 ChangeKind::Began => format!("rollout of {detail} begins"),
                 ChangeKind::Ended => format!("rollout of {detail} ends"),
-                ChangeKind::Admitted => continue,
+                ChangeKind::Admitted | ChangeKind::PodFailed | ChangeKind::PodFailedAgain => continue,
                 ChangeKind::Retried => "tried again".to_owned(),
                 ChangeKind::Adopted => "taken over".to_owned(),
                 ChangeKind::Done => "done".to_owned(),

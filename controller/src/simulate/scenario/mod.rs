@@ -103,6 +103,7 @@ impl JobRule {
                 reboot_delay: self.reboot_delay.map(|span| span.0),
                 kills: None,
                 image_missing: self.image_missing,
+                lacks_shell: false,
                 lingers: self.stops_after.map(|span| span.0),
             },
         })

@@ -39,6 +39,14 @@ impl World {
                 self.jobs.get(&job.uid).ok_or(Rejection::Conflict)?;
                 self.resume_job(by, &job.uid);
             }
+            Action::SetDeadline(job, deadline) => {
+                self.unchanged_job(job)?;
+                self.set_deadline(by, &job.uid, *deadline);
+            }
+            Action::SignalPod(pod) | Action::TakeSignalBack(pod) => {
+                self.unchanged_pod(pod)?;
+                self.signal_pod(by, &pod.uid, matches!(action, Action::SignalPod(_)));
+            }
             Action::AdoptJob(job, stamp) => {
                 self.unchanged_job(job)?;
                 self.adopt_job(&job.uid, stamp);
@@ -52,8 +60,7 @@ impl World {
                 self.delete_job(by, &job.uid);
             }
             Action::DeleteJobPod(pod) => {
-                let stored = self.pods.get(&pod.uid);
-                require(stored.is_some_and(|stored| stored.facts.resource_version == pod.resource_version))?;
+                self.unchanged_pod(pod)?;
                 self.delete_pod(by, &pod.uid);
             }
             Action::Evict(eviction) => self.evict(by, eviction)?,
@@ -132,10 +139,10 @@ impl World {
             Action::PatchNode(NodePatch { name, resource_version, .. }) => {
                 self.nodes.get(name).inspect(|node| *resource_version = node.object.resource_version.clone());
             }
-            Action::AdoptJob(job, _) | Action::DeleteJob(job) => {
+            Action::AdoptJob(job, _) | Action::SetDeadline(job, _) | Action::DeleteJob(job) => {
                 self.jobs.get(&job.uid).inspect(|stored| *job = (&stored.facts).into());
             }
-            Action::DeleteJobPod(pod) => {
+            Action::DeleteJobPod(pod) | Action::SignalPod(pod) => {
                 self.pods.get(&pod.uid).inspect(|stored| *pod = (&stored.facts).into());
             }
             _ => {}
@@ -157,6 +164,10 @@ impl World {
             node.unschedulable = patch.unschedulable.unwrap_or(node.unschedulable);
         });
         Ok(())
+    }
+
+    fn unchanged_pod(&self, pod: &ObjectRef) -> Result<(), Rejection> {
+        require(self.pods.get(&pod.uid).is_some_and(|stored| stored.facts.resource_version == pod.resource_version))
     }
 
     fn unchanged_job(&self, job: &ObjectRef) -> Result<(), Rejection> {

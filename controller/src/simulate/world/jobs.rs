@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use super::{Actor, Happening, Notice, World};
 use crate::facts::{JobFacts, JobPod, JobState, Spec, Stamp, Step, Text};
 use crate::job::{self, Order};
+use crate::plan::with_tag;
 use crate::simulate::agenda::{MINUTE, Millis, SECOND};
 
 pub struct Job {
     /// As the API server has it.
     pub facts: JobFacts,
     pub spec: Arc<Spec>,
-    pub(super) deadline: Option<Millis>,
+    /// One of its pods has started `upgrade`.
+    pub has_run: bool,
     pub(super) has_rebooted: bool,
     pub(super) pods: Vec<Text>,
     began: Option<Millis>,
@@ -33,22 +37,28 @@ pub(super) enum JobEvent {
 }
 
 impl Job {
-    /// Its containers in the order in which they run; true is `prepare`.
-    pub(super) fn containers(&self) -> &'static [bool] {
+    /// Its containers in the order in which they run.
+    pub(super) fn containers(&self) -> &'static [&'static str] {
         match self.facts.stamp.as_ref().map_or(Step::Upgrade, |stamp| stamp.step) {
-            Step::Prepare => &[true],
-            Step::Upgrade if self.spec.prepare.is_some() && !self.spec.cordons() => &[true, false],
-            Step::Upgrade => &[false],
+            Step::Prepare => &["prepare"],
+            Step::Upgrade if self.spec.prepare.is_some() && !self.spec.cordons() => &["prepare", "upgrade"],
+            Step::Upgrade => &["upgrade"],
         }
+    }
+
+    pub(super) fn image(&self, container: usize) -> Text {
+        let own = if self.containers()[container] == "prepare" { &self.spec.prepare } else { &self.spec.upgrade };
+        own.as_ref().map(|own| with_tag(&own.image, &self.facts.version)).unwrap_or_default().into()
     }
 }
 
 impl World {
     /// Adds a Job that was there before the simulation began. What its pods have yet to do, they begin afresh.
     pub fn add_job(&mut self, facts: JobFacts, spec: Arc<Spec>, pods: &[JobPod]) {
+        let facts = JobFacts { began: None, deadline: self.settings.deadline(&spec), ..facts };
         let uid = facts.uid.clone();
         let job = Job {
-            deadline: self.settings.deadline(&spec).map(|deadline| deadline.as_millis() as Millis),
+            has_run: pods.iter().any(|pod| pod.upgrade_started),
             has_rebooted: false,
             pods: Vec::new(),
             began: None,
@@ -100,6 +110,9 @@ impl World {
             hash: target.hash,
             state: JobState::Suspended,
             created: self.stamp(),
+            began: None,
+            deadline: None,
+            hold: order.hold(),
             cordons: false,
             has_ttl: false,
             has_owner: false,
@@ -111,10 +124,17 @@ impl World {
         self.add_job(facts, order.spec.clone(), &[]);
     }
 
-    pub(super) fn resume_job(&mut self, by: Actor, uid: &Text) {
+    pub fn resume_job(&mut self, by: Actor, uid: &Text) {
         let Some(job) = self.jobs.get_mut(uid).filter(|job| job.facts.state == JobState::Suspended) else { return };
         job.facts.state = JobState::Running;
         self.happenings.push(Happening::JobResumed(by, uid.clone()));
+        self.job_changed(uid);
+    }
+
+    pub(super) fn set_deadline(&mut self, by: Actor, uid: &Text, deadline: Option<SignedDuration>) {
+        let Some(job) = self.jobs.get_mut(uid) else { return };
+        job.facts.deadline = deadline;
+        self.happenings.extend((deadline == Some(JobFacts::ENDED)).then(|| Happening::JobEnded(by, uid.clone())));
         self.job_changed(uid);
     }
 
@@ -138,7 +158,8 @@ impl World {
             JobEvent::Sync | JobEvent::Timer => self.sync_job(uid),
             JobEvent::CreatePod => {
                 job.awaits_pod = false;
-                let JobFacts { name, plan, node, pods_counted, .. } = job.facts.clone();
+                let JobFacts { name, plan, node, pods_counted, hold, .. } = job.facts.clone();
+                let prepares = job.containers().len() > 1;
                 let pod_uid = self.next_uid();
                 self.add_pod(JobPod {
                     name: format!("{name}-{pods_counted}").into(),
@@ -147,6 +168,8 @@ impl World {
                     plan,
                     node,
                     created: self.stamp(),
+                    hold,
+                    prepares,
                     ..JobPod::default()
                 });
             }
@@ -221,7 +244,8 @@ impl World {
         let (now, at) = (self.now, self.stamp());
         let Some(job) = self.jobs.get_mut(uid) else { return };
         let began = *job.began.get_or_insert(now);
-        let deadline = job.deadline.map(|deadline| began + deadline);
+        job.facts.began.get_or_insert(at);
+        let deadline = job.facts.deadline.map(|deadline| began + deadline.as_millis() as Millis);
         if i64::from(job.failed) > self.settings.backoff_limit.into() {
             let cause = "BackoffLimitExceeded: Job has reached the specified backoff limit".into();
             job.facts.state = JobState::Failed { at, cause };

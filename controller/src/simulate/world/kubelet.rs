@@ -1,9 +1,9 @@
 //! A Job's pod: the scheduler binds it, and the kubelet walks it through its containers and reports on them.
 
 use super::{Actor, Behaviour, Happening, Notice, Run, RunResult, World, jobs, nodes};
-use crate::facts::{Exit, JobPod, Text};
+use crate::facts::{Exit, Hold, JobPod, Signal, Text};
 use crate::job::{self, Obstacle};
-use crate::plan::with_tag;
+use crate::plan::names;
 use crate::simulate::invent::kubelet_version_of;
 
 pub struct Pod {
@@ -12,6 +12,7 @@ pub struct Pod {
     /// The status that the kubelet has yet to report, or last did.
     status: JobPod,
     stage: Stage,
+    was_held: bool,
     pub(super) succeeded: bool,
     /// The Job controller has counted it, and so lets it be deleted.
     pub(super) counted: bool,
@@ -22,6 +23,8 @@ enum Stage {
     /// Waiting to start the container at this index.
     Waiting(usize),
     Pulling,
+    /// The container at this index awaits its signal.
+    Held(usize),
     Running {
         container: usize,
         run: usize,
@@ -60,6 +63,16 @@ impl World {
         true
     }
 
+    pub(super) fn signal_pod(&mut self, by: Actor, uid: &Text, is_given: bool) {
+        let Some(pod) = self.pods.get_mut(uid) else { return };
+        let taken_back = if pod.facts.hold == Some(Hold::Mount) { Signal::None } else { Signal::TakenBack };
+        pod.facts.signal = if is_given { Signal::Given } else { taken_back };
+        let is_first = is_given && self.jobs.get(&pod.facts.job_uid).is_some_and(|job| !job.has_run);
+        self.happenings.extend(is_first.then(|| Happening::JobSignalled(by, pod.facts.job_uid.clone())));
+        self.pod_changed(uid);
+        self.pod_soon(uid, PodEvent::Nudge);
+    }
+
     pub(super) fn add_pod(&mut self, facts: JobPod) {
         let uid = facts.uid.clone();
         let Some(job) = self.jobs.get_mut(&facts.job_uid) else { return };
@@ -67,11 +80,13 @@ impl World {
         self.pods_for.entry(facts.node.clone()).or_default().push(uid.clone());
         let stage = match (facts.ended, facts.upgrade_started) {
             (true, _) => Stage::Over,
-            (false, true) => Stage::Waiting(job.containers().len() - 1),
+            (false, true) => Stage::Held(job.containers().len() - 1),
             (false, false) => Stage::Unbound,
         };
-        self.pods
-            .insert(uid.clone(), Pod { status: facts.clone(), stage, succeeded: false, counted: facts.ended, facts });
+        self.pods.insert(
+            uid.clone(),
+            Pod { status: facts.clone(), stage, was_held: false, succeeded: false, counted: facts.ended, facts },
+        );
         self.pod_changed(&uid);
         self.pod_soon(&uid, PodEvent::Nudge);
     }
@@ -100,6 +115,10 @@ impl World {
     pub(super) fn stop_containers(&mut self, node: &str, result: RunResult) {
         for uid in self.pods_meant_for(node) {
             self.end_container(&uid, result, 255, "".into());
+            let pod = &self.pods[&uid];
+            if matches!(pod.stage, Stage::Held(_)) && pod.facts.hold == Some(Hold::Shell) {
+                self.end_wait(&uid, Some(255));
+            }
         }
     }
 
@@ -131,10 +150,16 @@ impl World {
             (PodEvent::Nudge, Stage::Running { run, does, .. }) if pod.facts.deleting => {
                 self.after(does.lingers.unwrap_or(0), super::WorldEvent::Pod(uid.clone(), PodEvent::Kill(*run)));
             }
-            (PodEvent::Nudge, Stage::Waiting(_) | Stage::Pulling) if pod.facts.deleting => {
-                self.set_stage(uid, Stage::Over, |status| status.ended = true);
+            (PodEvent::Nudge, Stage::Waiting(_) | Stage::Pulling | Stage::Held(_)) if pod.facts.deleting => {
+                self.end_wait(uid, None);
             }
-            (PodEvent::Nudge, &Stage::Waiting(container)) => self.start_container(uid, container),
+            (PodEvent::Nudge, &Stage::Waiting(container)) => self.create_container(uid, container),
+            (PodEvent::Nudge, &Stage::Held(container))
+                if pod.facts.upgrade_started || pod.facts.signal == Signal::Given =>
+            {
+                self.start_container(uid, container);
+            }
+            (PodEvent::Nudge, Stage::Held(_)) if pod.facts.signal == Signal::TakenBack => self.end_wait(uid, None),
             (PodEvent::Nudge | PodEvent::Report, _) => self.report(uid),
             (PodEvent::Exit(due), Stage::Running { run, does, .. }) if due == *run => self.exit(uid, due, does.clone()),
             (PodEvent::Kill(due), Stage::Running { run, .. }) if due == *run => {
@@ -172,8 +197,9 @@ impl World {
         }
     }
 
-    fn start_container(&mut self, uid: &Text, container: usize) {
-        let JobPod { job_uid, plan, node, .. } = self.pods[uid].facts.clone();
+    /// Brings a container as far as its start, or its hold.
+    fn create_container(&mut self, uid: &Text, container: usize) {
+        let JobPod { job_uid, hold, .. } = self.pods[uid].facts.clone();
         let job = &self.jobs[&job_uid];
         let bare_node = Default::default();
         if let Some(Obstacle::Secret { name, .. }) =
@@ -182,15 +208,43 @@ impl World {
             let trouble = format!("CreateContainerConfigError: secret {name:?} not found").into();
             return self.set_stage(uid, Stage::Waiting(container), |status| status.trouble = Some(trouble));
         }
-        let prepare = job.containers()[container];
-        let (name, own) = if prepare { ("prepare", &job.spec.prepare) } else { ("upgrade", &job.spec.upgrade) };
-        let (version, hash) = (job.facts.version.clone(), job.facts.hash.clone());
-        let image = Text::from(own.as_ref().map(|own| with_tag(&own.image, &version)).unwrap_or_default());
-        let does = self.behaviour(&job_uid, prepare);
-        if does.image_missing {
-            let trouble = format!("ImagePullBackOff: cannot pull image {image:?}").into();
-            return self.set_stage(uid, Stage::Pulling, |status| status.trouble = Some(trouble));
+        let (prepare, image) = (job.containers()[container] == "prepare", job.image(container));
+        let pulled = self.pull(&job_uid, prepare);
+        match hold.filter(|_| !prepare) {
+            _ if pulled.image_missing => {
+                let trouble = format!("ImagePullBackOff: cannot pull image {image:?}").into();
+                self.set_stage(uid, Stage::Pulling, |status| status.trouble = Some(trouble));
+            }
+            Some(Hold::Shell) if pulled.lacks_shell => self.end_wait(uid, Some(127)),
+            Some(_) => {
+                self.set_stage(uid, Stage::Held(container), |status| {
+                    (status.is_held, status.prepares, status.trouble) = (true, false, None);
+                });
+                // It may have had its signal before the simulation began.
+                if self.pods[uid].facts.signal != Signal::None {
+                    self.pod_soon(uid, PodEvent::Nudge);
+                }
+            }
+            None => self.start_container(uid, container),
         }
+    }
+
+    /// Ends a pod that runs nothing of the Plan's. `code` is that of a `wait` container that has failed.
+    fn end_wait(&mut self, uid: &Text, code: Option<i32>) {
+        let exit = code.map(|code| Exit { container: names::WAIT_CONTAINER.into(), code, last_words: "".into() });
+        self.set_stage(uid, Stage::Over, |status| {
+            (status.ended, status.is_held, status.lacks_shell, status.exit) = (true, false, code == Some(127), exit);
+        });
+    }
+
+    fn start_container(&mut self, uid: &Text, container: usize) {
+        let JobPod { job_uid, plan, node, .. } = self.pods[uid].facts.clone();
+        let job = &self.jobs[&job_uid];
+        let (name, image) = (job.containers()[container], job.image(container));
+        let (version, hash) = (job.facts.version.clone(), job.facts.hash.clone());
+        let prepare = name == "prepare";
+        let does = self.behaviour(&job_uid, prepare);
+        self.jobs.entry(job_uid.clone()).and_modify(|job| job.has_run |= !prepare);
         let run = self.runs.len();
         self.runs.push(Run {
             plan,
@@ -206,7 +260,7 @@ impl World {
         self.happenings.push(Happening::Started(run));
         self.after(does.takes.unwrap_or(0), super::WorldEvent::Pod(uid.clone(), PodEvent::Exit(run)));
         self.set_stage(uid, Stage::Running { container, run, does }, |status| {
-            status.trouble = None;
+            (status.trouble, status.is_held) = (None, false);
             status.upgrade_started |= !prepare;
         });
     }
@@ -246,7 +300,9 @@ impl World {
         if let Some(version) = kubelet_version_of(&version).filter(|_| exit.is_none() && name == "upgrade") {
             self.edit_node(Actor::Kubernetes, &node, |node| node.kubelet_version = version.into());
         }
-        self.set_stage(uid, Stage::Over, |status| (status.ended, status.exit) = (true, exit));
+        self.set_stage(uid, Stage::Over, |status| {
+            (status.ended, status.succeeded, status.exit) = (true, exit.is_none(), exit);
+        });
     }
 
     fn set_stage(&mut self, uid: &Text, stage: Stage, edit: impl FnOnce(&mut JobPod)) {
@@ -258,8 +314,9 @@ impl World {
 
     fn report(&mut self, uid: &Text) {
         let Some(pod) = self.pods.get_mut(uid) else { return };
-        let JobPod { upgrade_started, ended, trouble, exit, .. } = pod.status.clone();
-        let reported = JobPod { upgrade_started, ended, trouble, exit, ..pod.facts.clone() };
+        let JobPod { resource_version, signal, deleting, .. } = pod.facts.clone();
+        let reported = JobPod { resource_version, signal, deleting, ..pod.status.clone() };
+        let ended = reported.ended;
         if reported != pod.facts {
             let node = reported.node.clone();
             pod.facts = reported;
@@ -275,6 +332,10 @@ impl World {
         let version = self.next_version();
         let Some(pod) = self.pods.get_mut(uid) else { return };
         pod.facts.resource_version = version;
+        let is_held = pod.facts.awaits_signal();
+        if std::mem::replace(&mut pod.was_held, is_held) != is_held {
+            self.happenings.push(Happening::PodHeld { pod: uid.clone(), node: pod.facts.node.clone(), is_held });
+        }
         self.notices.push(Notice::JobPod(Box::new(pod.facts.clone())));
         let job = pod.facts.job_uid.clone();
         self.soon(super::WorldEvent::Job(job, jobs::JobEvent::Sync));

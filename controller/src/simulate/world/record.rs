@@ -43,6 +43,10 @@ pub enum Happening {
     /// Jobs go by UID.
     JobCreated(Actor, Text),
     JobResumed(Actor, Text),
+    /// One of its pods was let start `upgrade`, which none of them had run yet.
+    JobSignalled(Actor, Text),
+    /// It was given a deadline that had passed.
+    JobEnded(Actor, Text),
     JobDeleted(Actor, Text),
     JobExpiring(Actor, Text),
     JobSucceeded(Text),
@@ -51,6 +55,12 @@ pub enum Happening {
         by: Actor,
         pod: Text,
         upgrading: bool,
+    },
+    /// The API server has come to show a pod, by UID, as held on a node or no longer so.
+    PodHeld {
+        pod: Text,
+        node: Text,
+        is_held: bool,
     },
     Evicted {
         by: Actor,

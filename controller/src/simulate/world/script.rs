@@ -31,6 +31,7 @@ pub struct Behaviour {
     /// It succeeds, and so long afterwards the node dies. A person has to bring it back.
     pub kills: Option<(Millis, Death)>,
     pub image_missing: bool,
+    pub lacks_shell: bool,
     /// How long it goes on once it is told to stop.
     pub lingers: Option<Millis>,
 }
@@ -50,16 +51,25 @@ impl World {
     /// What a container does that is about to start in this Job.
     pub(super) fn behaviour(&mut self, job_uid: &Text, prepare: bool) -> Behaviour {
         let job = &self.jobs[job_uid];
-        let facts = &job.facts;
         if job.has_rebooted {
             return Behaviour { takes: Some(5 * SECOND), ..Behaviour::default() };
         }
         // The default duration is shortened to fit the Job's deadline, so that it never causes a failure.
         let usual = if prepare { 10 * SECOND } else { MINUTE };
-        let usual = job.deadline.map_or(usual, |deadline| usual.min(deadline / 3));
-        let mut all = Behaviour { takes: Some(usual), ..Behaviour::default() };
+        let usual = self.settings.deadline(&job.spec).map_or(usual, |it| usual.min(it.as_millis() as Millis / 3));
+        let does = self.follow_rules(job_uid, prepare, |does| !does.is_about_image());
+        Behaviour { takes: does.takes.or(Some(usual)), ..does }
+    }
+
+    /// What becomes of pulling its image.
+    pub(super) fn pull(&mut self, job_uid: &Text, prepare: bool) -> Behaviour {
+        self.follow_rules(job_uid, prepare, Behaviour::is_about_image)
+    }
+
+    fn follow_rules(&mut self, job_uid: &Text, prepare: bool, is_wanted: impl Fn(&Behaviour) -> bool) -> Behaviour {
+        let (facts, mut all) = (&self.jobs[job_uid].facts, Behaviour::default());
         let allows = |wanted: &Option<Text>, actual: &Text| wanted.as_ref().is_none_or(|wanted| wanted == actual);
-        for (at, rule) in self.rules.iter().enumerate() {
+        for (at, rule) in self.rules.iter().enumerate().filter(|(_, rule)| is_wanted(&rule.does)) {
             let fits = allows(&rule.plan, &facts.plan) && allows(&rule.node, &facts.node);
             if !(fits && allows(&rule.version, &facts.version) && rule.prepare == prepare) {
                 continue;
@@ -79,9 +89,16 @@ impl World {
                 reboot_delay: does.reboot_delay.or(all.reboot_delay),
                 kills: does.kills.or(all.kills),
                 image_missing: does.image_missing || all.image_missing,
+                lacks_shell: does.lacks_shell || all.lacks_shell,
                 lingers: does.lingers.or(all.lingers),
             };
         }
         all
+    }
+}
+
+impl Behaviour {
+    fn is_about_image(&self) -> bool {
+        self.image_missing || self.lacks_shell
     }
 }

@@ -120,14 +120,14 @@ fn an_agent_plan_waits_until_the_servers_are_complete_at_its_version() {
 }
 
 #[test]
-fn a_failure_is_retried_after_the_ttl_only_if_upgrade_never_ran_or_the_node_rebooted() {
+fn a_failure_is_retried_only_if_upgrade_never_ran_or_the_node_rebooted() {
     let mut world = world();
     world.start("os", "a").fail(Stage::Drain);
     world.start("os", "b").fail(Stage::Upgrade).upgrade_started(false);
     world.start("os", "c").fail_with_reboot();
-    for node in ["a", "b", "c"] {
+    for (node, pause) in [("a", "15m"), ("b", "1m"), ("c", "1s")] {
         let answer = world.recover("os", node);
-        assert_eq!((answer.verdict, answer.until), ("retry", Some(world.after("15m"))), "{node}");
+        assert_eq!((answer.verdict, answer.until), ("retry", Some(world.after(pause))), "{node}");
     }
     for stage in [Stage::Upgrade, Stage::Release] {
         world.slot("os", "a").fail(stage);

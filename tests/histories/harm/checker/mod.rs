@@ -4,6 +4,7 @@
 //! A step is judged when it lands, by all that its controller could have heard of when it decided.
 
 mod approvals;
+mod disturbance;
 mod health;
 mod overlap;
 mod record;
@@ -13,8 +14,8 @@ mod timeline;
 mod times;
 mod workloads;
 
-use usher::facts::{JobFacts, Step};
-use usher::simulate::world::{Actor, Happening, World};
+use usher::facts::{JobFacts, JobState, Signal, Step};
+use usher::simulate::world::{Actor, Happening, Job, World};
 use usher::simulate::{MINUTE, Millis, Sighting};
 
 pub use self::health::minor;
@@ -33,6 +34,7 @@ pub struct Checker {
     visits: workloads::Visits,
     approvals: approvals::Approvals,
     queue: starvation::Queue,
+    disturbance: disturbance::Disturbance,
 }
 
 /// Something that usher has just done to a node for a Plan.
@@ -49,6 +51,7 @@ struct Act<'a> {
 impl Checker {
     pub fn judge(&mut self, world: &World, happening: &Happening, sighting: impl Fn(u64) -> Sighting) -> Verdict {
         self.record.follow(world, happening);
+        self.disturbance.judge(world, happening, &sighting)?;
         let record = &self.record;
         let act = |pass, plan, node| {
             Some(Act { world, record, seen: sighting(pass), plan, node, machine: record.machine(node)? })
@@ -66,13 +69,13 @@ impl Checker {
             }
             Happening::Evicted { by: Actor::Usher(pass), node, .. } => {
                 overlap::check_eviction(world, node, sighting(*pass))?;
-                for job in world.jobs.values().filter(|job| is_draining(job, node)) {
+                for job in world.jobs.values().filter(|job| is_draining(world, job, node)) {
                     let Some(act) = act(*pass, &job.facts.plan, node) else { continue };
                     times::check_calendar(&act)?;
                     self.visits.disrupt(&act)?;
                 }
             }
-            Happening::JobResumed(Actor::Usher(pass), uid) if is_upgrade(&world.jobs[uid].facts) => {
+            Happening::JobSignalled(Actor::Usher(pass), uid) => {
                 let job = &world.jobs[uid];
                 let Some(act) = act(*pass, &job.facts.plan, &job.facts.node) else { return Ok(()) };
                 // It will never run.
@@ -115,14 +118,19 @@ fn is_upgrade(job: &JobFacts) -> bool {
 }
 
 /// An eviction does not name its Plan. The Job that waits for the drain does.
-fn is_draining(job: &usher::simulate::world::Job, node: &str) -> bool {
+fn is_draining(world: &World, job: &Job, node: &str) -> bool {
     let facts = &job.facts;
-    let waits = facts.state == usher::facts::JobState::Suspended && !facts.deleting;
+    let waits = !is_let_go(world, job) && !facts.is_finished() && !facts.deleting;
     *facts.node == *node && waits && is_upgrade(facts) && job.spec.drain.is_some()
+}
+
+fn is_let_go(world: &World, job: &Job) -> bool {
+    let mut pods = world.pods.values().map(|pod| &pod.facts).filter(|pod| pod.job_uid == job.facts.uid);
+    job.has_run || pods.any(|pod| pod.signal == Signal::Given && pod.is_live() && !pod.deleting)
 }
 
 /// The upgrade Jobs that have been let go and have not ended.
 fn live_upgrades(world: &World) -> impl Iterator<Item = &JobFacts> {
-    let jobs = world.jobs.values().map(|job| &job.facts);
-    jobs.filter(|job| is_upgrade(job) && job.state == usher::facts::JobState::Running && !job.deleting)
+    let is_live = |job: &&Job| job.facts.state == JobState::Running && !job.facts.deleting && is_let_go(world, job);
+    world.jobs.values().filter(is_live).map(|job| &job.facts)
 }

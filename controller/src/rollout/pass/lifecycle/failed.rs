@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::Lifecycle;
-use crate::facts::{FailureStage, JobPod, JobState, Text};
+use crate::facts::{FailureStage, JobPod, JobState, NodeFacts, Text};
 use crate::plan::names;
 use crate::rollout::pass::{after, wanted};
 use crate::rollout::{
@@ -17,7 +17,10 @@ impl Lifecycle<'_, '_> {
     pub(super) fn failed(&mut self, id: SlotId) {
         let is_half_upgraded = self.ledger.slot(id).is_half_upgraded();
         if is_half_upgraded && self.ledger.is_plan_deleted(id) {
-            return self.leave_to_mark(id);
+            if !self.wait_for_stopped_job(id) {
+                self.leave_to_mark(id);
+            }
+            return;
         }
         if let Some((ending, why)) = wanted::called_off(self.ledger, id) {
             let is_deselected =
@@ -26,6 +29,13 @@ impl Lifecycle<'_, '_> {
                 self.give_up(id, ending, Some(why));
             }
             return;
+        }
+        // Nothing has been done to such a node that would need its slot.
+        if !is_half_upgraded && self.ledger.is_aborted(id) {
+            return self.give_up(id, Ending::Returned, Some("the Plan was aborted".into()));
+        }
+        if !is_half_upgraded && self.ledger.slot_node(id).is_some_and(NodeFacts::is_silent) {
+            return self.give_up(id, Ending::Returned, Some(wanted::SILENT.into()));
         }
         if self.ledger.slot(id).rests_until().is_some_and(|until| self.out.wait_until(until)) {
             self.ledger.apply(id, SlotEvent::Rests(None));
@@ -39,8 +49,13 @@ impl Lifecycle<'_, '_> {
         if plan.problem.is_some() {
             return;
         }
-        if self.ledger.slot(id).claim().wants_cordon() && !plan.spec.cordons() {
+        // After a drain that timed out, the cordon keeps what it has achieved.
+        let is_in_drain = self.ledger.slot(id).failure().is_some_and(|failure| failure.stage == FailureStage::Drain);
+        if self.ledger.slot(id).claim().wants_cordon() && !(plan.spec.cordons() && (is_half_upgraded || is_in_drain)) {
             self.ledger.apply(id, SlotEvent::Uncordoned);
+        }
+        if self.wait_for_stopped_job(id) {
+            return;
         }
         let is_requested = self.ledger.slot(id).is_retry_requested(&self.ledger.facts.jobs);
         if is_requested || wanted::is_outdated(self.ledger, id) {
@@ -72,8 +87,14 @@ impl Lifecycle<'_, '_> {
         may_run
     }
 
+    /// A signal that was on its way can start one more pod of a Job that usher is ending.
+    fn wait_for_stopped_job(&mut self, id: SlotId) -> bool {
+        let job = self.ledger.slot_job(id).filter(|job| !job.is_finished() && !self.ledger.is_node_down(id));
+        job.inspect(|job| self.wait(id, Cause::Job, Reason::new(format!("Job {} is being ended", job.name)))).is_some()
+    }
+
     fn give_up(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
-        if !self.wait_for_failed_pod(id) {
+        if !self.wait_for_stopped_job(id) && !self.wait_for_failed_pod(id) {
             self.ledger.end(id, ending, why);
         }
     }

@@ -3,8 +3,10 @@
 mod approach;
 mod drain;
 mod failed;
+mod job;
 mod running;
 mod settling;
+mod start;
 mod withdraw;
 
 pub(super) use self::settling::DELETED_PLAN_SETTLES;
@@ -47,7 +49,7 @@ impl<'a> Lifecycle<'_, 'a> {
         self.panel.asking(self.ledger, self.out, what_if)
     }
 
-    /// Gives the slot back if a policy says so.
+    /// Gives the slot back if a policy says so, and it is not too late for that.
     fn ask_permission(&mut self, id: SlotId, step: SlotStep, what_if: WhatIf) -> Permission {
         let opinions = self.asking(what_if).about_slot(id, |slots| Question::Proceed(slots, step));
         self.out.note_opinions(self.ledger.plan_of(id), Some(self.ledger.slot(id).node()), &opinions);
@@ -57,7 +59,9 @@ impl<'a> Lifecycle<'_, 'a> {
         });
         match given_back {
             Some(why) => {
-                self.give_back(id, why.into());
+                if !self.ledger.may_have_started(id) {
+                    self.give_back(id, why.into());
+                }
                 Permission::Denied
             }
             None if opinions.any_unusable() => Permission::Denied,

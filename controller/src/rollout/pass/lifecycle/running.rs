@@ -1,14 +1,9 @@
-//! A slot whose Job has been resumed.
+//! A slot whose `upgrade` has been let start.
 
-use jiff::SignedDuration;
-
-use super::{Lifecycle, Permission};
-use crate::facts::{JobFacts, JobState};
-use crate::rollout::pass::{after, wanted};
-use crate::rollout::{Action, Cause, Reason, SlotId, SlotStep, WhatIf};
-
-/// After this long, the status points out a Job that has no pod.
-const POD_TAKES: SignedDuration = SignedDuration::from_secs(20);
+use super::Lifecycle;
+use crate::facts::{Failure, FailureStage, JobFacts, JobState, Signal};
+use crate::rollout::pass::wanted;
+use crate::rollout::{Action, Cause, Phase, Reason, SlotId};
 
 impl Lifecycle<'_, '_> {
     pub(super) fn upgrading(&mut self, id: SlotId) {
@@ -19,42 +14,48 @@ impl Lifecycle<'_, '_> {
         if !may_have_started && self.withdraw_if_unwanted(id) {
             return;
         }
-        if job.state != JobState::Suspended {
-            return self.explain_delay(id, job);
+        let reason_to_stop = wanted::reason_to_stop(self.ledger, id).filter(|_| may_have_started);
+        if let Some(why) = reason_to_stop {
+            if self.ledger.facts.jobs.is_between_pods(job) || self.ledger.is_node_down(id) {
+                return self.stop_job(id, job, why);
+            }
+            self.wait(id, Cause::Job, Reason::new(format!("{why}, so its Job ends with the pod that is running")));
         }
-        if may_have_started {
+        if job.state == JobState::Suspended && !may_have_started {
+            return self.give_back(id, format!("Job {} was suspended before it had started", job.name).into());
+        }
+        if job.state == JobState::Suspended {
             let reason = Reason::new(format!("someone has suspended Job {}", job.name));
             return self.wait(id, Cause::Job, reason.awaiting_person("resume the Job, or delete it"));
         }
-        // The request to resume it may have been lost in a crash long ago, so the policies have to agree again.
-        if self.ledger.plan(self.ledger.plan_of(id)).problem.is_none()
-            && self.ask_permission(id, SlotStep::Upgrade, WhatIf::NotYetResumed(id)) == Permission::Given
-        {
-            self.request(id, Action::ResumeJob(job.into()));
+        if job.hold.is_some() && !self.ledger.slot(id).attempt().upgrade_started {
+            self.starting(id, job);
+        } else if reason_to_stop.is_none() {
+            // The node is half upgraded, so Kubernetes' next pod needs no new permission.
+            let next = self.ledger.facts.jobs.held_pod(job).filter(|pod| pod.signal != Signal::Given);
+            next.into_iter().for_each(|pod| self.request(id, Action::SignalPod(pod.into())));
+        }
+        if self.ledger.slot(id).phase() == Phase::Upgrading {
+            self.explain_delay(id, job);
         }
     }
 
-    /// Says what keeps a resumed Job from running.
-    pub(super) fn explain_delay(&mut self, id: SlotId, job: &JobFacts) {
-        let pods = self.ledger.facts.jobs.pods_of(&job.uid);
-        if let Some(trouble) = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.as_ref()) {
-            let mut reason = Reason::new(trouble);
-            if self.ledger.may_have_started(id) && wanted::is_unwanted(self.ledger, id) {
-                reason = reason.awaiting_person(how_to_delete(job));
-            }
-            self.wait(id, Cause::Job, reason);
-        } else if pods.is_empty()
-            && job.pods_counted == 0
-            && self.out.wait_until(after(self.ledger.slot(id).since(), POD_TAKES))
-        {
-            let namespace = &self.ledger.settings.namespace;
-            let text = format!("its Job has made no pod: see `kubectl -n {namespace} describe job {}`", job.name);
-            self.wait(id, Cause::Job, Reason::new(text));
-        }
+    /// A failed slot signals no pod, and its Job is ended as soon as that cuts nothing short.
+    fn stop_job(&mut self, id: SlotId, job: &JobFacts, why: &str) {
+        let (exit, node_down) = (self.ledger.facts.jobs.last_exit(job), self.ledger.is_node_down(id));
+        let last = match exit {
+            _ if node_down => "the node is not Ready".to_owned(),
+            Some(exit) => exit.to_string(),
+            None => "its last pod is gone".to_owned(),
+        };
+        let failure = Failure {
+            started: true,
+            exit_code: exit.map(|exit| exit.code),
+            rebooted: self.ledger.boot_id_changed(id),
+            node_down,
+            ..self.ledger.new_failure(FailureStage::Upgrade, &format!("{last}; its Job was ended, since {why}"))
+        };
+        self.ledger.fail(id, failure, true);
+        self.failed(id);
     }
-}
-
-/// For a Job that nothing wants any more, and whose pod cannot run.
-pub(super) fn how_to_delete(job: &JobFacts) -> String {
-    format!("delete Job {}: one of its pods may have started upgrade, so usher leaves that to you", job.name)
 }

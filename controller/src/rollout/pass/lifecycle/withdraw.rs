@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::Lifecycle;
-use crate::facts::{JobState, Text};
+use crate::facts::{JobState, NodeId, Text};
 use crate::rollout::pass::{after, wanted};
 use crate::rollout::{AfterWithdrawal, Cause, Ending, Reason, SlotEvent, SlotId, State};
 
@@ -15,9 +15,13 @@ impl Lifecycle<'_, '_> {
     pub(super) fn withdraw_if_unwanted(&mut self, id: SlotId) -> bool {
         let (view, plan) = (&**self.ledger, self.ledger.plan_of(id));
         let is_resumed = view.job_of(id).is_some_and(|job| job.state != JobState::Suspended);
-        let obstacle = || wanted::obstacle(view, plan, view.node_of(id).filter(|_| !is_resumed)?);
+        // A pod that has its place is past the node's taints.
+        let is_in_doubt = |node: &NodeId| !is_resumed || view.node(*node).is_silent();
+        let obstacle = || wanted::obstacle(view, plan, view.node_of(id).filter(is_in_doubt)?);
         let (then, why) = if let Some((ending, why)) = wanted::called_off(view, id) {
             (AfterWithdrawal::End(ending), why)
+        } else if view.is_aborted(id) {
+            (AfterWithdrawal::End(Ending::Returned), "the Plan was aborted".into())
         } else if view.plan(plan).problem.is_some() {
             return false;
         } else if wanted::is_outdated(view, id) {
@@ -36,6 +40,11 @@ impl Lifecycle<'_, '_> {
         self.withdraw(id, AfterWithdrawal::End(Ending::Returned), why);
     }
 
+    /// Its Job was made by a release whose pods did not wait, and has yet to start.
+    pub(super) fn replace_unheld_job(&mut self, id: SlotId) {
+        self.withdraw(id, AfterWithdrawal::Readmit, "its Job has no hold".into());
+    }
+
     pub(super) fn withdrawing(&mut self, id: SlotId) {
         if let Some((ending, _)) = wanted::called_off(self.ledger, id) {
             self.ledger.apply(id, SlotEvent::CalledOff(ending));
@@ -46,7 +55,8 @@ impl Lifecycle<'_, '_> {
         let unfinished: Vec<_> = jobs.filter(|job| !job.is_finished()).collect();
         let pod = self.jobs.live_pod(slot.plan(), slot.node(), None);
         // A pod on a dead node never ends, and that is what people skip a node for.
-        let is_abandoned = *then == AfterWithdrawal::End(Ending::Skipped) && unfinished.iter().all(|job| job.deleting);
+        let is_dead = *then == AfterWithdrawal::End(Ending::Skipped) || self.ledger.is_node_down(id);
+        let is_abandoned = is_dead && unfinished.iter().all(|job| job.deleting);
         if !is_abandoned && (job.is_some() || pod.is_some() || !unfinished.is_empty()) {
             let what = pod.map_or("its Job".to_owned(), |pod| format!("pod {}", pod.name));
             return self.wait(id, Cause::Job, Reason::new(format!("{what} is being deleted")));

@@ -62,8 +62,9 @@ impl<'a> Observer<'_, 'a> {
         }
         let is_closed = id.is_some() && mark.is_some_and(|mark| mark.closed.as_ref() == id);
         let open = mark.and_then(|mark| mark.slot.as_deref()).filter(|open| Some(&open.id) == id);
-        let is_idle = job.state == JobState::Suspended && facts.jobs.started(job) == Started::No;
-        // A controller that has been frozen may yet resume an idle Job, so after a loss it counts until it is gone.
+        let is_held = job.state == JobState::Suspended || (job.hold.is_some() && !job.is_finished());
+        let is_idle = is_held && facts.jobs.started(job) == Started::No;
+        // A controller that has been frozen may yet start an idle Job, so after a loss it counts until it is gone.
         let may_be_resumed = id.is_some() && (is_rebuilding || open.is_some());
         let ran_on_an_earlier_node = job.is_finished() && node.is_some_and(|it| job.created < facts.nodes[it].created);
         let is_over = is_closed || ran_on_an_earlier_node || open.is_some_and(|open| is_overtaken(job, open));
@@ -86,6 +87,7 @@ impl<'a> Observer<'_, 'a> {
         let mut found = Found { since, ..Found::new(view, stamp, node, state) };
         found.attempt.admitted = view.now.min(job.created);
         found.attempt.upgrade_started = matches!(found.state, State::Settling { .. });
+        found.attempt.signalled = !is_idle && job.hold.is_some();
         if job.cordons {
             found.claim = NodeClaim::AdoptedCordon;
         } else if is_rebuilding {

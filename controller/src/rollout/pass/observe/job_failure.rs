@@ -1,71 +1,90 @@
-//! Turns a failed or vanished Job into its slot's failure.
+//! Turns a failed or vanished Job into its slot's failure, and reports the pods that fail before that.
 
 use jiff::SignedDuration;
 
 use super::Observer;
-use crate::facts::{Facts, Failure, FailureStage, JobFacts, JobState, Started, Step, clip_start};
-use crate::rollout::{SlotEvent, SlotId, capacity};
+use crate::facts::{Exit, Facts, Failure, FailureStage, JobFacts, JobPod, JobState, Step};
+use crate::rollout::{ChangeKind, SlotEvent, SlotId, View, capacity};
 
-/// How long after a container was killed a new boot ID still explains it.
+/// How long after a failure a new boot ID still explains it, if the node was not seen to go down.
 const REBOOT_TAKES: SignedDuration = SignedDuration::from_mins(30);
-const LAST_WORDS_BYTES: usize = 200;
+/// By then a node that went down with the failure is no longer Ready.
+const DOWN_SHOWS: SignedDuration = SignedDuration::from_mins(3);
 
 impl Observer<'_, '_> {
     pub(super) fn job_has_failed(&mut self, id: SlotId, step: Step, job: Option<&JobFacts>) {
-        let facts = self.ledger.facts;
+        job.into_iter().for_each(|job| self.count_failed_pods(id, job));
+        let view = &**self.ledger;
         let mut failure =
             self.ledger.new_failure(step.rules().failure_stage, "its Job was deleted before it had ended");
-        let has_run = self.ledger.slot(id).attempt().upgrade_started || job.is_none_or(|job| may_have_run(facts, job));
+        let has_run = view.slot(id).attempt().upgrade_started || job.is_none_or(|job| may_have_run(view, id, job));
         failure.started = step.disrupts() && has_run;
         // Whoever deleted a Job did not ask for another, whatever became of the node.
-        failure.rebooted = job.is_some() && self.ledger.boot_id_changed(id);
         if let Some(job) = job {
-            describe(facts, &mut failure, job);
+            (failure.rebooted, failure.node_down) = (view.boot_id_changed(id), view.is_node_down(id));
+            describe(&view.facts, &mut failure, job);
         }
         self.ledger.fail(id, failure, job.is_some_and(|job| !job.has_ttl && !job.deleting));
     }
 
     /// A pod's last state, and a node's new boot ID, can arrive after the Job's failure.
     pub(super) fn explain_failure(&mut self, id: SlotId, job: Option<&JobFacts>) {
-        let (facts, slot) = (self.ledger.facts, self.ledger.slot(id));
+        let (view, slot) = (&**self.ledger, self.ledger.slot(id));
         let Some(known) = slot.failure().filter(|failure| failure.stage != FailureStage::Release) else { return };
         let mut failure = known.clone();
+        let age = view.now.duration_since(failure.at);
         if let Some(job) = job {
-            failure.started = slot.attempt().upgrade_started || (failure.started && may_have_run(facts, job));
-            if failure.exit_code.is_none() && facts.jobs.pods_of(&job.uid).iter().any(|pod| pod.exit.is_some()) {
-                describe(facts, &mut failure, job);
+            failure.started = slot.attempt().upgrade_started || (failure.started && may_have_run(view, id, job));
+            failure.node_down |= age < DOWN_SHOWS && view.is_node_down(id);
+            if failure.exit_code.is_none() && view.facts.jobs.last_exit(job).is_some() {
+                describe(&view.facts, &mut failure, job);
                 failure.message = capacity::failure_message(&failure.message);
             }
         }
-        let was_killed = failure.exit_code.is_some_and(|code| code > 128);
-        if was_killed && self.ledger.now.duration_since(failure.at) < REBOOT_TAKES {
-            failure.rebooted |= self.ledger.boot_id_changed(id);
+        // A script that has failed twice within one boot did not fail for a reboot.
+        let may_have_rebooted = failure.exit_code.is_some_and(|code| code > 128 || slot.attempt().failed_pods < 2);
+        if failure.node_down || (may_have_rebooted && age < REBOOT_TAKES) {
+            failure.rebooted |= view.boot_id_changed(id);
         }
         if failure != *known {
             self.ledger.apply(id, SlotEvent::FailureExplained(failure));
         }
     }
+
+    /// Many scripts reboot the node under their first pod, and leave the rest to the second. That is no failure.
+    pub(super) fn count_failed_pods(&mut self, id: SlotId, job: &JobFacts) {
+        let jobs = &self.ledger.facts.jobs;
+        let went_down = self.ledger.boot_id_changed(id) || self.ledger.is_node_down(id);
+        let is_reboot = |exit: &Exit| exit.code > 128 && (went_down || &*exit.last_words == "Unknown");
+        let exits = jobs.pods_of(&job.uid).iter().filter_map(|pod| pod.exit.as_ref());
+        let count = exits.enumerate().filter(|(at, exit)| *at > 0 || !is_reboot(exit)).count() as u32;
+        let known = self.ledger.slot(id).attempt().failed_pods;
+        let Some(exit) = jobs.last_exit(job).filter(|_| count > known) else { return };
+        for number in known..count {
+            let kind = if number == 0 { ChangeKind::PodFailed } else { ChangeKind::PodFailedAgain };
+            self.ledger.report(id, kind, Some(exit.to_string().into()));
+        }
+        self.ledger.apply(id, SlotEvent::PodsFailed(count));
+    }
 }
 
-/// A pod that has not been seen to end may have started since it was last heard of.
-pub(super) fn may_have_run(facts: &Facts, job: &JobFacts) -> bool {
-    let jobs = &facts.jobs;
-    jobs.started(job) != Started::No || jobs.pods_of(&job.uid).iter().any(|pod| pod.is_live())
+/// A pod that nothing holds, and that has not been seen to end, may have started since it was last heard of.
+pub(super) fn may_have_run(view: &View, id: SlotId, job: &JobFacts) -> bool {
+    let is_loose = |pod: &JobPod| pod.is_live() && job.hold.is_none();
+    view.may_have_run(id, job) || view.facts.jobs.pods_of(&job.uid).iter().any(is_loose)
 }
 
 fn describe(facts: &Facts, failure: &mut Failure, job: &JobFacts) {
     let JobState::Failed { cause, .. } = &job.state else { return };
-    let pods = facts.jobs.pods_of(&job.uid);
-    let Some(exit) = pods.iter().rev().find_map(|pod| pod.exit.as_ref()) else {
-        let trouble = pods.iter().rev().find_map(|pod| pod.trouble.as_ref());
+    let Some(exit) = facts.jobs.last_exit(job) else {
+        let trouble = facts.jobs.pods_of(&job.uid).iter().rev().find_map(|pod| pod.trouble.as_ref());
         let trouble = trouble.map(|trouble| format!("; {trouble}")).unwrap_or_default();
         failure.message = format!("its Job failed: {cause}{trouble}").into();
         return;
     };
-    let late = if cause.starts_with("DeadlineExceeded") { "the Job ran past its deadline, and " } else { "" };
-    let words = clip_start(&exit.last_words, LAST_WORDS_BYTES);
-    let colon = if words.is_empty() { "" } else { ": " };
-    failure.message = format!("{late}{} exited with code {}{colon}{words}", exit.container, exit.code).into();
+    let is_late = cause.starts_with("DeadlineExceeded") && job.deadline != Some(JobFacts::ENDED);
+    let late = if is_late { "the Job ran past its deadline, and " } else { "" };
+    failure.message = format!("{late}{exit}").into();
     failure.exit_code = Some(exit.code);
     if &*exit.container == "prepare" && !failure.started {
         failure.stage = FailureStage::Prepare;

@@ -79,9 +79,12 @@ impl Observer<'_, '_> {
                 self.ledger.apply(id, SlotEvent::JobGone)
             }
             (_, JobState::Succeeded { .. }) => self.ledger.apply(id, SlotEvent::JobSucceeded),
+            (Phase::Admitted, _) if self.ledger.facts.jobs.lacks_shell(job) && !may_have_started => {
+                self.ledger.apply(id, SlotEvent::ShellMissing)
+            }
             // Deleting its pod can fail a Job that is being withdrawn.
             (Phase::Withdrawing, JobState::Failed { .. }) if !may_have_started => {
-                if !job_failure::may_have_run(self.ledger.facts, job) {
+                if !job_failure::may_have_run(self.ledger, id, job) {
                     self.ledger.apply(id, SlotEvent::JobGone);
                 }
             }
@@ -90,10 +93,13 @@ impl Observer<'_, '_> {
             (Phase::Withdrawing, _) if slot.attempt().upgrade_started || (may_have_started && !job.deleting) => {
                 self.ledger.apply(id, SlotEvent::JobStarted);
             }
-            // Someone else has resumed it.
-            (Phase::Admitted | Phase::Draining, JobState::Running) if step.disrupts() => {
+            // Someone else has signalled its pod, or resumed a Job that has no hold.
+            (Phase::Admitted | Phase::Draining, JobState::Running)
+                if step.disrupts() && (may_have_started || job.hold.is_none()) =>
+            {
                 self.ledger.apply(id, SlotEvent::JobStarted)
             }
+            (Phase::Admitted | Phase::Preparing | Phase::Upgrading, _) => self.count_failed_pods(id, job),
             _ => {}
         }
     }

@@ -1,8 +1,10 @@
-//! Adopts, expires and removes Jobs. None whose `upgrade` may have started is ever removed.
+//! Adopts, times, ends, expires and removes Jobs. No pod whose `upgrade` may be running is ever touched.
 
-use crate::facts::{JobFacts, JobState, Progress, Started, Step};
+use jiff::SignedDuration;
+
+use crate::facts::{JobFacts, JobPod, JobState, Progress, Signal, Started, Step};
 use crate::rollout::pass::{OpenJobs, Output};
-use crate::rollout::{Action, Cause, Ending, FailedJob, SlotId, State, View};
+use crate::rollout::{Action, Cause, Ending, FailedJob, Phase, SlotId, State, View};
 
 /// `strays` are the Jobs that no slot wants.
 pub(in crate::rollout::pass) fn to_jobs(
@@ -32,7 +34,9 @@ fn actions_for_slot(view: &View, jobs: &OpenJobs<'_>, id: SlotId) -> Vec<Action>
             vec![Action::AdoptJob(job.into(), Box::new(slot.stamp(known.step)))]
         }
         Some((job, _)) if is_through_with(view, id, job) => retire(view, job, node_gone),
-        _ => Vec::new(),
+        Some((job, _)) if slot.failure().is_some() && !job.is_finished() => end(view, job, true),
+        Some((job, _)) => Vec::from_iter(adjust_deadline(view, id, job)),
+        None => Vec::new(),
     };
     let is_to_come = |step: Step| match slot.state() {
         State::Admitted { .. } => !step.disrupts() || own.is_none(),
@@ -74,21 +78,37 @@ fn retire(view: &View, job: &JobFacts, node_gone: bool) -> Vec<Action> {
     if job.stamp.as_ref().is_some_and(|stamp| !stamp.step.disrupts()) {
         return vec![Action::DeleteJob(job.into())];
     }
+    end(view, job, !node_gone && view.facts.jobs.started(job) == Started::Yes)
+}
+
+/// Takes the steps that end a Job, as far as they cut nothing short.
+fn end(view: &View, job: &JobFacts, keeps_logs: bool) -> Vec<Action> {
     let pods = view.facts.jobs.pods_of(&job.uid);
-    let live = || pods.iter().filter(|pod| pod.is_live());
-    // Left alone, the Job of a deleted node would run again on the next node of that name.
-    let started = if node_gone {
-        live().any(|pod| pod.upgrade_started) || job.active as usize > live().count()
-    } else {
-        view.facts.jobs.started(job) != Started::No
-    };
-    if started {
-        return Vec::new();
+    if !view.facts.jobs.is_between_pods(job) {
+        let signalled = view.facts.jobs.held_pod(job).filter(|pod| pod.signal == Signal::Given);
+        return Vec::from_iter(signalled.map(|pod| Action::TakeSignalBack(pod.into())));
     }
-    // The pod goes first: only its own resource version can prove that `upgrade` has still not started.
-    let doomed: Vec<Action> = live().filter(|pod| !pod.deleting).map(|pod| Action::DeleteJobPod(pod.into())).collect();
-    if doomed.is_empty() && (job.active == 0 || job.state == JobState::Suspended) {
-        return vec![Action::DeleteJob(job.into())];
+    // The pod goes first: only its own resource version can prove that it has been neither signalled nor started.
+    let is_doomed = |pod: &&JobPod| pod.is_live() && !pod.deleting;
+    let doomed: Vec<Action> = pods.iter().filter(is_doomed).map(|pod| Action::DeleteJobPod(pod.into())).collect();
+    match job.state {
+        _ if !doomed.is_empty() => doomed,
+        JobState::Running if job.active > 0 || job.deadline == Some(JobFacts::ENDED) => Vec::new(),
+        JobState::Running if keeps_logs => vec![Action::SetDeadline(job.into(), Some(JobFacts::ENDED))],
+        _ => vec![Action::DeleteJob(job.into())],
     }
-    doomed
+}
+
+/// The deadline is lifted while usher keeps the pod waiting, and begins anew afterwards.
+fn adjust_deadline(view: &View, id: SlotId, job: &JobFacts) -> Option<Action> {
+    let (slot, spec) = (view.slot(id), &view.plan(view.plan_of(id)).spec);
+    if job.hold.is_none() || job.state != JobState::Running || slot.attempt().job_digest != spec.job_digest {
+        return None;
+    }
+    if slot.phase() != Phase::Upgrading && view.facts.jobs.held_pod(job).is_some() {
+        return job.deadline.map(|_| Action::SetDeadline(job.into(), None));
+    }
+    let limit = view.settings.deadline(spec).filter(|_| job.deadline.is_none())?;
+    let spent = SignedDuration::from_secs(view.now.duration_since(job.began?).as_secs().max(0) + 1);
+    Some(Action::SetDeadline(job.into(), Some(spent + limit)))
 }

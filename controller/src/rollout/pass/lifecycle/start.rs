@@ -1,0 +1,54 @@
+//! The moments between the decision to start `upgrade` and the report that it has.
+
+use super::{Lifecycle, Permission};
+use crate::drain;
+use crate::facts::{Availability, JobFacts, Signal, Timestamp};
+use crate::rollout::pass::wanted;
+use crate::rollout::{Action, Cause, Reason, SlotId, SlotStep, WhatIf};
+
+impl Lifecycle<'_, '_> {
+    /// The pod has its signal for as long as all that allowed it still holds. A crash may have come in between, or
+    /// a kubelet that is slow or cut off.
+    pub(super) fn starting(&mut self, id: SlotId, job: &JobFacts) {
+        let Some(may_start) = self.may_still_start(id) else { return };
+        match self.ledger.facts.jobs.held_pod(job) {
+            Some(pod) if may_start && pod.signal != Signal::Given => self.request(id, Action::SignalPod(pod.into())),
+            Some(pod) if !may_start && pod.signal == Signal::Given => {
+                self.request(id, Action::TakeSignalBack(pod.into()))
+            }
+            _ => {}
+        }
+    }
+
+    /// None while the node's pods are being listed.
+    fn may_still_start(&mut self, id: SlotId) -> Option<bool> {
+        let plan = self.ledger.plan_of(id);
+        let missing = self.panel.missing_policy(plan);
+        missing.iter().for_each(|opinion| self.out.note_opinion(plan, None, opinion));
+        if missing.is_some() || self.ledger.plan(plan).problem.is_some() || wanted::is_unwanted(self.ledger, id) {
+            return Some(false);
+        }
+        if !self.is_still_drained(id)? {
+            let why = "it was uncordoned, or has got a pod, since its drain";
+            if self.ledger.may_have_started(id) {
+                self.wait(id, Cause::Drain, Reason::new(why));
+            } else {
+                self.give_back(id, why.into());
+            }
+            return Some(false);
+        }
+        Some(self.ask_permission(id, SlotStep::Upgrade, WhatIf::NotYetStarted(id)) == Permission::Given)
+    }
+
+    fn is_still_drained(&mut self, id: SlotId) -> Option<bool> {
+        let (spec, node) = (&self.ledger.plan(self.ledger.plan_of(id)).spec, self.ledger.slot_node(id)?);
+        let Some(drain) = spec.drain.as_ref().filter(|_| node.unschedulable) else {
+            return Some(node.unschedulable || !spec.cordons());
+        };
+        self.out.needs.pods.insert(node.name.clone());
+        match self.ledger.facts.pods.get(&node.name)? {
+            Availability::Known(pods) => Some(drain::assess(drain, pods, Timestamp::MIN, self.ledger.now).is_drained()),
+            _ => None,
+        }
+    }
+}
