@@ -58,6 +58,9 @@ spec:
               drain:
                 description: Cordon the node and evict its pods before it is upgraded.
                 properties:
+                  avoidPending:
+                    description: Steer evicted pods away from the nodes that have yet to be upgraded.
+                    type: boolean
                   deleteEmptydirData:
                     description: "Evict pods that have emptyDir volumes. Default: true."
                     type: boolean
@@ -67,6 +70,11 @@ spec:
                   disableEviction:
                     description: Delete pods outright, ignoring disruption budgets.
                     type: boolean
+                  excludeFromLoadBalancers:
+                    description: >-
+                      Take the node out of load balancers this long before the first eviction, such
+                      as 30s.
+                    type: string
                   force:
                     description: Evict pods that no controller would replace.
                     type: boolean

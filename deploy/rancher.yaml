@@ -30,6 +30,17 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Which nodes can be drained now.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # Whether the volumes of evicted pods have detached.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
   # The health of the workloads that a node had.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]

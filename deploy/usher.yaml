@@ -66,6 +66,9 @@ spec:
               drain:
                 description: Cordon the node and evict its pods before it is upgraded.
                 properties:
+                  avoidPending:
+                    description: Steer evicted pods away from the nodes that have yet to be upgraded.
+                    type: boolean
                   deleteEmptydirData:
                     description: "Evict pods that have emptyDir volumes. Default: true."
                     type: boolean
@@ -75,6 +78,11 @@ spec:
                   disableEviction:
                     description: Delete pods outright, ignoring disruption budgets.
                     type: boolean
+                  excludeFromLoadBalancers:
+                    description: >-
+                      Take the node out of load balancers this long before the first eviction, such
+                      as 30s.
+                    type: string
                   force:
                     description: Evict pods that no controller would replace.
                     type: boolean
@@ -800,6 +808,17 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Which nodes can be drained now.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # Whether the volumes of evicted pods have detached.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
   # The health of the workloads that a node had.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]

@@ -3,11 +3,11 @@
 use usher_tests::*;
 
 /// A Plan for `n1` alone, which leaves `n2` to take its pods.
-fn draining(options: Value) -> PlanBuilder {
+pub fn draining(options: Value) -> PlanBuilder {
     plan("os").select("kubernetes.io/hostname", "n1").drain(options)
 }
 
-fn stopped(cluster: &Cluster) -> Vec<String> {
+pub fn stopped(cluster: &Cluster) -> Vec<String> {
     let mut pods: Vec<_> = cluster.stops().into_iter().map(|stop| stop.pod).collect();
     pods.sort();
     pods
@@ -108,31 +108,43 @@ fn each_kind_of_pod_is_left_or_evicted_or_holds_the_drain_as_with_kubectl() {
 fn a_pod_gets_the_plans_grace_period_and_is_awaited_unless_the_plan_says_to_skip_it() {
     let cluster = Cluster::with_nodes(2);
     cluster.workload("web", &["n1"]);
-    cluster.power_off("n1");
+    cluster.disruption_budget("web", 1);
     cluster.usher();
-    cluster.apply(draining(json!({"gracePeriod": 2})));
+    cluster.apply(draining(json!({"gracePeriod": 2, "skipWaitForDeleteTimeout": 5})));
+    let held = cluster.wait_held_pod("os");
+    cluster.wait_message("os", &["keep-web"]);
+    cluster.power_off("n1");
+    cluster.disruption_budget("web", 0);
 
-    let grace = || cluster.get("Pod", "default/web-n1")["metadata"]["deletionGracePeriodSeconds"].as_u64();
-    assert_eq!(until("the pod is evicted", grace), 2);
-    cluster.wait_message("os", &["web-n1"]);
-    let job_has_a_pod = || !cluster.list("Pod", NAMESPACE).is_empty();
-    never("the upgrade is let go beside the pod", secs(4), job_has_a_pod);
-
-    cluster.apply(draining(json!({"gracePeriod": 2, "skipWaitForDeleteTimeout": 1})));
-    eventually("the upgrade is let go", job_has_a_pod);
+    let metadata = || cluster.get("Pod", "default/web-n1")["metadata"].take();
+    assert_eq!(until("the pod is evicted", || metadata()["deletionGracePeriodSeconds"].as_u64()), 2);
+    eventually("the upgrade is let go", || {
+        cluster.get("Pod", &held)["metadata"]["annotations"]["usher.upgrade.cattle.io/start"].is_string()
+    });
+    let due: jiff::Timestamp = metadata()["deletionTimestamp"].as_str().unwrap().parse().unwrap();
+    assert!(jiff::Timestamp::now() >= due + secs(5));
     assert_eq!(cluster.pods_on("n1"), ["web-n1"]);
 }
 
 #[test]
-fn a_pod_whose_replacement_comes_back_to_the_cordoned_node_does_not_keep_the_drain_going() {
+fn a_pod_whose_replacement_comes_back_to_the_cordoned_node_is_evicted_once_also_without_the_ledger() {
     let cluster = Cluster::with_nodes(1);
     cluster.app("Deployment", "tolerant", json!({"tolerations": [{"operator": "Exists"}]}));
     cluster.app("Deployment", "pinned", json!({"nodeName": "n1"}));
     let before = cluster.pods_on("n1");
-    cluster.usher();
-    cluster.apply(draining(json!({})));
+    cluster.workload("db", &["n1"]);
+    cluster.disruption_budget("db", 1);
+    let controller = cluster.usher();
+    cluster.apply(draining(json!({})).waive("workloads"));
+    eventually("the replacements are there", || {
+        let pods = cluster.pods_on("n1");
+        pods.len() == 3 && before.iter().all(|pod| !pods.contains(pod))
+    });
 
+    controller.kill();
+    cluster.delete("ConfigMap", &format!("{CONTROLLER_NAME}-ledger"));
+    cluster.disruption_budget("db", 0);
+    cluster.usher();
     cluster.wait_complete("os", "v1");
-    let stopped = stopped(&cluster);
-    assert!(before.len() == 2 && before.iter().all(|pod| stopped.contains(pod)), "{before:?} and {stopped:?}");
+    assert_eq!(stopped(&cluster), ["db-n1", &before[0], &before[1]]);
 }

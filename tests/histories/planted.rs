@@ -37,7 +37,7 @@ impl Bug {
                 Self::NeverUncordons => patch.unschedulable = patch.unschedulable.filter(|&cordons| cordons),
                 Self::LabelsEarly => {
                     let jobs = facts.jobs.iter().filter(|job| job.node == patch.name);
-                    patch.labels.extend(jobs.map(|job| (names::done_label(&job.plan), job.hash.to_string())));
+                    patch.labels.extend(jobs.map(|job| (names::done_label(&job.plan), Some(job.hash.to_string()))));
                 }
                 _ => {}
             }

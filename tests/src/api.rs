@@ -16,10 +16,12 @@ const CLUSTER_WIDE: &[&str] = &[
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
+    "PersistentVolume",
     "PriorityClass",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
+    "VolumeAttachment",
 ];
 
 /// An asynchronous client, for many requests at once. See [`crate::Cluster::block_on`].
@@ -140,6 +142,7 @@ pub(crate) fn api_version(kind: &str) -> &'static str {
         "Plan" => "upgrade.cattle.io/v1",
         "Job" => "batch/v1",
         "Lease" => "coordination.k8s.io/v1",
+        "VolumeAttachment" => "storage.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",

@@ -31,6 +31,7 @@ mod prometheus;
 mod proxy;
 mod rehearsal;
 mod tour;
+mod volumes;
 mod waiting;
 mod workloads;
 
@@ -50,6 +51,7 @@ pub use proxy::{Handling, Proxy};
 pub use rehearsal::{Rehearsal, rehearse, simulate};
 pub use serde_json::{Value, json};
 pub use tour::tour;
+pub use volumes::{CSI_DRIVER, VOLUME_CONTROLLERS, claim_volume};
 pub use waiting::{eventually, millis, never, secs, until};
 
 /// Where the controller runs, and where objects go that name no namespace.

@@ -95,6 +95,9 @@ impl LivePlan {
 
     /// Why the Plan does not select the node.
     pub fn passes_over(&self, node: &NodeFacts) -> Option<String> {
+        if node.is_being_removed() {
+            return Some("it is being removed from the cluster".to_owned());
+        }
         let Some(selector) = &self.facts.selector else {
             return Some("the Plan has no usable spec.nodeSelector; `nodeSelector: {}` selects every node".to_owned());
         };

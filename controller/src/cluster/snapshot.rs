@@ -66,6 +66,10 @@ impl Snapshot {
             pods: needs.pods.iter().filter(|it| !facts.pods.contains_key(*it)).cloned().collect(),
             workloads: needs.workloads.iter().filter(|it| !facts.workloads.contains_key(*it)).cloned().collect(),
             leases: needs.leases.iter().filter(|it| !facts.leases.contains_key(*it)).cloned().collect(),
+            claims: needs.claims.iter().filter(|it| !facts.claims.contains_key(*it)).cloned().collect(),
+            attachments: needs.attachments.iter().filter(|it| !facts.attachments.contains_key(*it)).cloned().collect(),
+            // They change the order of nodes, and no verdict.
+            budgets: false,
         };
         let shared = Shared::default();
         let fetch = async {
@@ -81,6 +85,8 @@ impl Snapshot {
         facts.pods.extend(found.pods);
         facts.workloads.extend(found.workloads);
         facts.leases.extend(found.leases);
+        facts.claims.extend(found.claims);
+        facts.attachments.extend(found.attachments);
         facts.reads.extend(found.reads);
         !cache.inbox.is_empty()
     }

@@ -1,13 +1,18 @@
 //! Which pods must leave a node and what holds them, by the rules of `kubectl drain` and SUC's defaults.
 
+mod order;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::SignedDuration;
 
-use crate::facts::{PodFacts, Text, Timestamp};
+pub use self::order::{Clock, Turn, turn};
+pub use self::volumes::{Attachments, attached};
+use crate::facts::{PodFacts, Text, Timestamp, short_digest};
 use crate::plan::{DrainSpec, Selector, names};
 
 /// What is left of a drain.
@@ -44,14 +49,36 @@ pub enum Cause {
     Unmanaged,
 }
 
-/// `cordoned` is when the drain cordoned the node.
-pub fn assess<'a>(spec: &DrainSpec, pods: &'a [PodFacts], cordoned: Timestamp, now: Timestamp) -> Assessment<'a> {
+/// The pods that a drain which begins now has to tell from their replacements, as digests of their UIDs.
+///
+/// Creation times cannot do that: they have whole seconds, and are on another clock.
+pub fn originals(spec: &DrainSpec, pods: &[PodFacts]) -> BTreeSet<Text> {
+    pods.iter().filter(|pod| pod.passes_cordon && !stays(spec, pod)).map(|pod| short_digest([&*pod.uid])).collect()
+}
+
+/// Tells whether the Plan's options ask a pod to leave.
+pub fn selects(spec: &DrainSpec) -> impl Fn(&PodFacts) -> bool {
     // Validation refuses a bad selector. Should one get here, all pods leave, as in SUC.
     let selector = spec.pod_selector.as_ref().and_then(|selector| Selector::new(selector).ok()).unwrap_or_default();
+    move |pod| selector.matches(|key| pod.labels.get(key)) && !stays(spec, pod)
+}
+
+/// The pods that have to leave. Like kubectl, it skips replacements that come past the cordon, which would otherwise
+/// be evicted forever.
+pub fn departing<'a>(spec: &DrainSpec, pods: &'a [PodFacts], originals: &BTreeSet<Text>) -> Vec<&'a PodFacts> {
+    let is_selected = selects(spec);
+    let was_there = |pod: &PodFacts| !pod.passes_cordon || originals.contains(&short_digest([&*pod.uid]));
+    pods.iter().filter(|pod| is_selected(pod) && was_there(pod)).collect()
+}
+
+pub fn assess<'a>(
+    spec: &DrainSpec,
+    pods: &'a [PodFacts],
+    originals: &BTreeSet<Text>,
+    now: Timestamp,
+) -> Assessment<'a> {
     let mut found = Assessment::default();
-    // Like kubectl, skip replacements that tolerate the cordon. They would otherwise be evicted forever.
-    let were_there = pods.iter().filter(|pod| !pod.passes_cordon || pod.created <= cordoned);
-    for pod in were_there.filter(|pod| selector.matches(|key| pod.labels.get(key)) && !stays(spec, pod)) {
+    for pod in departing(spec, pods, originals) {
         if let Some(deleted_at) = pod.deleted_at {
             let until = awaited_until(spec, deleted_at);
             if until.is_none_or(|until| now < until) {

@@ -1,6 +1,6 @@
 //! What usher writes on a node: one mark per Plan, and the claims on its cordon. Both are stored formats.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Not;
 
@@ -112,6 +112,30 @@ pub struct OpenSlot {
     pub earlier: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Vec<Baseline>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<DrainRecord>,
+}
+
+/// What a drain has to know of the node's pods after they have gone. It is written with the cordon.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DrainRecord {
+    pub attempt: u32,
+    /// The pods that were there and could have come past a cordon, each as a digest of its UID.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pods: BTreeSet<Text>,
+    /// The volumes of the pods that leave, by claim as `namespace/name`. None if the claim could not be read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<Text, Option<Volume>>,
+}
+
+/// A PersistentVolume.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Volume {
+    pub name: Text,
+    /// What a node's status calls it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unique_name: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

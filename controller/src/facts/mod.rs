@@ -18,7 +18,7 @@ mod text;
 pub mod wire;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use firings::Firings;
 pub use jiff::Timestamp;
@@ -26,13 +26,14 @@ pub use jiff::Timestamp;
 pub use job_pod::{Exit, Hold, JobPod, Signal};
 pub use jobs::{JobFacts, JobState, Jobs, Stamp, Started};
 pub use mark::{
-    Baseline, CordonClaims, Failure, FailureStage, MAX_BASELINES, Mark, OpenSlot, Outcome, Progress, Record,
+    Baseline, CordonClaims, DrainRecord, Failure, FailureStage, MAX_BASELINES, Mark, OpenSlot, Outcome, Progress,
+    Record, Volume,
 };
 pub use node::{Condition, NodeFacts, Taint};
 pub use nodes::{NodeId, Nodes};
 pub use outside::{Availability, ChannelFacts, LeaseFacts, ReadKey, Reading};
 pub use plans::{PlanFacts, Spec};
-pub use pods::{Owner, PodFacts};
+pub use pods::{Owner, PodFacts, ProtectedPod};
 pub use refusal::{Refusal, Subject};
 pub use step::Step;
 pub use target::Target;
@@ -54,12 +55,21 @@ pub struct Facts {
     /// The reason given to `usher pause --all`, while that holds.
     pub paused_all: Option<Text>,
 
-    // The pods on a node, by node name. This map and the next two hold only what the last pass asked for, and a missing
+    // The pods on a node, by node name. This map and the next four hold only what the last pass asked for, and a missing
     // entry is still being fetched.
     pub pods: BTreeMap<Text, Availability<Vec<PodFacts>>>,
     pub workloads: BTreeMap<WorkloadRef, Availability<WorkloadFacts>>,
     /// By node name.
     pub leases: BTreeMap<Text, Availability<LeaseFacts>>,
+    /// By `namespace/name`. None if the claim is gone, or not bound.
+    pub claims: BTreeMap<Text, Availability<Option<Volume>>>,
+    /// The PersistentVolumes that have a VolumeAttachment, by node name.
+    pub attachments: BTreeMap<Text, Availability<BTreeSet<Text>>>,
+
+    /// As far as they are known. They only inform the order of nodes.
+    pub protected_pods: Vec<ProtectedPod>,
+    /// Those will be read as soon as a pass asks for them, which takes a few seconds at most.
+    pub budgets_are_unread: bool,
 
     /// The results of the reads that policies declare. A missing entry is still being fetched.
     pub reads: BTreeMap<ReadKey, Availability<Reading>>,

@@ -18,6 +18,10 @@ pub struct NodeFacts {
     pub marks: Vec<(Text, Mark)>,
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
+    /// It has a `deletionTimestamp`.
+    pub deleting: bool,
+    /// The volumes that its status calls attached or in use. They are kept only while a mark has a drain.
+    pub volumes: Vec<Text>,
     pub kubelet_version: Text,
     pub boot_id: Text,
     /// Set by [`super::Nodes::put`].
@@ -30,6 +34,8 @@ pub struct Taint {
     pub key: Text,
     pub value: Text,
     pub effect: Text,
+    /// Its `timeAdded`. A patch replaces all of a node's taints, so none may lose a field.
+    pub added: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -91,9 +97,23 @@ impl NodeFacts {
         self.condition("Ready").is_some_and(|ready| &*ready.status == "Unknown")
     }
 
+    pub fn is_being_removed(&self) -> bool {
+        self.deleting || self.taints.iter().any(|taint| names::REMOVAL_TAINTS.contains(&&*taint.key))
+    }
+
+    /// As Kubernetes' service controller reads the label: any value but a false one excludes.
+    pub fn is_out_of_load_balancers(&self) -> bool {
+        let value = self.labels.get(names::EXCLUDE_FROM_LOAD_BALANCERS);
+        !matches!(value, None | Some("0" | "f" | "F" | "false" | "False" | "FALSE"))
+    }
+
+    pub(super) fn has_pending_taint(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key.starts_with(names::PENDING_TAINT_PREFIX))
+    }
+
     /// Whether it carries anything of usher's that a pass has to look at even if it holds no slot.
     pub(super) fn needs_attention(&self) -> bool {
-        let asks = [names::CORDON, names::RETRY, names::SKIP, names::RELEASE];
+        let asks = [names::ADDED, names::CORDON, names::RETRY, names::SKIP, names::RELEASE];
         asks.iter().any(|key| self.annotations.get(key).is_some())
             || self.marks.iter().any(|(_, mark)| mark.slot.is_some() || !mark.recovering.is_empty())
     }

@@ -23,6 +23,7 @@ pub struct Nodes {
     by_name: BTreeMap<Text, NodeId>,
     free: Vec<NodeId>,
     attention: BTreeSet<Text>,
+    pending_taints: BTreeSet<Text>,
     pool: Pool,
     watched_since: Option<Timestamp>,
 }
@@ -46,6 +47,11 @@ impl Nodes {
         } else {
             self.attention.remove(&node.name);
         }
+        if node.has_pending_taint() {
+            self.pending_taints.insert(node.name.clone());
+        } else {
+            self.pending_taints.remove(&node.name);
+        }
         *entry = Some(Box::new(node));
         self.stamps[id.index()] = next_stamp();
         true
@@ -54,6 +60,7 @@ impl Nodes {
     pub fn remove(&mut self, name: &str) -> bool {
         let Some(id) = self.by_name.remove(name) else { return false };
         self.attention.remove(name);
+        self.pending_taints.remove(name);
         self.by_id[id.index()] = None;
         self.stamps[id.index()] = next_stamp();
         self.free.push(id);
@@ -116,9 +123,15 @@ impl Nodes {
         &self.stamps
     }
 
-    /// The nodes with an open mark, workloads that have yet to recover, a claim on their cordon, or a `retry`, `skip` or `release` annotation.
+    /// The nodes with an open mark, workloads that have yet to recover, a claim on their cordon, or an `added`, `retry`,
+    /// `skip` or `release` annotation.
     pub fn needing_attention(&self) -> impl Iterator<Item = NodeId> {
         self.attention.iter().filter_map(|name| self.id(name))
+    }
+
+    /// Whether any node has the taint of `drain.avoidPending`.
+    pub fn have_pending_taints(&self) -> bool {
+        !self.pending_taints.is_empty()
     }
 
     fn allocate(&mut self, name: &Text) -> NodeId {

@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::{Firings, Pairs, Text, short_digest};
 use crate::plan::{self, Plan, PlanSpec, Selector, names};
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlanFacts {
     pub name: Text,
@@ -28,6 +30,12 @@ pub struct PlanFacts {
     pub inherited_applying: Vec<Text>,
     /// The schedule in a status that judged this generation, and its target's hash. It outlasts the ledger.
     pub reported_firings: Option<(Text, Firings)>,
+    /// Those of [`plan::OWN_FIELDS`] that it sets.
+    pub own_fields: Vec<&'static str>,
+    /// Those that `kubectl apply` last sent.
+    pub applied_own_fields: Vec<&'static str>,
+    /// It has a status without `status.usher`, as after any write under system-upgrade-controller's CRD.
+    pub has_foreign_status: bool,
 }
 
 impl PlanFacts {
@@ -35,10 +43,15 @@ impl PlanFacts {
         let meta = &plan.metadata;
         let pairs = |map: &Option<std::collections::BTreeMap<String, String>>| {
             let all = map.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
-            all.filter(|(key, _)| *key != "kubectl.kubernetes.io/last-applied-configuration").collect()
+            all.filter(|(key, _)| *key != LAST_APPLIED).collect()
         };
         let inherited = plan.status.iter().filter(|status| status.usher.is_none());
+        let applied = meta.annotations.as_ref().and_then(|all| all.get(LAST_APPLIED));
+        let applied: Value = applied.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         Self {
+            own_fields: plan::own_fields(&serde_json::to_value(&plan.spec).unwrap_or_default()).collect(),
+            applied_own_fields: plan::own_fields(&applied["spec"]).collect(),
+            has_foreign_status: inherited.clone().any(|status| !status.conditions.is_empty()),
             name: meta.name.as_deref().unwrap_or_default().into(),
             uid: meta.uid.as_deref().unwrap_or_default().into(),
             generation: meta.generation.unwrap_or_default(),

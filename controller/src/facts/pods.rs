@@ -16,9 +16,18 @@ pub struct PodFacts {
     pub has_empty_dir: bool,
     /// It tolerates a cordon, or was made for its node and never scheduled.
     pub passes_cordon: bool,
-    pub created: Timestamp,
+    pub priority: i32,
+    /// Its PersistentVolumeClaims, each as `namespace/name`.
+    pub claims: Vec<Text>,
     /// Its `deletionTimestamp`.
     pub deleted_at: Option<Timestamp>,
+}
+
+/// A pod whose disruption budget allows no disruption now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProtectedPod {
+    pub node: Text,
+    pub pod: PodFacts,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -77,7 +77,7 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Taint(Taint { key, value, effect }) => {
+            Self::Taint(Taint { key, value, effect, .. }) => {
                 let equals = if value.is_empty() { "" } else { "=" };
                 let remedy = if TOLERATED_BY_DEFAULT.contains(&&**key) {
                     "bring the node back"

@@ -171,7 +171,7 @@ fn a_bad_variable_is_named_with_what_it_takes() {
 #[test]
 fn a_taint_is_an_obstacle_only_if_the_scheduler_would_mind_it() {
     let found = |key: &str, value: &str, effect: &str, tolerations: Value| {
-        let taints = vec![Taint { key: key.into(), value: value.into(), effect: effect.into() }];
+        let taints = vec![Taint { key: key.into(), value: value.into(), effect: effect.into(), added: None }];
         let node = NodeFacts { taints, ..Default::default() };
         obstacle(&spec(json!({"tolerations": tolerations})), &node, |_| true).map(|found| found.to_string())
     };

@@ -26,7 +26,7 @@ const COLUMNS: [(&str, &str, Option<i32>); 6] = [
     ("Applying", ".status.applying", Some(10)),
 ];
 
-/// A CRD that accepts and keeps exactly what SUC's does, and `status.usher` besides.
+/// A CRD that accepts and keeps exactly what SUC's does, and usher's own fields and `status.usher` besides.
 pub fn crd() -> CustomResourceDefinition {
     let columns = COLUMNS.map(|(name, path, priority)| CustomResourceColumnDefinition {
         name: name.to_owned(),

@@ -28,6 +28,22 @@ pub const RETRY: &str = "usher.upgrade.cattle.io/retry";
 pub const SKIP: &str = "usher.upgrade.cattle.io/skip";
 pub const RELEASE: &str = "usher.upgrade.cattle.io/release";
 pub const CORDON: &str = "usher.upgrade.cattle.io/cordon";
+/// Which of other programs' labels and annotations usher has set, and has to take off again.
+pub const ADDED: &str = "usher.upgrade.cattle.io/added";
+/// The key of the taint for `drain.avoidPending`, before the controller's namespace.
+pub const PENDING_TAINT_PREFIX: &str = "pending.usher.upgrade.cattle.io/";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// With the value `true`, these keep cluster-autoscaler and Karpenter from removing the node.
+pub const AUTOSCALER_ANNOTATIONS: [&str; 2] =
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
+/// The taints of a node that is on its way out of the cluster.
+pub const REMOVAL_TAINTS: [&str; 5] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+    "aws-node-termination-handler/spot-itn",
+];
 
 // On Plans.
 pub const DIGEST: &str = "upgrade.cattle.io/digest";
@@ -44,6 +60,8 @@ pub const REQUIRES: &str = "usher.upgrade.cattle.io/requires";
 pub const APPROVE: &str = "usher.upgrade.cattle.io/approve";
 /// `<hash>=<content>`: what the Job ran when that hash was approved.
 pub const APPROVED_JOB: &str = "usher.upgrade.cattle.io/approved-job";
+/// A `metadata.generation` whose spec is to run although another CRD has dropped fields from it.
+pub const ACCEPT_GENERATION: &str = "usher.upgrade.cattle.io/accept-generation";
 pub const WAIVE: &str = "usher.upgrade.cattle.io/waive";
 /// The parts of `standard` that `waive` can name.
 pub const SAFEGUARDS: [&str; 5] = ["one-per-node", "quorum", "health", WORKLOADS_SAFEGUARD, "skew"];

@@ -1,6 +1,7 @@
 //! The shape of a Plan, as a table: the CRD is made from it, and files are checked against it.
 //!
-//! The API server drops the fields that are not listed, so the list must equal SUC's for hashes to agree.
+//! The API server drops the fields that are not listed, so the list must equal SUC's for hashes to agree. Each field
+//! that usher adds is also in [`super::OWN_FIELDS`].
 
 use super::window::DAYS;
 use Shape::{Flag, Int32, Int64, Integer, List, Map, Object, Text};
@@ -141,9 +142,12 @@ const CONTAINER: Shape = Object(&[
 ]);
 
 const DRAIN: Shape = Object(&[
+    field("avoidPending", Flag).help("Steer evicted pods away from the nodes that have yet to be upgraded."),
     field("deleteEmptydirData", Flag).help("Evict pods that have emptyDir volumes. Default: true."),
     field("deleteLocalData", Flag).help("The old name of deleteEmptydirData."),
     field("disableEviction", Flag).help("Delete pods outright, ignoring disruption budgets."),
+    field("excludeFromLoadBalancers", Text)
+        .help("Take the node out of load balancers this long before the first eviction, such as 30s."),
     field("force", Flag).help("Evict pods that no controller would replace."),
     field("gracePeriod", Int32).help("Seconds for each pod to stop. Default: the pod's own."),
     field("ignoreDaemonSets", Flag).help("Drain although DaemonSet pods stay. Default: true."),

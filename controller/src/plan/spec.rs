@@ -153,7 +153,7 @@ impl SecretSpec {
     }
 }
 
-/// The options of `kubectl drain`.
+/// The options of `kubectl drain`, and usher's own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DrainSpec {
@@ -175,9 +175,18 @@ pub struct DrainSpec {
     pub skip_wait_for_delete_timeout: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_selector: Option<LabelSelector>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclude_from_load_balancers: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub avoid_pending: bool,
 }
 
 impl DrainSpec {
+    /// How long the node is out of load balancers before the first eviction; `None` if it stays in them.
+    pub fn load_balancer_delay(&self) -> Option<SignedDuration> {
+        parse_duration(self.exclude_from_load_balancers.as_ref()?).ok()
+    }
+
     /// How long the drain may take; `None` when absent or zero.
     pub fn timeout(&self) -> Option<SignedDuration> {
         let timeout = self.timeout.as_ref()?.duration().ok()?;

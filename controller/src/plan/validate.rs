@@ -77,6 +77,9 @@ impl Faults {
         if let Some(timeout) = &drain.timeout {
             self.duration("spec.drain.timeout", timeout.duration());
         }
+        if let Some(delay) = &drain.exclude_from_load_balancers {
+            self.duration("spec.drain.excludeFromLoadBalancers", parse_duration(delay));
+        }
     }
 
     fn pod(&mut self, spec: &PlanSpec) {

@@ -215,9 +215,13 @@ impl State {
 
     pub fn of(report: &PlanReport) -> Self {
         match report.problem {
-            Some(Problem::Invalid(_) | Problem::MissingSecret(_) | Problem::NoVersion | Problem::NoRoom) => {
-                Self::Invalid
-            }
+            Some(
+                Problem::Invalid(_)
+                | Problem::MissingSecret(_)
+                | Problem::NoVersion
+                | Problem::NoRoom
+                | Problem::FieldsDropped { .. },
+            ) => Self::Invalid,
             _ if report.complete => Self::Complete,
             _ if report.stopped || !report.deadlock.is_empty() => Self::Stopped,
             _ if report.slots.iter().any(|slot| slot.phase != Phase::Failed) => Self::Rolling,

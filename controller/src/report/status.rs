@@ -105,7 +105,7 @@ fn complete(report: &PlanReport, all: &[PlanReport]) -> Condition {
 
 fn validated(report: &PlanReport) -> Condition {
     match &report.problem {
-        Some(problem @ (Problem::Invalid(_) | Problem::MissingSecret(_))) => {
+        Some(problem @ (Problem::Invalid(_) | Problem::MissingSecret(_) | Problem::FieldsDropped { .. })) => {
             condition(VALIDATED, "False", "Error", &problem.to_string())
         }
         _ => condition(VALIDATED, "True", "PlanIsValid", ""),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use crate::facts::{JobFacts, JobPod, Mark, Stamp, Subject, Text};
+use crate::facts::{JobFacts, JobPod, Mark, Stamp, Subject, Taint, Text};
 use crate::job::{self, Order};
 
 #[derive(Clone, Debug)]
@@ -47,10 +47,12 @@ pub struct ObjectRef {
 pub struct NodePatch {
     pub name: Text,
     pub resource_version: Text,
-    pub labels: BTreeMap<String, String>,
-    /// None removes.
+    /// None removes, as in the next.
+    pub labels: BTreeMap<String, Option<String>>,
     pub annotations: BTreeMap<String, Option<String>>,
     pub unschedulable: Option<bool>,
+    /// All that the node is to have.
+    pub taints: Option<Vec<Taint>>,
 }
 
 /// On condition of the UID.
@@ -106,7 +108,7 @@ impl NodePatch {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.labels.is_empty() && self.annotations.is_empty() && self.unschedulable.is_none()
+        self.labels.is_empty() && self.annotations.is_empty() && self.unschedulable.is_none() && self.taints.is_none()
     }
 }
 

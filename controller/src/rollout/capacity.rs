@@ -49,7 +49,11 @@ pub(super) fn of_record(name: &str, record: &PlanRecord) -> usize {
     let targets = of_target(&record.latest) + of_target(&active.target);
     let remembered =
         record.requires.iter().map(|policy| as_json(policy) + 16).sum::<usize>() + record.approved.len() * 100;
-    let fixed = RECORD_BYTES + if active.schedule.is_empty() { 0 } else { SCHEDULE_BYTES };
+    let own_fields = record
+        .own_fields
+        .as_ref()
+        .map_or(0, |own| 80 + own.set.iter().chain(&own.dropped).map(|path| path.len() + 3).sum::<usize>());
+    let fixed = RECORD_BYTES + own_fields + if active.schedule.is_empty() { 0 } else { SCHEDULE_BYTES };
     fixed + name.len() + targets + remembered + active.pinned.bytes + as_json(&active.hash_input) + notes
 }
 

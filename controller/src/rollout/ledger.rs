@@ -1,6 +1,6 @@
 //! The ledger: every Plan's target and rollout, and every slot. It is a stored format.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Not;
 use std::sync::Arc;
 
@@ -40,6 +40,19 @@ pub struct PlanRecord {
     /// By hash: what the Job ran when the `approve` annotation first named that hash.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub approved: BTreeMap<Text, Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_fields: Option<OwnFields>,
+}
+
+/// The fields of a Plan's spec that another CRD can drop, by their paths.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OwnFields {
+    /// The Plan's, when it was last seen.
+    pub generation: i64,
+    pub set: BTreeSet<Text>,
+    /// It had these, and nobody asked to remove them.
+    pub dropped: BTreeSet<Text>,
 }
 
 /// The target that a Plan is working toward, and what it pins.

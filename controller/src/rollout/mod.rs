@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 pub use action::{Action, Eviction, NodePatch, ObjectRef};
 pub use capacity::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_PLANS_BYTES, MAX_SLOTS};
-pub use ledger::{ActiveTarget, LEDGER_FORMAT, Ledger, PlanRecord, Rollout, Unreadable};
+pub use ledger::{ActiveTarget, LEDGER_FORMAT, Ledger, OwnFields, PlanRecord, Rollout, Unreadable};
 pub use node_index::{Counts, Groups, NodeIndex, Standing};
 pub use policies::{Answer, Fault, FiringTimes, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
 pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
@@ -97,6 +97,12 @@ pub struct Needs {
     pub workloads: BTreeSet<WorkloadRef>,
     /// Nodes whose Lease is needed.
     pub leases: BTreeSet<Text>,
+    /// PersistentVolumeClaims, as `namespace/name`.
+    pub claims: BTreeSet<Text>,
+    /// Nodes whose VolumeAttachments are needed.
+    pub attachments: BTreeSet<Text>,
+    /// The pods that disruption budgets protect.
+    pub budgets: bool,
 }
 
 /// Decides everything that can be decided now. `node_index` only saves work: an empty one gives the same outcome.

@@ -256,6 +256,9 @@ impl Column {
 
     /// Also gives whether it is done with other content than the Plan's.
     fn judge_for(&self, node: &NodeFacts, target: &Target) -> (Standing, bool) {
+        if node.is_being_removed() {
+            return (Standing::Unselected, false);
+        }
         let Wanted { selector, assumed_content, content, firing, .. } = &self.wanted;
         let selected = selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)))
             && node.labels.get(names::HOSTNAME_LABEL).is_some();

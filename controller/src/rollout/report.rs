@@ -74,6 +74,12 @@ pub enum Problem {
         "the ledger has no room for this Plan: delete Plans that are not needed, or move long scripts into Secrets"
     )]
     NoRoom,
+    #[error(
+        "another CRD, such as system-upgrade-controller's, has dropped {fields}: apply the Plan again, or to go on \
+         without, annotate it with {}={generation}",
+        crate::plan::names::ACCEPT_GENERATION
+    )]
+    FieldsDropped { fields: Text, generation: i64 },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use usher::facts::{JobFacts, JobState, Stamp, Text};
 use usher::job;
-use usher::rollout::{Ledger, Phase, Standing, Unreadable};
+use usher::plan::names;
+use usher::rollout::{Action, Ledger, NodePatch, Phase, Standing, Unreadable};
 use usher::simulate::world::Actor;
 
 use crate::harness::Harness;
@@ -78,7 +79,13 @@ fn a_rollout_stored_in_format_1_goes_on_where_it_was_with_or_without_its_ledger(
     for has_ledger in [true, false] {
         let mut fleet = stored_cluster(has_ledger);
         let first = fleet.next_pass();
-        assert!(first.actions.is_empty(), "{:?}", first.actions);
+        let only_keeps_autoscalers_off = |action: &Action| {
+            let Action::PatchNode(patch) = action else { return false };
+            let is_for_them = |key: &String| key == names::ADDED || names::AUTOSCALER_ANNOTATIONS.contains(&&**key);
+            patch.annotations.keys().all(is_for_them)
+                && NodePatch { annotations: Default::default(), ..patch.clone() }.is_empty()
+        };
+        assert!(first.actions.iter().all(only_keeps_autoscalers_off), "{:?}", first.actions);
         assert_eq!(first.writes_ledger, !has_ledger);
         let report = &fleet.reports[0];
         let standings = [Standing::Done, Standing::Failed, Standing::UnderWay, Standing::Pending];

@@ -101,14 +101,3 @@ pub fn after_failure(slot: Slot) -> Option<Recover> {
         _ => stay(&format!("the node rebooted and failed in attempt {}, so it is not tried again", slot.attempt())),
     })
 }
-
-/// The nodes whose last run is oldest go first, and otherwise they go in system-upgrade-controller's order.
-pub fn order(plan: Plan, nodes: &[Node]) -> Vec<Key> {
-    let (digests, last_runs) = (plan.digests(nodes), plan.last_runs(nodes));
-    // Single numbers need no sorting here. Those of nodes that never ran are negative.
-    let key = |(digest, last_run): (u64, Option<Time>)| match last_run {
-        Some(time) => (time.unix_millis().clamp(0, (1 << 43) - 1) << 20 | (digest >> 44) as i64).into(),
-        None => (i64::MIN + (digest >> 1) as i64).into(),
-    };
-    digests.into_iter().zip(last_runs).map(key).collect()
-}

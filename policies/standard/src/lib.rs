@@ -11,6 +11,7 @@ use crate::waiver::Safeguard;
 mod fields;
 mod health;
 mod one_per_node;
+mod order;
 mod quorum;
 mod schedule;
 mod skew;
@@ -70,7 +71,7 @@ policy!(
         }
 
         fn rank_nodes(&self, plan: Plan, nodes: &[Node]) -> Vec<Key> {
-            if self.governs(plan, "order") { fields::order(plan, nodes) } else { Vec::new() }
+            if self.governs(plan, "order") { order::keys(plan, nodes) } else { Vec::new() }
         }
 
         fn admit_plan(&self, plan: Plan) -> Verdict {

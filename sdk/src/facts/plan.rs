@@ -226,6 +226,19 @@ impl Plan {
         times.into_iter().map(|millis| time((millis != 0).then_some(millis))).collect()
     }
 
+    /// For each node, a number that it shares with the nodes whose [mark](Node::mark) is for the same target.
+    pub fn last_targets(self, nodes: &[Node]) -> Vec<Option<u32>> {
+        let targets = plans::last_targets(self.0, &nodes.iter().map(|node| node.0).collect::<Vec<_>>());
+        targets.into_iter().map(|target| (target != 0).then_some(target)).collect()
+    }
+
+    /// The nodes whose drain a disruption budget would block now, as far as the controller knows.
+    ///
+    /// Use it to order nodes and not to hold them: some operators loosen a budget only once the node is cordoned.
+    pub fn blocked_by_budgets(self) -> Vec<Node> {
+        plans::blocked_by_budgets(self.0).into_iter().map(Node).collect()
+    }
+
     /// The nodes that have one of these standings. This goes through the whole fleet.
     pub fn nodes(self, any_of: &[Standing]) -> Vec<Node> {
         crate::fleet::count().standing(self, any_of).nodes()

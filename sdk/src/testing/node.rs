@@ -16,6 +16,7 @@ pub struct TestNode {
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) taints: Vec<(String, String, String)>,
     pub(super) cordon: Cordon,
+    pub(super) blocked_by_budget: bool,
     pub(super) kubelet_version: String,
     pub(super) boots: u32,
     pub(super) booted: i64,
@@ -42,6 +43,7 @@ impl TestNode {
             annotations: BTreeMap::new(),
             taints: Vec::new(),
             cordon: Cordon::Open,
+            blocked_by_budget: false,
             kubelet_version: "v1.33.0".into(),
             boots: 1,
             booted: now,
@@ -76,6 +78,12 @@ impl TestNode {
     /// Cordons it, or lifts the cordon.
     pub fn cordon(&mut self, cordon: Cordon) -> &mut Self {
         self.cordon = cordon;
+        self
+    }
+
+    /// Sets whether it has a pod whose disruption budget allows no disruption.
+    pub fn blocked_by_budget(&mut self, is_blocked: bool) -> &mut Self {
+        self.blocked_by_budget = is_blocked;
         self
     }
 

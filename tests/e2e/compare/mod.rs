@@ -61,7 +61,7 @@ fn items(list: &Value) -> &[Value] {
 
 #[test]
 #[ignore = "needs SUC_BIN, the path of a system-upgrade-controller"]
-fn the_crd_is_sucs_but_for_descriptions_and_ushers_part_of_the_status() {
+fn the_crd_is_sucs_but_for_descriptions_and_ushers_own_fields() {
     fn undescribed(value: &mut Value) {
         match value {
             Value::Object(fields) => {
@@ -84,6 +84,10 @@ fn the_crd_is_sucs_but_for_descriptions_and_ushers_part_of_the_status() {
     let own = "/versions/0/schema/openAPIV3Schema/properties/status/properties/usher";
     let mut usher = until("usher has updated the CRD", || Some(stored()).filter(|spec| spec.pointer(own).is_some()));
     remove(&mut usher, own);
+    for path in usher::plan::OWN_FIELDS {
+        let path = path.replace('.', "/properties/");
+        remove(&mut usher, &format!("/versions/0/schema/openAPIV3Schema/properties/spec/properties/{path}"));
+    }
     // Only server-side apply heeds this, and only on a list that several managers merge, which this one is not.
     let mut suc = suc;
     remove(

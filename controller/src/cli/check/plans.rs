@@ -118,6 +118,7 @@ impl<'a> Check<'a> {
             self.plan.status.as_ref().filter(|status| status.usher.is_none()).map(|status| status.latest_hash.as_str());
         let selected = |node: &&NodeFacts| {
             node.labels.get(names::HOSTNAME_LABEL).is_some()
+                && !node.is_being_removed()
                 && node.labels.get(&label) != Some(names::DISABLED)
                 && facts.selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)))
         };

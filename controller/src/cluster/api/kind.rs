@@ -21,6 +21,8 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub const BUDGETS: Self = Self::new("policy/v1", "poddisruptionbudgets");
+    pub const CLAIMS: Self = Self::new("v1", "persistentvolumeclaims");
     pub const CONFIG_MAPS: Self = Self::new("v1", "configmaps");
     pub const CRDS: Self = Self::new("apiextensions.k8s.io/v1", "customresourcedefinitions");
     pub const EVENTS: Self = Self::new("v1", "events");
@@ -31,6 +33,8 @@ impl Kind {
     pub const PLANS: Self = Self::new("upgrade.cattle.io/v1", "plans");
     pub const PODS: Self = Self::new("v1", "pods");
     pub const SECRETS: Self = Self::new("v1", "secrets");
+    pub const VOLUMES: Self = Self::new("v1", "persistentvolumes");
+    pub const VOLUME_ATTACHMENTS: Self = Self::new("storage.k8s.io/v1", "volumeattachments");
 
     pub const fn new(api_version: &'static str, plural: &'static str) -> Self {
         Self { api_version: Cow::Borrowed(api_version), plural: Cow::Borrowed(plural) }

@@ -256,6 +256,7 @@ macro_rules! objects {
 }
 
 objects!(MetadataOnly, wire::Job, wire::JobPod, wire::Node, wire::Pod, wire::Workload => |meta| &meta.uid, &meta.resource_version);
+objects!(wire::Budget, wire::VolumeAttachment => |meta| &meta.uid, &meta.resource_version);
 objects!(ConfigMap, Secret => |meta| meta.uid.as_deref().unwrap_or_default(), meta.resource_version.as_deref().unwrap_or_default());
 
 impl Object for Value {

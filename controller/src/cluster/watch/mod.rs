@@ -1,5 +1,6 @@
 //! Everything that is read: watches and polls, and the cache that they fill.
 
+pub mod budgets;
 pub mod cache;
 pub mod channels;
 pub mod feeds;
@@ -9,4 +10,5 @@ pub mod on_demand;
 pub mod plans;
 pub mod reads;
 pub mod reruns;
+pub mod volumes;
 pub mod workloads;

@@ -1,11 +1,13 @@
-//! The watches that run only while a pass needs them: pods on nodes, nodes' Leases, and workloads.
+//! The watches that run only while a pass needs them: pods on nodes, nodes' Leases, workloads, volumes and budgets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use super::budgets;
 use super::cache::Shared;
 use super::list_watch::{ListMode, WatchEvent, follow};
 use super::liveness::Liveness;
+use super::volumes::Volumes;
 use super::workloads::Workloads;
 use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
@@ -20,6 +22,8 @@ pub(crate) struct OnDemand {
     pods: BTreeMap<Text, Task>,
     leases: BTreeMap<Text, Task>,
     workloads: Workloads,
+    volumes: Volumes,
+    budgets: Option<Task>,
 }
 
 impl OnDemand {
@@ -32,6 +36,8 @@ impl OnDemand {
             pods: BTreeMap::new(),
             leases: BTreeMap::new(),
             workloads,
+            volumes: Volumes::new(api, shared, mode),
+            budgets: None,
         }
     }
 
@@ -40,26 +46,33 @@ impl OnDemand {
         let (api, shared, mode) = (&self.api, &self.shared, self.mode);
         keep(&mut self.pods, &needs.pods, |node| watch_pods(api, shared, mode, node));
         keep(&mut self.leases, &needs.leases, |node| watch_lease(api, shared, mode, node));
+        self.budgets = needs.budgets.then(|| self.budgets.take().unwrap_or_else(|| budgets::start(api, shared)));
         shared.write(|cache| {
             let facts = cache.facts_mut();
+            if !needs.budgets {
+                (facts.protected_pods, facts.budgets_are_unread) = (Vec::new(), true);
+            }
             facts.pods.retain(|node, _| needs.pods.contains(node));
             facts.leases.retain(|node, _| needs.leases.contains(node));
         });
         self.workloads.meet(&needs.workloads);
+        self.volumes.meet(needs);
     }
 
     /// Stops the watches that were kept for a next slot which has not come.
     pub fn stop_idle(&mut self) {
         self.workloads.stop_idle();
+        self.volumes.stop_idle();
     }
 
     pub fn stop_all(&mut self) {
         self.workloads.stop_all();
+        self.volumes.stop_watch();
         self.meet(&Needs::default());
     }
 
     pub fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
-        self.pods.values_mut().chain(self.leases.values_mut()).chain(self.workloads.tasks())
+        self.pods.values_mut().chain(self.leases.values_mut()).chain(self.workloads.tasks()).chain(self.volumes.tasks())
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::{ApiError, Home, Kind, Patch};
 use crate::driver::RequestResult;
+use crate::facts::Taint;
 use crate::job::{self, Order, Settings};
 use crate::plan::names;
 use crate::rollout::{Action, Eviction, NodePatch, ObjectRef};
@@ -71,11 +72,15 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
 }
 
 fn node_patch(patch: &NodePatch) -> Patch {
-    let NodePatch { resource_version, labels, annotations, unschedulable, .. } = patch;
+    let NodePatch { resource_version, labels, annotations, unschedulable, taints, .. } = patch;
     let mut body =
         json!({"metadata": {"resourceVersion": resource_version, "labels": labels, "annotations": annotations}});
     if let Some(unschedulable) = unschedulable {
-        body["spec"] = json!({"unschedulable": unschedulable});
+        body["spec"]["unschedulable"] = json!(unschedulable);
+    }
+    if let Some(taints) = taints {
+        let whole = |it: &Taint| json!({"key": it.key, "value": it.value, "effect": it.effect, "timeAdded": it.added});
+        body["spec"]["taints"] = taints.iter().map(whole).collect();
     }
     Patch::Merge(body)
 }

@@ -2,10 +2,12 @@
 //!
 //! Whatever else they carry, such as a node's images, is skipped while parsing and never stored.
 
+mod budget;
 mod job;
 mod job_pod;
 mod node;
 mod pod;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -15,10 +17,12 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
+pub use budget::Budget;
 pub use job::Job;
 pub use job_pod::JobPod;
 pub use node::Node;
 pub use pod::Pod;
+pub use storage::{Claim, PersistentVolume, VolumeAttachment};
 pub use workload::Workload;
 
 use super::{Stamp, Text, Timestamp};

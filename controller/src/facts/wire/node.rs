@@ -1,8 +1,10 @@
 //! A Node.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
-use super::{Meta, or_default};
+use super::{Meta, Named, or_default};
 use crate::facts::{self, NodeFacts, Text, Timestamp};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -24,11 +26,12 @@ struct Spec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Taint {
     key: Text,
     value: Text,
     effect: Text,
+    time_added: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,6 +41,10 @@ struct Status {
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "or_default")]
     node_info: Info,
+    #[serde(deserialize_with = "or_default")]
+    volumes_attached: Vec<Named>,
+    #[serde(deserialize_with = "or_default")]
+    volumes_in_use: Vec<Text>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -59,7 +66,7 @@ struct Info {
 
 impl From<Node> for NodeFacts {
     fn from(Node { metadata, spec, status }: Node) -> Self {
-        let taint = |Taint { key, value, effect }| facts::Taint { key, value, effect };
+        let taint = |Taint { key, value, effect, time_added }| facts::Taint { key, value, effect, added: time_added };
         let condition = |Condition { kind, status, last_transition_time }| facts::Condition {
             kind,
             status,
@@ -74,6 +81,7 @@ impl From<Node> for NodeFacts {
             labels: metadata.labels.into_iter().collect(),
             taints: spec.taints.into_iter().map(taint).collect(),
             unschedulable: spec.unschedulable,
+            deleting: metadata.deletion_timestamp.is_some(),
             kubelet_version: status.node_info.kubelet_version,
             boot_id: status.node_info.boot_id,
             conditions: status.conditions.into_iter().map(condition).collect(),
@@ -87,6 +95,11 @@ impl From<Node> for NodeFacts {
         node.set_annotations(
             annotations.filter(|(key, _)| &**key != "kubectl.kubernetes.io/last-applied-configuration"),
         );
+        // On any other node, volumes that come and go must cost no pass and no memory.
+        if node.marks.iter().any(|(_, mark)| mark.slot.as_ref().is_some_and(|open| open.drain.is_some())) {
+            let attached = status.volumes_attached.into_iter().map(|volume| volume.name.into());
+            node.volumes = attached.chain(status.volumes_in_use).collect::<BTreeSet<Text>>().into_iter().collect();
+        }
         node
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Condition, Meta, or_default};
-use crate::facts::{Owner, PodFacts};
+use crate::facts::{Owner, PodFacts, Text};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -17,6 +17,8 @@ pub struct Pod {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
+    node_name: Text,
+    priority: Option<i32>,
     restart_policy: String,
     #[serde(deserialize_with = "or_default")]
     volumes: Vec<Volume>,
@@ -55,7 +57,16 @@ struct SpecFields {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Volume {
+    name: String,
     empty_dir: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+    persistent_volume_claim: Option<ClaimSource>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -67,6 +78,16 @@ struct Status {
 }
 
 impl Pod {
+    /// Empty until it is scheduled.
+    pub fn node(&self) -> &Text {
+        &self.spec.node_name
+    }
+
+    /// Whether a disruption budget has any say in its eviction.
+    pub fn is_under_budgets(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none() && !matches!(&*self.status.phase, "Pending" | "Succeeded" | "Failed")
+    }
+
     pub fn is_kept_running(&self) -> bool {
         !matches!(&*self.spec.restart_policy, "Never" | "OnFailure")
     }
@@ -84,7 +105,13 @@ impl From<Pod> for PodFacts {
             matches!(&**key, "" | "node.kubernetes.io/unschedulable") && matches!(&**effect, "" | "NoSchedule")
         });
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller == Some(true));
+        let claim = |volume: &Volume| match (&volume.persistent_volume_claim, volume.ephemeral) {
+            (Some(source), _) => Some(format!("{}/{}", metadata.namespace, source.claim_name).into()),
+            (None, Some(_)) => Some(format!("{}/{}-{}", metadata.namespace, metadata.name, volume.name).into()),
+            (None, None) => None,
+        };
         Self {
+            claims: spec.volumes.iter().filter_map(claim).collect(),
             namespace: metadata.namespace,
             name: metadata.name,
             uid: metadata.uid,
@@ -94,7 +121,7 @@ impl From<Pod> for PodFacts {
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             passes_cordon: is_pinned || tolerates_cordon,
-            created: metadata.creation_timestamp.unwrap_or_default(),
+            priority: spec.priority.unwrap_or_default(),
             deleted_at: metadata.deletion_timestamp,
         }
     }

@@ -7,7 +7,7 @@ use crate::facts::{Failure, FailureStage, NodeId, Subject, short_digest};
 use crate::plan::names;
 use crate::rollout::{
     Attempt, Cause, ChangeKind, Focus, MAX_SLOTS, Phase, PlanId, Question, Reason, Slot, SlotEvent, SlotId, SlotKey,
-    Standing, View, WhatIf, capacity,
+    Standing, Unknown, View, WhatIf, capacity,
 };
 
 pub(super) struct Admission<'p, 'a> {
@@ -33,6 +33,9 @@ impl<'a> Admission<'_, 'a> {
             plans.extend(opinions.all_pass().then_some(plan));
         }
         plans.sort_unstable();
+        if self.wait_for_budgets(&plans) {
+            plans.clear();
+        }
 
         for plan in self.lifecycle.asking(WhatIf::Nothing).rank_plans(plans) {
             for &slot in &retries {
@@ -75,6 +78,26 @@ impl<'a> Admission<'_, 'a> {
 
     fn out(&mut self) -> &mut Output<'a> {
         self.lifecycle.out
+    }
+
+    /// Policies cannot order nodes by budgets that have yet to be read. All Plans wait, so that none loses its turn.
+    fn wait_for_budgets(&mut self, plans: &[PlanId]) -> bool {
+        let view = self.ledger();
+        let is_asked = plans.iter().any(|&plan| view.wants_budgets(plan));
+        let goes_on = view.plan_ids().any(|plan| view.rollout(plan).is_some() && view.wants_budgets(plan));
+        // A slot that asks again has to be answered in this pass.
+        let asks_again = view.slot_ids().any(|slot| view.slot(slot).phase() == Phase::Withdrawing);
+        let waits = is_asked && view.facts.budgets_are_unread && !asks_again;
+        self.out().needs.budgets = is_asked || goes_on;
+        for &plan in plans.iter().filter(|_| waits) {
+            self.out().wait(
+                plan,
+                None,
+                Cause::Drain,
+                Unknown::Pending("waiting to read disruption budgets".into()).reason(),
+            );
+        }
+        waits
     }
 
     fn wants_slots(&self, plan: PlanId) -> bool {

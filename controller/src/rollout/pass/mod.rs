@@ -6,6 +6,7 @@
 
 mod admission;
 mod baselines;
+mod drain_record;
 mod editor;
 mod lifecycle;
 mod observe;
@@ -14,6 +15,7 @@ mod output;
 mod panel;
 mod recovery;
 mod review;
+mod steering;
 mod summary;
 mod targets;
 mod wanted;

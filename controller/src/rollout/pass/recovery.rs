@@ -13,9 +13,10 @@ pub(super) fn left_by(view: &View, id: SlotId) -> Vec<Baseline> {
     let may_have_drained = view.plan(view.plan_of(id)).spec.drain.is_some() || view.is_plan_deleted(id);
     match ending {
         _ if view.is_requested(id, names::RELEASE) || view.is_requested(id, names::SKIP) => Vec::new(),
-        Ending::Returned if may_have_drained => baselines.collect(),
-        // A skipped node may stay down, and a DaemonSet's pod has nowhere else to go.
-        Ending::Skipped => baselines.filter(|known| &*known.workload.kind != "DaemonSet").collect(),
+        Ending::Returned if may_have_drained && !view.is_node_being_removed(id) => baselines.collect(),
+        Ending::Returned if !may_have_drained => Vec::new(),
+        // Such a node may stay down, and a DaemonSet's pod has nowhere else to go.
+        Ending::Skipped | Ending::Returned => baselines.filter(|known| &*known.workload.kind != "DaemonSet").collect(),
         _ => Vec::new(),
     }
 }

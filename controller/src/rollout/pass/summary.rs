@@ -94,7 +94,10 @@ fn report(view: &View, findings: Findings, plan: PlanId, deadlock: &[PlanId]) ->
     let complete = view.is_complete(plan, Which::Latest) && !deferred && !at_a_standstill && !schedule.is_due(view.now);
     let only_failures_left =
         !findings.staying.is_empty() && view.slots_of(plan).all(|slot| findings.staying.contains(&slot));
-    let invalid = matches!(known.problem, Some(Problem::Invalid(_) | Problem::NoVersion | Problem::Interrupted(_)));
+    let invalid = matches!(
+        known.problem,
+        Some(Problem::Invalid(_) | Problem::NoVersion | Problem::Interrupted(_) | Problem::FieldsDropped { .. })
+    );
     let mut slots: Vec<SlotReport> = view.slots_of(plan).map(|slot| slot_report(view, slot)).collect();
     slots.sort_by(|a, b| a.node.cmp(&b.node));
     Some(PlanReport {

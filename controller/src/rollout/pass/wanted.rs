@@ -19,6 +19,8 @@ pub(super) fn called_off(view: &View, id: SlotId) -> Option<(Ending, Text)> {
         Some((Ending::Returned, "the Plan was deleted".into()))
     } else if view.is_requested(id, names::SKIP) {
         Some((Ending::Skipped, "the node's skip annotation asked for it".into()))
+    } else if view.is_node_being_removed(id) {
+        Some((Ending::Returned, "the node is being removed".into()))
     } else if view.plan(view.plan_of(id)).problem.is_none() && !asks_for_node(view, id) {
         Some((Ending::Returned, "the Plan no longer asks for this node".into()))
     } else {

@@ -63,6 +63,10 @@ pub struct Attempt {
     pub signalled: bool,
     /// How many of its Job's pods have failed, as far as that has been reported.
     pub failed_pods: u32,
+    /// When its node was first seen to be out of load balancers.
+    pub excluded: Option<Timestamp>,
+    /// When its drain was left with only volumes to wait for.
+    pub emptied: Option<Timestamp>,
     /// Its `upgrade` container was seen to start.
     pub upgrade_started: bool,
     /// It takes the node back to the target that its label still names, after another target failed there.

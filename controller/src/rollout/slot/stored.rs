@@ -47,6 +47,10 @@ pub(super) struct StoredSlot {
     marked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     drain_began: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    excluded: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    emptied: Option<Timestamp>,
     /// Its own while it is failed, and otherwise the one that it retries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     failure: Option<Failure>,
@@ -118,6 +122,8 @@ impl TryFrom<StoredSlot> for Slot {
             failed_pods: stored.failed_pods.map_or(0, NonZeroU32::get),
             upgrade_started: stored.started,
             repairs: stored.repairs,
+            excluded: stored.excluded,
+            emptied: stored.emptied,
             earlier_failure: stored.failure,
         };
         let slot = Self::adopted(key, attempt, state, stored.since, claim);
@@ -160,6 +166,8 @@ impl From<Slot> for StoredSlot {
             keeps_job: matches!(state, State::Failed { job: FailedJob::Kept(_), .. }),
             retry: matches!(state, State::Failed { retry_requested: true, .. }),
             repairs: attempt.repairs,
+            excluded: attempt.excluded,
+            emptied: attempt.emptied,
             rests_until,
             ending: match state {
                 State::Released { ending, .. } | State::Withdrawing { then: AfterWithdrawal::End(ending), .. } => {

@@ -62,6 +62,8 @@ fn every_event() -> Vec<SlotEvent> {
         SlotEvent::UpgradeSeen,
         SlotEvent::EvictionsBegan,
         SlotEvent::EvictionsHeld,
+        SlotEvent::LeftLoadBalancers,
+        SlotEvent::NodeEmptied,
         SlotEvent::FailureExplained(failure(FailureStage::Prepare)),
         SlotEvent::RetryRequested,
         SlotEvent::FailedJobLetGo,
@@ -150,6 +152,8 @@ fn a_slot_at_its_largest_fits_what_was_reserved_at_admission() {
         signalled: true,
         failed_pods: u32::MAX,
         repairs: true,
+        excluded: Some(at),
+        emptied: Some(at),
         earlier_failure: Some(failure.clone()),
         ..admitted.attempt.clone()
     };

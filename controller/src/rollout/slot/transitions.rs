@@ -50,6 +50,9 @@ pub enum SlotEvent {
     UpgradeSeen,
     EvictionsBegan,
     EvictionsHeld,
+    LeftLoadBalancers,
+    /// Its pods have left, and their volumes have yet to detach.
+    NodeEmptied,
     FailureExplained(Failure),
     RetryRequested,
     FailedJobLetGo,
@@ -184,7 +187,11 @@ impl Slot {
             (state, Event::PodsFailed(count)) if state.is_trying() => self.attempt.failed_pods = count,
             (State::Running { .. }, Event::BootIdRead(boot_id)) => self.attempt.boot_id = boot_id,
             (state, Event::UpgradeSeen) if state.job().is_some() => self.attempt.upgrade_started = true,
-            (State::Draining { began, .. }, Event::EvictionsBegan) => *began = began.or(Some(now)),
+            (State::Draining { began, .. }, Event::EvictionsBegan) => {
+                (*began, self.attempt.emptied) = (began.or(Some(now)), None);
+            }
+            (State::Draining { .. }, Event::LeftLoadBalancers) => self.attempt.excluded = Some(now),
+            (State::Draining { .. }, Event::NodeEmptied) => self.attempt.emptied = Some(now),
             (State::Draining { began, .. }, Event::EvictionsHeld) => *began = None,
             (State::Failed { failure, .. }, Event::FailureExplained(explained)) => *failure = explained,
             (State::Failed { retry_requested, .. }, Event::RetryRequested) => *retry_requested = true,

@@ -1,10 +1,12 @@
 //! The view's Plans, their targets and where their nodes stand.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{PlanId, SlotId, View};
+use crate::drain;
 use crate::facts::{NodeId, Outcome, PlanFacts, Spec, Target, Text, Timestamp};
-use crate::plan::names;
+use crate::plan::{DrainSpec, names};
 use crate::rollout::node_index::Column;
 use crate::rollout::{ActiveTarget, Counts, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Standing};
 
@@ -152,6 +154,23 @@ impl View {
         let enforcing = selecting.filter(|info| !info.shadow && info.state == PolicyState::Ready);
         let replaced = enforcing.flat_map(|info| &info.replaces).map(|part| &**part);
         waived.filter(|part| names::SAFEGUARDS.contains(part)).chain(replaced)
+    }
+
+    /// The nodes with a pod that the Plan's drain would evict, and whose disruption budget allows no disruption.
+    pub fn blocked_by_budgets(&self, plan: PlanId) -> BTreeSet<NodeId> {
+        let Some(spec) = self.evicting_drain(plan) else { return BTreeSet::new() };
+        let is_selected = drain::selects(spec);
+        let pods = self.facts.protected_pods.iter().filter(|protected| is_selected(&protected.pod));
+        pods.filter_map(|protected| self.facts.nodes.id(&protected.node)).collect()
+    }
+
+    /// Whether disruption budgets can bear on which of the Plan's nodes goes next.
+    pub(in crate::rollout) fn wants_budgets(&self, plan: PlanId) -> bool {
+        self.evicting_drain(plan).is_some() && self.counts(plan)[Standing::Pending] > 1
+    }
+
+    fn evicting_drain(&self, plan: PlanId) -> Option<&DrainSpec> {
+        self.plan(plan).spec.drain.as_ref().filter(|drain| !drain.disable_eviction)
     }
 
     /// Whether a policy will want to know how the workloads of the Plan's nodes were before their upgrade.

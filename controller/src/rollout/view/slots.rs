@@ -139,6 +139,10 @@ impl View {
         self.plan(self.plan_of(slot)).facts.is_none()
     }
 
+    pub(in crate::rollout) fn is_node_being_removed(&self, slot: SlotId) -> bool {
+        self.node_facts_of(slot).is_some_and(NodeFacts::is_being_removed)
+    }
+
     /// Whether the node's `retry`, `skip` or `release` annotation names the slot's Plan.
     pub(in crate::rollout) fn is_requested(&self, slot: SlotId, annotation: &str) -> bool {
         self.node_facts_of(slot).is_some_and(|node| node.annotations.lists(annotation, self.slot(slot).plan()))

@@ -53,7 +53,7 @@ impl Watch {
             Notice::Policy(..) => Self::Policies,
             Notice::Job(..) => Self::Jobs,
             Notice::JobPod(_) | Notice::JobPodGone(_) => Self::JobPods,
-            Notice::Outside(_) => Self::Outside,
+            Notice::Outside(_) | Notice::ProtectedPods(_) => Self::Outside,
             Notice::PodsOn(node, _) => Self::PodsOn(node.clone()),
             Notice::Workload { workload, .. } => Self::Workload(workload.clone()),
             Notice::Lease { node, .. } => Self::Lease(node.clone()),
@@ -106,6 +106,7 @@ impl Caches {
         let facts = self.facts_mut();
         facts.plans = world.plans.iter().map(|(name, (_, plan))| (name.clone(), plan.clone())).collect();
         facts.secrets = world.secrets.clone();
+        facts.protected_pods = world.protected_pods();
         (facts.pods, facts.workloads, facts.leases) = Default::default();
 
         let names = facts.nodes.iter().map(|node| node.name.clone());
@@ -163,6 +164,10 @@ impl Caches {
             Notice::JobPodGone(pod) => return facts.jobs.remove_pod(*pod),
             Notice::Secret(name, hash) => return set(&mut facts.secrets, name, hash),
             Notice::PodsOn(node, pods) => return set(&mut facts.pods, node, Some(Availability::Known(pods))),
+            Notice::ProtectedPods(pods) => {
+                facts.protected_pods = pods;
+                return true;
+            }
             Notice::Lease { node, renewed } => {
                 let lease = LeaseFacts { exists: true, renewed: renewed.then_some(now) };
                 return (renewed || !facts.leases.contains_key(&node))

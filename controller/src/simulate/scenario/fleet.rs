@@ -108,7 +108,7 @@ fn taint(text: &str) -> Result<Taint, Invalid> {
         || Invalid::new("taints", format!("{text:?} is not a taint; write key=value:NoSchedule or key:NoExecute"));
     let (pair, effect) = parts.ok_or_else(malformed)?;
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    Ok(Taint { key: key.into(), value: value.into(), effect: effect.into() })
+    Ok(Taint { key: key.into(), value: value.into(), effect: effect.into(), added: None })
 }
 
 impl WorkloadSpec {

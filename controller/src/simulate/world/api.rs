@@ -156,12 +156,15 @@ impl World {
         )?;
         self.edit_node(by, &patch.name, |node| {
             for (key, value) in &patch.labels {
-                node.labels = node.labels.with(key, Some(value));
+                node.labels = node.labels.with(key, value.as_deref());
             }
             for (key, value) in &patch.annotations {
                 node.annotations = node.annotations.with(key, value.as_deref());
             }
             node.unschedulable = patch.unschedulable.unwrap_or(node.unschedulable);
+            if let Some(taints) = &patch.taints {
+                node.taints.clone_from(taints);
+            }
         });
         Ok(())
     }

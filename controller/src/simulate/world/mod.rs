@@ -25,7 +25,9 @@ pub use workloads::Workload;
 
 use super::agenda::{Agenda, Millis};
 use super::random::SeededRandom;
-use crate::facts::{JobFacts, JobPod, NodeFacts, PlanFacts, PodFacts, Text, Timestamp, WorkloadRef, short_digest};
+use crate::facts::{
+    JobFacts, JobPod, NodeFacts, PlanFacts, PodFacts, ProtectedPod, Text, Timestamp, WorkloadRef, short_digest,
+};
 use crate::job::Settings;
 use crate::plan::Plan;
 use crate::policy::Loaded;
@@ -83,6 +85,7 @@ pub(super) enum Notice {
     JobPod(Box<JobPod>),
     JobPodGone(Box<JobPod>),
     PodsOn(Text, Vec<PodFacts>),
+    ProtectedPods(Vec<ProtectedPod>),
     Workload { workload: WorkloadRef, ready: u32, desired: u32 },
     Lease { node: Text, renewed: bool },
     Outside(Arc<Outside>),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Actor, Happening, Notice, Rejection, World};
-use crate::facts::{Owner, Pairs, PodFacts, Text, WorkloadRef};
+use super::{Actor, Happening, Node, Notice, Rejection, World};
+use crate::facts::{Owner, Pairs, PodFacts, ProtectedPod, Text, WorkloadRef};
 use crate::plan::Selector;
 use crate::rollout::Eviction;
 use crate::simulate::agenda::Millis;
@@ -41,6 +41,8 @@ struct State {
     broken: u32,
     /// Pods are placed round the nodes in turn.
     last_node: Text,
+    /// The pods whose eviction its budget would refuse.
+    protected: Vec<ProtectedPod>,
 }
 
 struct Pod {
@@ -64,7 +66,14 @@ impl World {
             spec.replicas = self.nodes.keys().filter(|node| self.may_run(&spec, node)).count() as u32;
         }
         let at = self.workloads.all.len();
-        self.workloads.all.push(State { spec, pods: Vec::new(), made: 0, broken: 0, last_node: Text::default() });
+        self.workloads.all.push(State {
+            spec,
+            pods: Vec::new(),
+            made: 0,
+            broken: 0,
+            last_node: Text::default(),
+            protected: Vec::new(),
+        });
         self.replace_pods(at);
         for uid in &self.workloads.all[at].pods {
             self.workloads.pods.entry(uid.clone()).and_modify(|pod| pod.ready = pod.node.is_some());
@@ -91,6 +100,7 @@ impl World {
 
     pub fn delete_budgets(&mut self) {
         self.workloads.all.iter_mut().for_each(|state| state.spec.max_unavailable = None);
+        (0..self.workloads.all.len()).for_each(|at| self.follow_budget(at));
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
@@ -99,6 +109,10 @@ impl World {
 
     pub fn pods_on(&self, node: &str) -> Vec<PodFacts> {
         self.uids_on(node).iter().map(|uid| self.workloads.pods[uid].facts.clone()).collect()
+    }
+
+    pub fn protected_pods(&self) -> Vec<ProtectedPod> {
+        self.workloads.all.iter().flat_map(|state| &state.protected).cloned().collect()
     }
 
     /// How many pods it has ready, and how many it wants.
@@ -111,10 +125,8 @@ impl World {
     pub(super) fn evict(&mut self, by: Actor, eviction: &Eviction) -> Result<(), Rejection> {
         let pod = self.workloads.pods.get(&eviction.uid).ok_or(Rejection::Conflict)?;
         let Some(node) = pod.node.clone().filter(|_| pod.facts.deleted_at.is_none()) else { return Ok(()) };
-        let Workload { id, max_unavailable, .. } = &self.workloads.all[pod.workload].spec;
-        let (ready, desired) = self.readiness(id);
-        let left = ready.saturating_sub(pod.ready.into());
-        if !eviction.delete && max_unavailable.is_some_and(|most| left < desired.saturating_sub(most)) {
+        let spec @ Workload { id, .. } = &self.workloads.all[pod.workload].spec;
+        if !eviction.delete && is_protected(spec, self.readiness(id), pod) {
             return Err(Rejection::Refused(format!("budget {}/{} allows no disruption", id.namespace, id.name).into()));
         }
         self.happenings.push(Happening::Evicted {
@@ -187,15 +199,18 @@ impl World {
     fn find_node(&self, at: usize) -> Option<Text> {
         let State { spec, last_node, .. } = &self.workloads.all[at];
         let after = self.nodes.range(last_node.clone()..).filter(|(name, _)| *name != last_node);
-        let mut in_turn = after.chain(self.nodes.range(..=last_node.clone()));
+        let in_turn = after.chain(self.nodes.range(..=last_node.clone()));
         // Pods that list their nodes are tied to them, as by local volumes: none takes another's place.
         let is_tied = &*spec.id.kind == "DaemonSet" || spec.nodes.len() >= spec.replicas as usize;
         let is_taken = |name: &str| self.uids_on(name).iter().any(|uid| self.workloads.pods[uid].workload == at);
-        let fit = in_turn.find(|(name, node)| {
+        let mut fit = in_turn.filter(|(name, node)| {
             let is_open = &*spec.id.kind == "DaemonSet" || (!node.object.unschedulable && node.object.is_ready());
             is_open && self.may_run(spec, name) && !(is_tied && is_taken(name))
         });
-        fit.map(|(name, _)| name.clone())
+        let is_avoided = |node: &Node| node.object.taints.iter().any(|taint| &*taint.effect == "PreferNoSchedule");
+        let first = fit.next()?;
+        let preferred = [first].into_iter().chain(fit).find(|(_, node)| !is_avoided(node));
+        Some(preferred.unwrap_or(first).0.clone())
     }
 
     fn may_run(&self, spec: &Workload, node: &Text) -> bool {
@@ -274,5 +289,27 @@ impl World {
         let (ready, desired) = self.readiness(&workload);
         self.happenings.push(Happening::Readiness { workload: workload.clone(), ready, desired });
         self.notices.push(Notice::Workload { workload, ready, desired });
+        self.follow_budget(at);
     }
+
+    fn follow_budget(&mut self, at: usize) {
+        let State { spec, pods, protected: known, .. } = &self.workloads.all[at];
+        if spec.max_unavailable.is_none() && known.is_empty() {
+            return;
+        }
+        let readiness = self.readiness(&spec.id);
+        let pods = pods.iter().map(|uid| &self.workloads.pods[uid]);
+        let protected: Vec<_> = pods
+            .filter(|pod| pod.facts.deleted_at.is_none() && is_protected(spec, readiness, pod))
+            .filter_map(|pod| Some(ProtectedPod { node: pod.node.clone()?, pod: pod.facts.clone() }))
+            .collect();
+        if protected != *known {
+            self.workloads.all[at].protected = protected;
+            self.notices.push(Notice::ProtectedPods(self.protected_pods()));
+        }
+    }
+}
+
+fn is_protected(spec: &Workload, (ready, desired): (u32, u32), pod: &Pod) -> bool {
+    spec.max_unavailable.is_some_and(|most| ready.saturating_sub(pod.ready.into()) < desired.saturating_sub(most))
 }

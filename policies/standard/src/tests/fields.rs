@@ -172,3 +172,24 @@ fn a_replaced_part_has_no_say() {
     world.slot("os", "b").fail(Stage::Upgrade);
     assert_eq!(world.recover("os", "b"), "no opinion");
 }
+
+#[test]
+fn a_node_that_a_budget_would_block_goes_after_its_peers_and_before_those_that_ran_later() {
+    let mut world = world();
+    world.plan("os").spec(json!({"drain": {}}));
+    let usual = world.rank_nodes("os");
+    world.node(&usual[0]).blocked_by_budget(true);
+    assert_eq!(world.rank_nodes("os"), [&usual[1..], &usual[..1]].concat());
+    assert!(world.admit_node("os", &usual[0]).passes());
+
+    for node in &usual {
+        world.advance("1m").finish("os", node);
+    }
+    world.plan("os").version("v2");
+    assert_eq!(world.rank_nodes("os"), [&usual[1..], &usual[..1]].concat());
+
+    // The window closes before the blocked node's turn.
+    world.advance("1m").finish("os", &usual[1]).advance("1m").finish("os", &usual[2]);
+    world.plan("os").version("v3");
+    assert_eq!(world.rank_nodes("os"), usual);
+}

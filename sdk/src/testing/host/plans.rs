@@ -188,3 +188,17 @@ pub fn done_before_edit(plan: u32) -> u32 {
 pub fn last_runs(plan: u32, nodes: &[u32]) -> Vec<i64> {
     nodes.iter().map(|node| super::nodes::marked_at(*node, plan).unwrap_or(0)).collect()
 }
+
+pub fn last_targets(plan: u32, nodes: &[u32]) -> Vec<u32> {
+    let versions: Vec<_> = nodes.iter().map(|node| super::nodes::marked_version(*node, plan)).collect();
+    let first_with = |version: &Option<String>| versions.iter().position(|other| other == version);
+    versions.iter().map(|version| version.as_ref().and(first_with(version)).map_or(0, |at| at as u32 + 1)).collect()
+}
+
+pub fn blocked_by_budgets(plan: u32) -> Vec<u32> {
+    see(|cluster| {
+        let drain = &cluster.plan(plan).spec["drain"];
+        let evicts = drain.is_object() && drain["disableEviction"] != true;
+        crate::testing::cluster::ids(&cluster.nodes, |node| evicts && node.blocked_by_budget)
+    })
+}

@@ -1,5 +1,7 @@
 //! The `plans` interface.
 
+use std::collections::HashMap;
+
 use wasmtime::Result;
 
 use super::nodes::LOOK_UP;
@@ -136,6 +138,20 @@ fn define_standings(imports: &mut Imports<'_>) -> Result<()> {
         let plan = host.plan_id(plan)?;
         let last_run = |node| Ok(host.view.last_outcome(host.node_id(node)?, plan).map_or(0, |last| millis(last.at)));
         nodes.into_iter().map(last_run).collect::<Result<Vec<i64>>>()
+    })?;
+    imports.get("last-targets", |host, (plan, nodes): (u32, Vec<u32>)| {
+        host.owed += LOOK_UP * nodes.len() as u64;
+        let (plan, mut numbers) = (host.plan_id(plan)?, HashMap::new());
+        let number = |node| {
+            let Some(last) = host.view.last_outcome(host.node_id(node)?, plan) else { return Ok(0) };
+            let (Target { hash, run, content, .. }, next) = (&last.target, numbers.len() as u32 + 1);
+            Ok(*numbers.entry((hash, run, content, last.firing)).or_insert(next))
+        };
+        nodes.into_iter().map(number).collect::<Result<Vec<u32>>>()
+    })?;
+    imports.get("blocked-by-budgets", |host, (plan,): (u32,)| {
+        host.owed += LOOK_UP * host.view.facts.protected_pods.len() as u64;
+        Ok(Vec::from_iter(host.view.blocked_by_budgets(host.plan_id(plan)?).into_iter().map(|node| node.0)))
     })?;
     imports.get("digests", |host, (plan, nodes): (u32, Vec<u32>)| {
         let digests = host.view.digests(host.plan_id(plan)?);

@@ -48,6 +48,9 @@ impl Lifecycle<'_, '_> {
         if opinions.all_pass() {
             return self.ledger.end(id, Ending::Done, None);
         }
+        if self.ledger.is_node_being_removed(id) {
+            return self.ledger.end(id, Ending::Returned, Some("the node is being removed".into()));
+        }
         let holders = opinions.enforced().filter_map(|opinion| opinion.source.policy().cloned()).collect();
         self.ledger.view_mut().release_holds.insert(id, holders);
         // A policy that cannot answer might have asked to keep the cordon.

@@ -2,8 +2,8 @@
 
 use super::{Lifecycle, Permission};
 use crate::drain;
-use crate::facts::{Availability, JobFacts, Signal, Timestamp};
-use crate::rollout::pass::wanted;
+use crate::facts::{Availability, JobFacts, Signal};
+use crate::rollout::pass::{drain_record, wanted};
 use crate::rollout::{Action, Cause, Reason, SlotId, SlotStep, WhatIf};
 
 impl Lifecycle<'_, '_> {
@@ -46,8 +46,10 @@ impl Lifecycle<'_, '_> {
             return Some(node.unschedulable || !spec.cordons());
         };
         self.out.needs.pods.insert(node.name.clone());
+        let none = Default::default();
+        let originals = drain_record::stored(self.ledger, id).map_or(&none, |record| &record.pods);
         match self.ledger.facts.pods.get(&node.name)? {
-            Availability::Known(pods) => Some(drain::assess(drain, pods, Timestamp::MIN, self.ledger.now).is_drained()),
+            Availability::Known(pods) => Some(drain::assess(drain, pods, originals, self.ledger.now).is_drained()),
             _ => None,
         }
     }

@@ -71,7 +71,10 @@ fn unfinished_rollout(
     };
     let is_selected =
         |node: &NodeFacts| facts.selector.as_ref().is_some_and(|selector| selector.matches(|key| node.labels.get(key)));
-    view.facts.nodes.iter().find(|node| node.created <= last && is_selected(node) && lacks_it(node))?;
+    view.facts
+        .nodes
+        .iter()
+        .find(|node| node.created <= last && !node.is_being_removed() && is_selected(node) && lacks_it(node))?;
 
     let began = runs.iter().filter(|(ran, _)| ran.serves(&wanted)).map(|(_, at)| *at).min()?;
     let released = done_marks().filter(|last| last.target.serves(&wanted)).count() as u32;

@@ -86,6 +86,7 @@ fn new_record(view: &View, plan: PlanId, facts: &PlanFacts, latest: &Target) -> 
         current: new_active_target(view, plan, facts, latest, view.now),
         requires: Vec::new(),
         approved: BTreeMap::new(),
+        own_fields: None,
     };
     if facts.inherited_applying.is_empty() {
         inherit::from_marks(view, plan, facts, &mut record);

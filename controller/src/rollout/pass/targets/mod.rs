@@ -3,6 +3,7 @@
 mod approvals;
 mod inherit;
 mod latest;
+mod own_fields;
 mod schedule;
 
 use std::collections::BTreeSet;
@@ -56,10 +57,20 @@ fn plan_view(view: &View, name: &Text, record: Option<&PlanRecord>, policies: &d
 pub(super) fn follow_plans(ledger: &mut LedgerEditor<'_>, out: &mut Output<'_>) {
     for plan in ledger.plan_ids() {
         let Some(facts) = ledger.plan(plan).facts.clone() else { continue };
-        let problem = match latest::updated_record(ledger, out, plan, &facts) {
-            Ok((record, problem)) => store_record(ledger, plan, record).err().or(problem),
-            Err(problem) => Some(problem),
+        let own_fields = own_fields::follow(ledger.record(plan), &facts);
+        let dropped = own_fields::problem(own_fields.as_ref(), &facts);
+        let known = ledger.record(plan).filter(|known| known.uid == facts.uid);
+        let updated = match dropped.clone().filter(|_| known.is_some()) {
+            // What is left of the spec is no edit, and no new target.
+            Some(problem) => Err(problem),
+            None => latest::updated_record(ledger, out, plan, &facts),
         };
+        let (record, problem) = match updated {
+            Ok((record, problem)) => (Some(record), dropped.or(problem)),
+            Err(problem) => (known.filter(|known| known.own_fields != own_fields).cloned(), Some(problem)),
+        };
+        let stored = record.map(|record| store_record(ledger, plan, PlanRecord { own_fields, ..record }));
+        let problem = stored.and_then(Result::err).or(problem);
         show_record(ledger, plan, &facts, problem);
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::facts::{Mark, OpenSlot, Outcome, Progress, Record, Target, Text};
 use crate::plan::names;
-use crate::rollout::pass::{Output, baselines, recovery};
-use crate::rollout::{Ending, NodePatch, Phase, PlanId, SlotId, State, View};
+use crate::rollout::pass::{Output, baselines, drain_record, recovery};
+use crate::rollout::{Ending, NodePatch, Phase, PlanId, SlotId, State, Unknown, View};
 
 /// Gives whether the node has the slot's mark, or will with this patch.
 pub(super) fn write(view: &View, out: &mut Output<'_>, id: SlotId, patch: &mut NodePatch) -> bool {
@@ -20,15 +20,27 @@ pub(super) fn write(view: &View, out: &mut Output<'_>, id: SlotId, patch: &mut N
     true
 }
 
-/// None while its workloads have yet to be counted.
+/// None while its workloads have yet to be counted, or its pods to be noted for a drain.
 fn open_mark(view: &View, out: &mut Output<'_>, id: SlotId) -> Option<Mark> {
     let (slot, attempt) = (view.slot(id), view.slot(id).attempt());
+    let mut drain = view.open_mark(id).and_then(|open| open.drain.clone()).filter(|_| slot.phase() != Phase::Settling);
+    let mut lacks_pods = false;
+    if let Some(spec) = view.plan(view.plan_of(id)).spec.drain.as_ref().filter(|_| slot.phase() == Phase::Draining) {
+        match drain_record::wanted(view, out, id, spec) {
+            Ok(record) => drain = Some(record),
+            Err(Unknown::Pending(_)) => lacks_pods = drain_record::stored(view, id).is_none(),
+            Err(Unknown::Unavailable(_)) => {}
+        }
+    }
     let mut workloads = view.open_mark(id).and_then(|open| open.workloads.clone());
     if view.wants_baselines(view.plan_of(id)) {
         out.needs.workloads.extend(workloads.iter().flatten().map(|known| known.workload.clone()));
         if matches!(slot.phase(), Phase::Admitted | Phase::Draining) && baselines::are_due(view, id) {
             workloads = Some(baselines::measure(view, out, id)?);
         }
+    }
+    if lacks_pods {
+        return None;
     }
     let open = OpenSlot {
         namespace: view.settings.namespace.as_str().into(),
@@ -45,6 +57,7 @@ fn open_mark(view: &View, out: &mut Output<'_>, id: SlotId) -> Option<Mark> {
             _ => Progress::Running,
         },
         workloads,
+        drain,
     };
     let Mark { last, closed, upgraded, .. } = view.mark_of(id).cloned().unwrap_or_default();
     let mark = Mark { last, closed, slot: Some(Box::new(open)), upgraded, recovering: Vec::new() };
@@ -69,9 +82,10 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
     let last = match ending {
         Ending::Done => {
             let Target { version, hash, .. } = slot.target();
-            patch.labels.extend(view.plan(view.plan_of(id)).spec.post_complete_labels_for(version, hash));
+            let labels = view.plan(view.plan_of(id)).spec.post_complete_labels_for(version, hash);
+            patch.labels.extend(labels.into_iter().map(|(key, value)| (key, Some(value))));
             if label.is_none_or(|label| &**label != names::DISABLED) {
-                patch.labels.insert(label_key, hash.to_string());
+                patch.labels.insert(label_key, Some(hash.to_string()));
             }
             record(Outcome::Done, None)
         }

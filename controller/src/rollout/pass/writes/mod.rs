@@ -1,5 +1,6 @@
 //! Asks for the writes that bring nodes and Jobs in line with the ledger. Nothing here changes the ledger.
 
+mod added;
 mod cordon;
 mod jobs;
 mod marks;
@@ -9,14 +10,17 @@ mod requests;
 use std::collections::BTreeSet;
 
 pub(super) use self::jobs::to_jobs;
+use super::steering::Steering;
 use super::{Output, recovery};
 use crate::facts::NodeId;
 use crate::rollout::{Action, Cause, NodePatch, SlotId, View};
 
-/// A node's labels, marks and cordon change in one write.
+/// A node's labels, marks, taints and cordon change in one write.
 pub(super) fn to_nodes(view: &View, out: &mut Output<'_>) {
     let with_slots = view.slot_ids().filter_map(|slot| view.node_of(slot));
-    let nodes: BTreeSet<NodeId> = with_slots.chain(view.facts.nodes.needing_attention()).collect();
+    let steering = Steering::new(view, out);
+    let nodes: BTreeSet<NodeId> =
+        with_slots.chain(view.facts.nodes.needing_attention()).chain(steering.next_nodes(view)).collect();
     for id in nodes {
         let node = view.node(id);
         let slots: Vec<SlotId> = view.all_slots_on(id).collect();
@@ -26,6 +30,8 @@ pub(super) fn to_nodes(view: &View, out: &mut Output<'_>) {
         let marked: Vec<SlotId> =
             slots.iter().copied().filter(|&slot| marks::write(view, out, slot, &mut patch)).collect();
         cordon::write(view, node, &slots, &marked, &mut patch);
+        added::write(view, out, node, (&slots, &marked), &mut patch);
+        steering.write(id, node, &mut patch);
         let answered = requests::answer_all(view, id, &mut patch);
         if patch.is_empty() {
             continue;
