@@ -1,8 +1,10 @@
 //! End-to-end tests: the `usher` binary on a real control plane, one module per topic.
 
+mod abort;
 mod admission;
 mod api_cost;
 mod approval;
+mod back_out;
 mod budget;
 mod calendar;
 mod canary;
