@@ -58,8 +58,7 @@ fn abort_and_skip_end_the_job_of_a_dead_node() {
     cluster.wait_upgrades("os", 2);
     cluster.wait_message("os", &["n1 and n2 are upgrading"]);
     for node in ["n1", "n2"] {
-        cluster.power_off(node);
-        cluster.set_condition(node, "Ready", false);
+        cluster.lose_node(node);
     }
     says(&cluster, "skip os n1", 0, &["os goes on without n1."]);
     says(&cluster, "abort os", 0, &["os is aborted", "Job ended, and the node left failed: n2"]);

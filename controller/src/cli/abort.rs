@@ -81,8 +81,7 @@ impl Aborted {
 
     async fn look(&mut self, home: &Home) -> anyhow::Result<Seen> {
         let plan = LivePlan::get(home, &self.plan).await?;
-        let is_aborted = plan.pause().is_some() && plan.facts.annotations.get(names::ABORTED).is_some();
-        let Some(progress) = plan.progress().filter(|_| is_aborted) else { return Ok(Seen::Nothing) };
+        let Some(progress) = plan.progress().filter(|_| plan.facts.is_aborted()) else { return Ok(Seen::Nothing) };
         for slot in &progress.slots {
             self.slots.entry(slot.node.clone()).or_insert_with(|| slot.clone());
         }
@@ -124,7 +123,7 @@ impl Aborted {
         let plan = &self.plan;
         let mut lines = vec![match doubt {
             Some(why) => format!("The abort of {plan} is only requested: {why}."),
-            None if self.stopped => format!("{plan} is aborted, and none of its Jobs runs."),
+            None if self.stopped => format!("{plan} is aborted, and has no Job under way."),
             None => format!("{plan} starts nothing more, but has not stopped yet."),
         }];
         for (fate, what) in [

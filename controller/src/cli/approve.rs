@@ -1,7 +1,5 @@
 //! `usher approve`.
 
-use std::time::Duration;
-
 use anyhow::{Context, bail};
 use serde::Serialize;
 
@@ -13,7 +11,6 @@ use crate::plan::approval::{self, Approval};
 use crate::plan::{munge_version, names};
 use crate::report::text;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
 /// The controller writes the Plan's status meanwhile, so our write may conflict and need another try.
 const ATTEMPTS: usize = 5;
 
@@ -75,7 +72,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
 }
 
 async fn approve<'a>(home: &Home, args: &'a Args) -> anyhow::Result<Approved<'a>> {
-    let mut plan = LivePlan::until(home, &args.plan, TIMEOUT, |plan| plan.progress().is_some()).await?;
+    let mut plan = LivePlan::once_judged(home, &args.plan).await?;
     let progress =
         plan.progress().context("usher has not judged the Plan as last edited: is the controller running?")?;
     let target =

@@ -5,10 +5,8 @@ use serde::Serialize;
 
 use crate::cluster::{ApiError, Collection, Home, Kind};
 use crate::facts::{Timestamp, clip};
-use crate::plan::names::{self, label_safe};
+use crate::plan::names::{self, WAIT_CONTAINER, label_safe};
 
-/// The init container that only waits for usher's word. It is not the Plan's.
-pub const WAIT_CONTAINER: &str = "wait";
 const UPGRADE_CONTAINER: &str = "upgrade";
 
 /// A container that has started.

@@ -11,6 +11,7 @@ use crate::plan::{Plan, PlanStatus, names};
 use crate::report::{Progress, text};
 
 const POLL: Duration = Duration::from_millis(250);
+const JUDGED_WITHIN: Duration = Duration::from_secs(10);
 /// For more nodes than this, one list is cheaper.
 const FETCHED_SINGLY: usize = 20;
 
@@ -43,26 +44,21 @@ impl LivePlan {
         bail!("there is no Plan {:?} in the namespace {}: {hint}", clip(name, 253), home.namespace)
     }
 
-    pub async fn refresh(&mut self, home: &Home) -> anyhow::Result<()> {
-        *self = Self::get(home, &self.facts.name).await?;
-        Ok(())
-    }
-
-    /// Polls the Plan until `wanted` holds or the timeout passes, and returns it either way.
-    pub async fn until(
-        home: &Home,
-        name: &str,
-        timeout: Duration,
-        wanted: impl Fn(&Self) -> bool,
-    ) -> anyhow::Result<Self> {
+    /// Gives the controller time to judge an edit that has just been made, so that a request is about the new target.
+    pub async fn once_judged(home: &Home, name: &str) -> anyhow::Result<Self> {
         let start = std::time::Instant::now();
         loop {
             let plan = Self::get(home, name).await?;
-            if wanted(&plan) || start.elapsed() >= timeout {
+            if plan.progress().is_some() || start.elapsed() >= JUDGED_WITHIN {
                 return Ok(plan);
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    pub async fn refresh(&mut self, home: &Home) -> anyhow::Result<()> {
+        *self = Self::get(home, &self.facts.name).await?;
+        Ok(())
     }
 
     /// The Plan's progress. None until the controller has seen the Plan's latest edit.

@@ -29,7 +29,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     args.selector.as_deref().map(Selector::parse).transpose()?;
     let chosen = block_on(async {
         let home = access.home().await?;
-        let plan = LivePlan::get(&home, &args.plan).await?;
+        let plan = LivePlan::once_judged(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, args.selector.as_deref()).await?;
         let fits = |standing, _: &_| matches!(standing, Standing::Done | Standing::Skipped);
         let mut chosen = Chosen::among(&plan, &nodes, !args.nodes.is_empty(), fits);

@@ -22,7 +22,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let named = !args.nodes.is_empty();
     let chosen = block_on(async {
         let home = access.home().await?;
-        let plan = LivePlan::get(&home, &args.plan).await?;
+        let plan = LivePlan::once_judged(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, None).await?;
         let fits = |standing, _: &_| standing == Standing::Failed || (named && standing == Standing::Skipped);
         let mut chosen = Chosen::among(&plan, &nodes, named, fits);

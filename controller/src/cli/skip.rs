@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let chosen = block_on(async {
         let home = access.home().await?;
-        let plan = LivePlan::get(&home, &args.plan).await?;
+        let plan = LivePlan::once_judged(&home, &args.plan).await?;
         let nodes = live_plan::nodes(&home, &args.nodes, None).await?;
         let mut chosen = Chosen::among(&plan, &nodes, !args.failed, |standing, node| match standing {
             Standing::Done | Standing::Unselected if is_down_since_done(&plan, node) => !args.failed,
