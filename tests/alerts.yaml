@@ -51,12 +51,15 @@ tests:
       - {series: 'usher_plan_deadlocked{plan="d"}', values: 1x29 0x60}
       - {series: 'usher_policy_state{policy="e", mode="enforce", state="broken"}', values: 1x29 0x60}
       - {series: 'usher_policy_errors_total{policy="f"}', values: 0x9 1x80}
+      - {series: 'usher_job_pod_failures_total{plan="g"}', values: 0x14 1 2 3x74}
+      - {series: 'usher_job_pod_failures_total{plan="once"}', values: 0x14 1x75}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - expr: *firing
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="UsherNodeFailed", plan="a"}', value: 1}
+          - {labels: '{alertname="UsherPodsFailing", plan="g"}', value: 1}
           - {labels: '{alertname="UsherPlanStopped", plan="b"}', value: 1}
           - {labels: '{alertname="UsherPlanStopped", plan="c"}', value: 1}
           - {labels: '{alertname="UsherDeadlock", plan="d"}', value: 1}
