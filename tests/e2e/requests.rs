@@ -81,6 +81,21 @@ fn a_skip_waits_for_a_running_upgrade_and_says_so() {
 }
 
 #[test]
+fn the_skip_of_a_node_that_still_holds_a_slot_for_the_last_version_covers_the_new_one() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.usher();
+    cluster.script(Script::any().held());
+    cluster.apply(plan("os"));
+    cluster.wait_upgrades("os", 1);
+    cluster.set_condition("n1", "Ready", false);
+    cluster.release_all();
+    cluster.wait_message("os", &["n1 is settling"]);
+    cluster.set_version("os", "v2");
+    says(&cluster, "skip os n1", 0, &["os goes on without n1."]);
+    says(&cluster, "wait os --timeout 1m", 0, &["complete at v2, without 1 skipped node"]);
+}
+
+#[test]
 fn a_pause_is_no_abort_though_an_earlier_abort_was_ended_by_hand() {
     let cluster = Cluster::with_nodes(1);
     cluster.usher();

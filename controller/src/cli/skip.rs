@@ -1,8 +1,10 @@
 //! `usher skip`.
 
+use std::collections::BTreeSet;
+
 use super::job_pods::JobPods;
 use super::live_plan::{self, LivePlan};
-use super::node_request::{Chosen, Fate, is_down_since_done, why_no_target};
+use super::node_request::{Chosen, Fate, ask, is_down_since_done, why_no_target};
 use super::{Access, Answer, Output, block_on};
 use crate::facts::{NodeFacts, Outcome};
 use crate::plan::names;
@@ -36,9 +38,19 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
             _ => false,
         });
         chosen.annotate(&home, names::SKIP).await?;
+        let mut asked_again = BTreeSet::new();
         let judge = async |plan: &LivePlan, nodes: &[NodeFacts]| {
-            let pods = JobPods::read(&home, &plan.facts.name, None).await.ok();
-            Vec::from_iter(nodes.iter().map(|node| fate(plan, node, pods.as_ref())))
+            let (pods, mut fates) = (JobPods::read(&home, &plan.facts.name, None).await.ok(), Vec::new());
+            for node in nodes {
+                fates.push(match fate(plan, node, pods.as_ref()) {
+                    Fate::Met if is_pending_again(plan, node) && asked_again.insert(node.name.clone()) => {
+                        let asked = ask(&home, &plan.facts.name, &node.name, names::SKIP).await;
+                        asked.map_or_else(|error| Fate::Dropped(format!("{error:#}")), |()| Fate::Unanswered)
+                    }
+                    fate => fate,
+                });
+            }
+            fates
         };
         chosen.follow(&home, judge).await;
         Ok(chosen)
@@ -63,4 +75,13 @@ fn fate(plan: &LivePlan, node: &NodeFacts, pods: Option<&JobPods>) -> Fate {
         )),
         None => why_no_target(plan).map_or(Fate::Unanswered, Fate::Held),
     }
+}
+
+/// The skip of a slot is recorded against that slot's target, and the Plan may have a newer one.
+fn is_pending_again(plan: &LivePlan, node: &NodeFacts) -> bool {
+    let name = &plan.facts.name;
+    let targets = plan.progress().and_then(|progress| progress.target).zip(live_plan::mark_of(node, name).last);
+    targets.is_some_and(|(wanted, last)| {
+        last.target.hash != wanted.hash && node.labels.text(&names::done_label(name)) != Some(&wanted.hash)
+    })
 }
