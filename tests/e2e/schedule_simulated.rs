@@ -87,6 +87,14 @@ fn a_node_that_can_take_no_job_keeps_no_other_from_its_runs() {
 }
 
 #[test]
+fn a_node_that_is_switched_off_between_runs_keeps_no_other_from_its_runs() {
+    let scenario =
+        "{nodes: [{name: box, count: 3}], until: 3d, events: [{at: 1d, node: box-2, reboots: 30d}], expect: {}}";
+    let played = simulate([nightly().spec(json!({"tolerations": [{"operator": "Exists"}]})).into()], scenario);
+    assert_eq!(hours(&played)[..3], [(17, 3), (41, 2), (65, 2)]);
+}
+
+#[test]
 fn a_soak_that_outlasts_a_firing_is_not_begun_again() {
     let canary = policy("ramp", "{stock: canary, config: {steps: [1, 100%], soak: 30h}}");
     let played = simulate([nightly().into(), canary.into()], "{nodes: 3, until: 2d, expect: {}}");

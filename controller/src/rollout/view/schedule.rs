@@ -28,7 +28,9 @@ impl View {
         let view = self.plan(plan);
         self.pending_by_label(plan).filter(move |&node| {
             let node = self.node(node);
-            node.has_unreadable_mark(&view.mark) || job::obstacle(&view.spec, node, |_| true).is_some()
+            node.is_silent()
+                || node.has_unreadable_mark(&view.mark)
+                || job::obstacle(&view.spec, node, |_| true).is_some()
         })
     }
 }
