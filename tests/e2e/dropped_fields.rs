@@ -1,6 +1,6 @@
 //! system-upgrade-controller's CRD is applied over usher's, and the API server drops usher's own fields.
 
-use usher::plan::OWN_FIELDS;
+use usher::plan::{OWN_FIELDS, own_fields};
 use usher_tests::*;
 
 const CRD: &str = "plans.upgrade.cattle.io";
@@ -20,7 +20,7 @@ fn apply_sucs_crd(cluster: &Cluster) {
         versions.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(name).unwrap();
     }
     cluster.patch("CustomResourceDefinition", CRD, json!({"spec": {"versions": versions}}));
-    eventually("the fields are gone", || cluster.get("Plan", "os")["spec"]["drain"] == json!({}));
+    eventually("the fields are gone", || own_fields(&cluster.get("Plan", "os")["spec"]).next().is_none());
 }
 
 fn after_v1() -> (Cluster, Controller) {
@@ -66,6 +66,21 @@ fn an_edit_under_the_other_crd_while_usher_is_down_is_no_removal_and_a_person_ca
 }
 
 #[test]
+fn a_plan_that_has_lost_its_schedule_does_not_run_at_once() {
+    let cluster = Cluster::with_nodes(1);
+    let controller = cluster.usher();
+    cluster.apply(plan("os").drain(json!({})).spec(json!({"schedule": {"cron": "0 3 29 2 *"}})));
+    eventually("usher has seen it", || cluster.status("os").is("Validated"));
+    controller.kill();
+    apply_sucs_crd(&cluster);
+    cluster.set_version("os", "v2");
+    let upgrades = cluster.upgrades().len();
+    cluster.usher();
+    cluster.wait_message("os", &["dropped spec.schedule"]);
+    cluster.assert_stays_at("os", upgrades);
+}
+
+#[test]
 fn a_person_who_removes_the_fields_is_not_held_and_a_bad_delay_is_named() {
     let (cluster, controller) = after_v1();
     cluster.apply(gentle("v2").drain(json!({"excludeFromLoadBalancers": "30"})));
@@ -74,7 +89,7 @@ fn a_person_who_removes_the_fields_is_not_held_and_a_bad_delay_is_named() {
     cluster.wait_complete("os", "v2");
 
     controller.kill();
-    cluster.apply(plan("os").version("v3").waive("health").drain(json!({})));
+    cluster.apply(plan("os").version("v3").waive("health").drain(json!({"force": true})));
     cluster.usher();
     cluster.wait_complete("os", "v3");
 }

@@ -1,7 +1,9 @@
 //! Tests on real kubelets and containerd. `make test-nodes` runs them, each inside `isolate.sh`.
 
+mod csi;
 mod held_pod;
 mod logs;
 mod machines;
 mod rollout;
 mod statuses;
+mod volumes;

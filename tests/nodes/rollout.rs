@@ -35,7 +35,7 @@ fn journal(machines: &Machines<'_>, node: &str) -> Vec<Entry> {
     text.lines().map(entry).collect()
 }
 
-fn install(cluster: &Cluster) {
+pub fn install(cluster: &Cluster) {
     let manifest = fs::read_to_string(repository().join("deploy/usher.yaml")).unwrap();
     // There is no registry to pull from.
     cluster.kubectl_apply(&manifest.replace("PULL_POLICY: Always", "PULL_POLICY: Never")).succeeded();

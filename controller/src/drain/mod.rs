@@ -52,8 +52,8 @@ pub enum Cause {
 /// The pods that a drain which begins now has to tell from their replacements, as digests of their UIDs.
 ///
 /// Creation times cannot do that: they have whole seconds, and are on another clock.
-pub fn originals(spec: &DrainSpec, pods: &[PodFacts]) -> BTreeSet<Text> {
-    pods.iter().filter(|pod| pod.passes_cordon && !stays(spec, pod)).map(|pod| short_digest([&*pod.uid])).collect()
+pub fn originals(pods: &[PodFacts]) -> BTreeSet<Text> {
+    pods.iter().filter(|pod| pod.passes_cordon && !pod.mirror).map(|pod| short_digest([&*pod.uid])).collect()
 }
 
 /// Tells whether the Plan's options ask a pod to leave.

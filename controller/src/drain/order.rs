@@ -33,7 +33,7 @@ pub struct Turn<'a> {
 
 pub fn turn<'a>(found: &Assessment<'a>, is_refused: impl Fn(&PodFacts) -> bool, clock: Clock) -> Turn<'a> {
     let stuck_since = |pod: &PodFacts| pod.deleted_at.or_else(|| is_refused(pod).then_some(clock.began));
-    let running = found.evict.iter().chain(&found.leaving).filter(|pod| !pod.finished);
+    let running = found.evict.iter().filter(|pod| !pod.finished).chain(&found.leaving);
     let running: Vec<_> = running.map(|pod| (pod.priority, stuck_since(pod))).collect();
     let after = |time: Timestamp, duration| time.checked_add(duration).unwrap_or(Timestamp::MAX);
     // The last pods get at least half of the timeout.

@@ -88,7 +88,7 @@ fn a_terminating_pod_is_awaited_until_the_skip_timeout_has_passed() {
 fn only_a_pod_that_has_come_past_the_cordon_stays() {
     let pod = |name: &str, passes_cordon| PodFacts { passes_cordon, uid: name.into(), ..managed(name) };
     let (spec, pods) = (DrainSpec::default(), [pod("original", true), pod("replacement", true), pod("raced", false)]);
-    assert_eq!(named(&assess(&spec, &pods, &originals(&spec, &pods[..1]), at(0)).evict), ["original", "raced"]);
+    assert_eq!(named(&assess(&spec, &pods, &originals(&pods[..1]), at(0)).evict), ["original", "raced"]);
 }
 
 fn ranked(name: &str, priority: i32) -> PodFacts {
@@ -107,10 +107,10 @@ fn each_priority_waits_until_the_lower_ones_have_gone_and_a_finished_pod_is_outs
     let finished = |name, priority| PodFacts { finished: true, ..ranked(name, priority) };
     let mut pods = vec![ranked("dns", 2_000_000_000), ranked("db", 100), finished("ended", 500), ranked("web", -1)];
     assert_eq!(turn_at(&pods, None, 1_000), (vec!["web", "ended"], None));
-    pods[2] = PodFacts { deleted_at: Some(at(1_000)), ..finished("ended", -5) };
-    pods[3].deleted_at = Some(at(1_030));
+    pods.remove(2);
+    pods[2].deleted_at = Some(at(1_030));
     assert_eq!(turn_at(&pods, None, 1_001), (vec![], Some(1_090)));
-    assert_eq!(turn_at(&pods[..3], None, 1_002), (vec!["db"], None));
+    assert_eq!(turn_at(&pods[..2], None, 1_002), (vec!["db"], None));
     assert_eq!(turn_at(&pods[..1], None, 1_003), (vec!["dns"], None));
 }
 

@@ -1,5 +1,8 @@
 //! What a pass costs, counted in fuel and calls.
 
+use serde_json::json;
+use usher::facts::{PodFacts, ProtectedPod};
+use usher::rollout::Action;
 use usher::simulate::world::Actor;
 
 use crate::harness::{POLICIES, Rolling};
@@ -57,4 +60,21 @@ fn what_is_kept_between_passes_changes_no_outcome() {
         fleet.next_pass();
         fleet.run_for(3);
     }
+}
+
+#[test]
+fn budgets_that_block_all_but_one_of_five_thousand_nodes_cost_little_fuel_and_taints_go_out_a_few_at_a_time() {
+    let mut fleet = crate::fleet(5_000, &[]);
+    fleet.probe().edit_facts = Some(|facts| {
+        let others = facts.nodes.iter().filter(|node| &*node.name != "node-4321");
+        facts.protected_pods =
+            others.map(|it| ProtectedPod { node: it.name.clone(), pod: PodFacts::default() }).collect();
+    });
+    fleet.probe().withholds = Some(|_| true);
+    fleet.put_plan("os", json!({"concurrency": 1, "drain": {"avoidPending": true}}));
+    fleet.run_for(1);
+    assert_eq!(fleet.slots()[0]["node"], "node-4321");
+    let pass = fleet.probe().passes.iter().find(|pass| pass.admits).unwrap();
+    let patches = pass.actions.iter().filter(|action| matches!(action, Action::PatchNode(_))).count();
+    assert!(pass.fuel <= 8_000_000 && (1..10).contains(&patches), "{} fuel and {patches} patches", pass.fuel);
 }

@@ -13,14 +13,16 @@ pub(super) fn stored(view: &View, id: SlotId) -> Option<&DrainRecord> {
     view.open_mark(id)?.drain.as_ref().filter(|record| record.attempt == view.slot(id).attempt().serial)
 }
 
-/// Each attempt notes the pods once. Volumes add up: those of an earlier attempt may still be attached.
+/// The pods are noted once for each cordon. Volumes add up: those of an earlier attempt may still be attached.
 pub(super) fn wanted(view: &View, out: &mut Output<'_>, id: SlotId, spec: &DrainSpec) -> Result<DrainRecord, Unknown> {
     let (slot, facts) = (view.slot(id), &view.facts);
     out.needs.pods.insert(slot.node().clone());
     let pods = Unknown::unless_known(facts.pods.get(slot.node()), || "its pods".to_owned())?;
-    let mut record = view.open_mark(id).and_then(|open| open.drain.clone()).unwrap_or_default();
-    if stored(view, id).is_none() {
-        (record.attempt, record.pods) = (slot.attempt().serial, drain::originals(spec, pods));
+    let earlier = view.open_mark(id).and_then(|open| open.drain.as_ref());
+    let mut record = DrainRecord { attempt: slot.attempt().serial, ..earlier.cloned().unwrap_or_default() };
+    let is_cordoned = view.node_facts_of(id).is_some_and(|node| node.unschedulable);
+    if earlier.is_none_or(|earlier| earlier.attempt != record.attempt && !is_cordoned) {
+        record.pods = drain::originals(pods);
     }
     let claims: Vec<_> = drain::departing(spec, pods, &record.pods).into_iter().flat_map(|pod| &pod.claims).collect();
     let unnamed = record.volumes.iter().filter(|(_, volume)| volume.is_none()).map(|(claim, _)| claim);
