@@ -32,7 +32,7 @@ fn after_v1() -> (Cluster, Controller) {
 }
 
 #[test]
-fn a_plan_that_has_lost_its_fields_waits_through_a_restart_and_an_edit_until_it_is_applied_again() {
+fn a_plan_that_has_lost_its_fields_waits_through_a_restart_a_lost_ledger_and_an_edit_until_it_is_applied_again() {
     let (cluster, controller) = after_v1();
     apply_sucs_crd(&cluster);
     cluster.add_nodes([node("n2")]);
@@ -42,13 +42,18 @@ fn a_plan_that_has_lost_its_fields_waits_through_a_restart_and_an_edit_until_it_
 
     controller.kill();
     cluster.set_version("os", "v2");
-    cluster.usher();
+    let controller = cluster.usher();
     cluster.wait_message("os", &["accept-generation=2"]);
+    controller.kill();
+    cluster.delete("ConfigMap", &format!("{CONTROLLER_NAME}-ledger"));
+    cluster.set_version("os", "v3");
+    cluster.usher();
+    cluster.wait_message("os", &["accept-generation=3"]);
     cluster.assert_stays_at("os", upgrades);
     assert!(!cluster.status("os").is("Validated"));
 
-    cluster.apply(gentle("v2"));
-    cluster.wait_complete("os", "v2");
+    cluster.apply(gentle("v1"));
+    cluster.wait_complete("os", "v1");
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct PlanFacts {
     pub own_fields: Vec<&'static str>,
     /// Those that `kubectl apply` last sent.
     pub applied_own_fields: Vec<&'static str>,
+    /// Those that its status calls dropped. That outlasts the ledger.
+    pub reported_dropped_fields: Vec<Text>,
     /// It has a status without `status.usher`, as after any write under system-upgrade-controller's CRD.
     pub has_foreign_status: bool,
 }
@@ -48,7 +50,9 @@ impl PlanFacts {
         let inherited = plan.status.iter().filter(|status| status.usher.is_none());
         let applied = meta.annotations.as_ref().and_then(|all| all.get(LAST_APPLIED));
         let applied: Value = applied.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let dropped = plan.status.as_ref().and_then(|status| status.usher.as_ref()?.get("droppedFields"));
         Self {
+            reported_dropped_fields: dropped.and_then(|paths| Vec::deserialize(paths).ok()).unwrap_or_default(),
             own_fields: plan::own_fields(&serde_json::to_value(&plan.spec).unwrap_or_default()).collect(),
             applied_own_fields: plan::own_fields(&applied["spec"]).collect(),
             has_foreign_status: inherited.clone().any(|status| !status.conditions.is_empty()),

@@ -56,6 +56,9 @@ pub struct Progress {
     pub ended: Option<Timestamp>,
     #[serde(skip_serializing_if = "Firings::is_empty")]
     pub schedule: Firings,
+    /// The paths under `spec` of the fields that another CRD has dropped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped_fields: Vec<Text>,
     /// Failed ones first, and then the oldest. `counts` tells if there are more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<SlotProgress>,
@@ -185,6 +188,10 @@ impl Progress {
             last_release: report.last_release,
             ended: report.ended,
             schedule: report.schedule,
+            dropped_fields: match &report.problem {
+                Some(Problem::FieldsDropped { fields, .. }) => fields.clone(),
+                _ => Vec::new(),
+            },
             slots: slots.into_iter().take(Self::MAX_SLOTS).map(SlotProgress::new).collect(),
             waits: by_interest(report).into_iter().take(MAX_WAITS).map(|it| WaitProgress::new(it, report)).collect(),
             deadlock: report.deadlock.clone(),

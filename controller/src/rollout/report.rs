@@ -75,11 +75,12 @@ pub enum Problem {
     )]
     NoRoom,
     #[error(
-        "another CRD, such as system-upgrade-controller's, has dropped {fields}: apply the Plan again, or to go on \
+        "another CRD, such as system-upgrade-controller's, has dropped spec.{}: apply the Plan again, or to go on \
          without, annotate it with {}={generation}",
+        fields.join(" and spec."),
         crate::plan::names::ACCEPT_GENERATION
     )]
-    FieldsDropped { fields: Text, generation: i64 },
+    FieldsDropped { fields: Vec<Text>, generation: i64 },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -26,13 +26,15 @@ pub(super) fn follow(record: Option<&PlanRecord>, facts: &PlanFacts) -> Option<O
         // The fields may have gone before usher saw them.
         dropped.extend(facts.applied_own_fields.iter().map(|&path| path.into()));
     }
+    if record.is_none() {
+        dropped.extend(facts.reported_dropped_fields.iter().cloned());
+    }
     let accepted = facts.annotations.get(names::ACCEPT_GENERATION).and_then(|text| text.trim().parse().ok());
     dropped.retain(|path| !set.contains(path) && accepted != Some(facts.generation));
     (!set.is_empty() || !dropped.is_empty()).then_some(OwnFields { generation: facts.generation, set, dropped })
 }
 
 pub(super) fn problem(own: Option<&OwnFields>, facts: &PlanFacts) -> Option<Problem> {
-    let paths: Vec<String> = own?.dropped.iter().map(|path| format!("spec.{path}")).collect();
-    let fields = paths.join(" and ").into();
-    (!paths.is_empty()).then_some(Problem::FieldsDropped { fields, generation: facts.generation })
+    let fields = Vec::from_iter(own?.dropped.iter().cloned());
+    (!fields.is_empty()).then_some(Problem::FieldsDropped { fields, generation: facts.generation })
 }
