@@ -44,6 +44,7 @@ mod manual;
 mod monitoring;
 mod one_at_a_time;
 mod outages;
+mod own_image;
 mod pause_all;
 mod policies;
 mod policy_commands;

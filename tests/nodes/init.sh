@@ -1,6 +1,6 @@
 #!/bin/sh
-# PID 1 of a node. It ends when someone makes the file /reboot, and the kernel then kills every
-# process of the node, as a power cut would.
+# PID 1 of a node. It ends when someone makes the file /reboot, or asks for a reboot as one would ask
+# systemd. The kernel then kills every process of the node, as a power cut would.
 set -eu
 name=$1 address=$2
 
@@ -8,6 +8,9 @@ cd /
 umount -l /old
 mount --make-rshared /
 hostname "$name"
+mkdir -p /run/systemd/system
+# SIGRTMIN+5 in glibc.
+trap 'touch /reboot' 39
 
 containerd >>/var/log/containerd.log 2>&1 &
 until [ -S /run/containerd/containerd.sock ]; do sleep 1; done

@@ -4,6 +4,7 @@ mod csi;
 mod held_pod;
 mod logs;
 mod machines;
+mod node_program;
 mod rollout;
 mod statuses;
 mod volumes;

@@ -9,7 +9,7 @@ use tracing_subscriber::prelude::*;
 
 use super::access::given;
 use super::{Access, Answer, block_on};
-use crate::cluster::{Controller, Home, LeaseTimes, serve_http};
+use crate::cluster::{Controller, Home, LeaseTimes, OwnImageSource, serve_http};
 use crate::fetch::channel::Schedule;
 use crate::job::Settings;
 use crate::plan::names;
@@ -80,7 +80,8 @@ async fn control(args: &Args, access: &Access, name: &str, namespace: &str) -> a
     let pod = host_name();
     let host = given(&args.node_name).unwrap_or(&pod).to_owned();
     let controller = Controller {
-        settings: Arc::new(Settings::new(name, namespace).with_variables(variable)?),
+        settings: Settings::new(name, namespace).with_variables(variable)?,
+        own_image: OwnImageSource::from_variables(variable, &pod),
         schedule: Schedule::from_variables(variable).map_err(|fault| anyhow!(fault))?,
         lease_times: LeaseTimes::from_variables(variable).map_err(|fault| anyhow!(fault))?,
         home: Home { api: access.api().await?, namespace: namespace.to_owned(), name: name.to_owned() },

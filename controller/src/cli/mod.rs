@@ -13,6 +13,7 @@ mod controller;
 mod job_pods;
 mod live_plan;
 mod logs;
+mod node;
 mod node_request;
 mod output;
 mod pause;
@@ -108,6 +109,10 @@ pub fn main() -> ExitCode {
     // usher runs this itself, so it is in neither the help nor the completions.
     if std::env::args_os().skip(1).eq([crate::policy::COMPILE_COMMAND]) {
         return crate::policy::compile_main();
+    }
+    // So do its Jobs with this one.
+    if std::env::args_os().nth(1).is_some_and(|command| command == "node") {
+        return node::main();
     }
     let mut definition = Cli::command();
     if is_kubectl_plugin() {

@@ -31,3 +31,4 @@ use crate::driver::Backoff;
 fn backoff() -> Backoff {
     Backoff::new(rand::random())
 }
+pub use run::own_image::OwnImageSource;

@@ -107,7 +107,7 @@ fn fill_from_statuses(facts: &mut Facts, statuses: &BTreeMap<Text, PlanStatus>, 
         if secrets_hidden {
             facts.secrets.extend(Progress::read(status).unwrap_or_default().secrets);
             // Of those that enter no hash nothing is known, and none must be called missing.
-            for (name, _) in needed_secrets(&plan.spec).filter(|(_, (holder, _))| *holder != "spec") {
+            for (name, _) in needed_secrets(&plan.spec).filter(|(_, (container, _))| container.is_some()) {
                 facts.secrets.entry(name.into()).or_insert_with(|| "hidden".into());
             }
         }

@@ -124,6 +124,7 @@ fn overlay(live: &PlanSpec, pinned: &PlanSpec) -> PlanSpec {
         tolerations: live.tolerations.clone(),
         version: live.version.clone(),
         channel: live.channel.clone(),
+        reboot: pinned.reboot.as_ref().map(|_| live.reboot.clone().unwrap_or_default()),
         ..pinned.clone()
     }
 }
@@ -146,8 +147,13 @@ impl Spec {
         // Both digests are stored, so they must stay the same across releases. They use only the spec's JSON form.
         let mut json = serde_json::to_value(&spec).unwrap_or_default();
         json.sort_all_objects();
+        // These count only when they are set, so that other Plans keep their digests. A reboot's timeout changes no Job.
+        let own_steps = ["probe", "before", "after"].into_iter();
+        let own_steps = own_steps.filter_map(|field| Some(format!("{field}={}", json.get(field)?)));
+        let own_steps = own_steps.chain(spec.reboot.as_ref().map(|_| "reboot".to_owned()));
         let digest = |fields: &[&str]| {
-            let parts: Vec<String> = fields.iter().map(|field| json[field].to_string()).collect();
+            let parts = fields.iter().map(|field| json[field].to_string()).chain(own_steps.clone());
+            let parts: Vec<String> = parts.collect();
             short_digest(parts.iter().map(String::as_str))
         };
         let content = ["prepare", "upgrade", "secrets"];
@@ -199,5 +205,49 @@ impl Serialize for Spec {
 impl<'de> Deserialize<'de> for Spec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         PlanSpec::deserialize(deserializer).map(Self::new)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn plan_with(fields: Value) -> Plan {
+        let mut spec = json!({"version": "v1", "upgrade": {"image": "os"}});
+        fields.as_object().into_iter().flatten().for_each(|(key, value)| spec[key] = value.clone());
+        serde_json::from_value(json!({"spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn each_step_changes_both_digests_and_can_enter_the_hash() {
+        let edits = [
+            ("spec.upgrade.runsOn", json!({"upgrade": {"image": "os", "runsOn": "cluster"}})),
+            ("spec.probe.file", json!({"probe": {"file": "/run/x"}})),
+            ("spec.probe.image", json!({"probe": {"image": "os", "notNeededOn": [1]}})),
+            ("spec.probe.notNeededOn", json!({"probe": {"image": "os", "notNeededOn": [2]}})),
+            ("spec.before", json!({"before": {"image": "os"}})),
+            ("spec.after.image", json!({"after": {"image": "os"}})),
+            ("spec.reboot", json!({"reboot": {}})),
+        ];
+        let mut seen = std::collections::BTreeSet::new();
+        for (path, edit) in edits.into_iter().chain([("spec.version", json!({}))]) {
+            let mut edited = plan_with(edit);
+            let unnamed = plan::hash_input(&edited);
+            edited.metadata.annotations = Some([(names::DIGEST.to_owned(), path.to_owned())].into());
+            assert_ne!(plan::hash_input(&edited), unnamed, "{path}");
+            let spec = Spec::new(edited.spec);
+            assert!(seen.insert(spec.content.clone()) && seen.insert(spec.job_digest.clone()), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_schedule_and_a_reboots_timeout_take_effect_at_once_and_change_no_job() {
+        let facts = |spec| PlanFacts::new(&plan_with(spec));
+        let before = facts(json!({"reboot": {}}));
+        let after = facts(json!({"reboot": {"timeout": "1h"}, "schedule": {"cron": "@daily"}}));
+        assert_eq!((&before.spec.job_digest, &before.pinned), (&after.spec.job_digest, &after.pinned));
+        assert_eq!(before.hash_input, after.hash_input);
     }
 }

@@ -4,6 +4,7 @@ mod build;
 mod container;
 mod hold;
 mod obstacle;
+mod own_image;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,8 @@ mod volumes;
 use std::sync::Arc;
 
 pub use build::{build, name};
-pub use obstacle::{Obstacle, needed_secrets, obstacle};
+pub use obstacle::{Obstacle, lacks_own_image, needed_secrets, obstacle};
+pub use own_image::{OWN_IMAGE_VARIABLE, OwnImage};
 pub use settings::{BadVariable, Settings};
 
 use crate::facts::{Hold, PlanFacts, Spec, Stamp, Text};

@@ -5,8 +5,9 @@ use std::fmt;
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::build::tolerations;
+use super::{OWN_IMAGE_VARIABLE, Settings};
 use crate::facts::{NodeFacts, Taint};
-use crate::plan::{ContainerSpec, PlanSpec, is_placeholder};
+use crate::plan::{ContainerSpec, PlanSpec, is_placeholder, names};
 
 /// By default, the API server gives every pod a five-minute `NoExecute` toleration for these taints.
 const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
@@ -14,6 +15,13 @@ const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.k
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Taint(Taint),
+    /// The step of this field runs in usher's own image, which is for Linux.
+    Windows(&'static str),
+    /// It runs in that image, and the controller does not know its name.
+    OwnImage {
+        field: &'static str,
+        cause: String,
+    },
     /// The version is a template's variable that nothing has filled in. SUC can make no Job of that either.
     Placeholder(String),
     /// A Secret is missing. `field` is the list in the Plan's spec that names it.
@@ -24,12 +32,15 @@ pub enum Obstacle {
 }
 
 pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> bool) -> Option<Obstacle> {
-    if let Some((name, (holder, list))) = needed_secrets(spec).find(|(name, _)| !has_secret(name)) {
-        let field = format!("{holder}.{list}");
+    if let Some((name, (step, list))) = needed_secrets(spec).find(|(name, _)| !has_secret(name)) {
+        let field = step.map_or_else(|| format!("spec.{list}"), |step| format!("spec.{step}.{list}"));
         return Some(Obstacle::Secret { name: name.to_owned(), field });
     }
     if is_placeholder(&spec.version) {
         return Some(Obstacle::Placeholder(spec.version.clone()));
+    }
+    if let Some(field) = spec.needs_own_image().filter(|_| node.labels.get(names::OS_LABEL) == Some("windows")) {
+        return Some(Obstacle::Windows(field));
     }
     if node.taints.is_empty() {
         return None;
@@ -43,13 +54,16 @@ pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> 
     node.taints.iter().find(bars).cloned().map(Obstacle::Taint)
 }
 
-/// The Secrets without which no Job starts, each with the object and the list that name it.
-pub fn needed_secrets(spec: &PlanSpec) -> impl Iterator<Item = (&str, (&'static str, &'static str))> {
-    let containers = [("spec.prepare", &spec.prepare), ("spec.upgrade", &spec.upgrade)].into_iter();
-    let read = containers.flat_map(|(holder, container)| {
-        container.iter().flat_map(read_secrets).map(move |(name, list)| (name, (holder, list)))
-    });
-    spec.hashed_secrets().map(|name| (name, ("spec", "secrets"))).chain(read)
+pub fn lacks_own_image(settings: &Settings, spec: &PlanSpec) -> Option<Obstacle> {
+    Some(Obstacle::OwnImage { field: spec.needs_own_image()?, cause: settings.own_image.as_ref().err()?.clone() })
+}
+
+/// The Secrets without which no Job starts, each with the container and the list that name it.
+pub fn needed_secrets(spec: &PlanSpec) -> impl Iterator<Item = (&str, (Option<&'static str>, &'static str))> {
+    let read = spec
+        .containers()
+        .flat_map(|(step, container)| read_secrets(container).map(move |(name, list)| (name, (Some(step), list))));
+    spec.hashed_secrets().map(|name| (name, (None, "secrets"))).chain(read)
 }
 
 fn read_secrets(container: &ContainerSpec) -> impl Iterator<Item = (&str, &'static str)> {
@@ -85,6 +99,10 @@ impl fmt::Display for Obstacle {
                     "add it to spec.tolerations"
                 };
                 write!(f, "the Plan does not tolerate the taint {key}{equals}{value}:{effect}; {remedy}")
+            }
+            Self::Windows(field) => write!(f, "{field} works only on Linux; leave Windows out of spec.nodeSelector"),
+            Self::OwnImage { field, cause } => {
+                write!(f, "{field} runs in usher's own image, and {cause}; set the controller's {OWN_IMAGE_VARIABLE}")
             }
             Self::Placeholder(version) => write!(f, "spec.version is the placeholder {version:?}; fill it in"),
             Self::Secret { name, field } => write!(f, "Secret {name} is missing; create it, or take it out of {field}"),

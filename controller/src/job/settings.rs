@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use jiff::SignedDuration;
 
+use super::OwnImage;
 use crate::plan::PlanSpec;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub struct Settings {
     pub ttl_seconds_after_finish: i32,
     pub pod_replacement_policy: String,
     pub allow_user_defined_security_context: bool,
+    /// An error is why the controller does not know it.
+    pub own_image: Result<OwnImage, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +47,7 @@ impl Settings {
             ttl_seconds_after_finish: 900,
             pod_replacement_policy: "TerminatingOrFailed".to_owned(),
             allow_user_defined_security_context: true,
+            own_image: Ok(OwnImage::assumed()),
         }
     }
 

@@ -35,10 +35,14 @@ pub fn crd() -> CustomResourceDefinition {
         priority,
         ..Default::default()
     });
-    let root = JSONSchemaProps {
+    let mut root = JSONSchemaProps {
         description: Some("A Plan runs an upgrade on each node that it selects.".to_owned()),
         ..of_shape(schema::PLAN)
     };
+    if let Some(spec) = root.properties.as_mut().and_then(|fields| fields.get_mut("spec")) {
+        let has = |field: &str| JSONSchemaProps { required: Some(vec![field.to_owned()]), ..Default::default() };
+        spec.any_of = Some(vec![has("upgrade"), has("reboot")]);
+    }
     let version = CustomResourceDefinitionVersion {
         name: Plan::VERSION.to_owned(),
         served: true,

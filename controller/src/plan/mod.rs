@@ -15,6 +15,7 @@ mod schedule;
 pub mod schema;
 mod selector;
 mod spec;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -33,6 +34,7 @@ pub use own_fields::{OWN_FIELDS, own_fields};
 pub use schedule::Schedule;
 pub use selector::Selector;
 pub use spec::{ContainerSpec, DrainSpec, DrainTimeout, PlanSpec, SecretSpec, VolumeSpec};
+pub use steps::{ProbeSpec, RebootSpec, RunsOn};
 pub use types::{Condition, Plan, PlanStatus};
 pub use validate::{faults, validate};
 pub use window::{Window, parse_time_of_day};

@@ -3,7 +3,17 @@
 use serde_json::Value;
 
 /// Their dotted paths under `spec`. A Plan that loses one of them to another CRD waits.
-pub const OWN_FIELDS: &[&str] = &["drain.avoidPending", "drain.excludeFromLoadBalancers", "schedule"];
+pub const OWN_FIELDS: &[&str] = &[
+    "drain.avoidPending",
+    "drain.excludeFromLoadBalancers",
+    "schedule",
+    "probe",
+    "before",
+    "reboot",
+    "after",
+    "prepare.runsOn",
+    "upgrade.runsOn",
+];
 
 /// Those that a spec sets, given as JSON.
 pub fn own_fields(spec: &Value) -> impl Iterator<Item = &'static str> {

@@ -131,15 +131,35 @@ const VARIABLES_FROM: Shape =
     Object(&[atomic("configMapRef", WHOLE_SOURCE), field("prefix", Text), atomic("secretRef", WHOLE_SOURCE)]);
 const VOLUME: Shape = Object(&[required("destination", Text), required("name", Text), required("source", Text)]);
 
-const CONTAINER: Shape = Object(&[
-    field("args", TEXTS),
-    field("command", TEXTS),
-    field("envFrom", List(&VARIABLES_FROM)).help("As a container's envFrom."),
-    field("envs", List(&VARIABLE)).help("As a container's env."),
-    required("image", Text).help("Without a tag or digest, it gets the Plan's version as its tag."),
-    field("securityContext", SECURITY_CONTEXT).help("Replaces the default, under which upgrade is privileged."),
-    field("volumes", List(&VOLUME)).help("Paths on the host (source) to mount in the container (destination)."),
+const ARGS: Field = field("args", TEXTS);
+const COMMAND: Field = field("command", TEXTS);
+const ENV_FROM: Field = field("envFrom", List(&VARIABLES_FROM)).help("As a container's envFrom.");
+const ENVS: Field = field("envs", List(&VARIABLE)).help("As a container's env.");
+const IMAGE: Field = field("image", Text).help("Without a tag or digest, it gets the Plan's version as its tag.");
+const RUNS_ON: Field = field("runsOn", Shape::OneOf(&["node", "cluster"]))
+    .help("On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node.");
+const CONTEXT: Field =
+    field("securityContext", SECURITY_CONTEXT).help("Replaces the default, under which upgrade is privileged.");
+const VOLUMES: Field =
+    field("volumes", List(&VOLUME)).help("Paths on the host (source) to mount in the container (destination).");
+
+const CONTAINER: Shape =
+    Object(&[ARGS, COMMAND, ENV_FROM, ENVS, IMAGE.rule(Rule::Required), RUNS_ON, CONTEXT, VOLUMES]);
+
+const PROBE: Shape = Object(&[
+    ARGS,
+    COMMAND,
+    ENV_FROM,
+    ENVS,
+    field("file", Text).help("A path on the node, which exists if the node needs the work. In place of a container."),
+    IMAGE,
+    atomic("notNeededOn", List(&Int32)).help("The exit codes that mean no. 0 is yes, and any other is a failure."),
+    RUNS_ON,
+    CONTEXT,
+    VOLUMES,
 ]);
+
+const REBOOT: Shape = Object(&[field("timeout", Text).help("How long the node has to come back. Default: 30m.")]);
 
 const DRAIN: Shape = Object(&[
     field("avoidPending", Flag).help("Steer evicted pods away from the nodes that have yet to be upgraded."),
@@ -185,6 +205,8 @@ const SCHEDULE: Shape = Object(&[
 ]);
 
 const SPEC: Shape = Object(&[
+    field("after", CONTAINER).help("A container that runs last, however a node's turn ends once before has started."),
+    field("before", CONTAINER).help("A container that runs just before the node is cordoned."),
     field("channel", Text).help("A URL that redirects to the version. Polled when version is not set."),
     field("concurrency", Int64).help("How many nodes may be upgraded at once."),
     field("cordon", Flag).help("Cordon the node while it is upgraded."),
@@ -198,11 +220,13 @@ const SPEC: Shape = Object(&[
         .help("Labels for a finished node. $(LATEST_VERSION) and $(LATEST_HASH) are filled in."),
     field("prepare", CONTAINER).help("A container that runs before the node is cordoned."),
     field("priorityClassName", Text).help("The priority class of the Jobs' pods."),
+    field("probe", PROBE).help("Asks whether the node needs the work, before anything is disturbed."),
+    field("reboot", REBOOT).help("Reboot the node after upgrade, and wait until it is back."),
     field("schedule", SCHEDULE).help("Run on every node at these times, and not in between."),
     field("secrets", List(&SECRET)).help("Secrets to mount. A change to one upgrades the nodes again."),
     field("serviceAccountName", Text).help("The service account of the Jobs' pods."),
     field("tolerations", List(&TOLERATION)).help("Taints that the Jobs' pods tolerate, besides a cordon."),
-    required("upgrade", CONTAINER).help("The container that upgrades the node."),
+    field("upgrade", CONTAINER).help("The container that upgrades the node. Required unless there is reboot."),
     field("version", Text).help("The version to roll out. Each + becomes -."),
     field("window", WINDOW).help("When a rollout may begin."),
 ]);

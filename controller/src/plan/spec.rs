@@ -8,9 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
 use super::names::label_safe;
-use super::{BadDuration, Schedule, Window, parse_duration};
+use super::{BadDuration, ProbeSpec, RebootSpec, RunsOn, Schedule, Window, parse_duration};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -43,7 +43,15 @@ pub struct PlanSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<ContainerSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe: Option<ProbeSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<ContainerSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<ContainerSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reboot: Option<RebootSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<ContainerSpec>,
     #[serde(skip_serializing_if = "is_default")]
     pub cordon: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,9 +93,26 @@ impl PlanSpec {
 
     /// The containers that are set, by their names in the pod, in the order in which they run.
     pub fn containers(&self) -> impl Iterator<Item = (&'static str, &ContainerSpec)> {
-        [("prepare", &self.prepare), ("upgrade", &self.upgrade)]
-            .into_iter()
-            .filter_map(|(name, container)| Some((name, container.as_ref()?)))
+        let all = [
+            ("prepare", self.prepare.as_ref()),
+            ("probe", self.probe.as_ref().and_then(ProbeSpec::container)),
+            ("before", self.before.as_ref()),
+            ("upgrade", self.upgrade.as_ref()),
+            ("after", self.after.as_ref()),
+        ];
+        all.into_iter().filter_map(|(name, container)| Some((name, container?)))
+    }
+
+    /// Where the step of this name runs. `reboot` and a probe for a file are always on the node.
+    pub fn runs_on(&self, step: &str) -> RunsOn {
+        let written = self.containers().find(|(name, _)| *name == step).and_then(|(_, container)| container.runs_on);
+        written.unwrap_or(if matches!(step, "before" | "after") { RunsOn::Cluster } else { RunsOn::Node })
+    }
+
+    /// The first field whose step runs in usher's own image.
+    pub fn needs_own_image(&self) -> Option<&'static str> {
+        let probes_a_file = self.probe.as_ref().is_some_and(|probe| probe.file.is_some());
+        probes_a_file.then_some("spec.probe.file").or(self.reboot.as_ref().map(|_| "spec.reboot"))
     }
 }
 
@@ -112,6 +137,8 @@ pub struct ContainerSpec {
     pub volumes: Vec<VolumeSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub security_context: Option<SecurityContext>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_on: Option<RunsOn>,
 }
 
 /// A path on the host, mounted into a container.

@@ -81,6 +81,27 @@ fn each_fault_is_reported_at_its_field() {
         |start, zone| json!({"window": {"days": ["mo"], "startTime": start, "endTime": "4am", "timeZone": zone}});
     for (spec, path) in [
         (json!({"upgrade": null}), "spec.upgrade"),
+        (json!({"probe": {}}), "spec.probe"),
+        (json!({"probe": {"file": "reboot-required"}}), "spec.probe.file"),
+        (json!({"probe": {"file": "/host/run/reboot-required"}}), "spec.probe.file"),
+        (json!({"probe": {"file": "/run/reboot-*"}}), "spec.probe.file"),
+        (json!({"probe": {"file": "/run/x", "runsOn": "cluster"}}), "spec.probe.file"),
+        (json!({"probe": {"file": "/run/x", "notNeededOn": [1]}}), "spec.probe.notNeededOn"),
+        (json!({"probe": {"image": "os"}}), "spec.probe.notNeededOn"),
+        (json!({"probe": {"command": ["true"], "notNeededOn": [1]}}), "spec.probe.image"),
+        (json!({"probe": {"image": "os", "notNeededOn": [1, 0]}}), "spec.probe.notNeededOn[1]"),
+        (json!({"probe": {"image": "os", "notNeededOn": [137]}}), "spec.probe.notNeededOn[0]"),
+        (json!({"reboot": {"timeout": "30"}}), "spec.reboot.timeout"),
+        (json!({"reboot": {"timeout": "0s"}}), "spec.reboot.timeout"),
+        (json!({"after": {"image": ""}}), "spec.after.image"),
+        (
+            json!({"before": {"image": "os", "securityContext": {"privileged": true}}}),
+            "spec.before.securityContext.privileged",
+        ),
+        (
+            json!({"after": {"image": "os", "volumes": [{"name": "a", "source": "/a", "destination": "/a"}]}}),
+            "spec.after.volumes",
+        ),
         (json!({"prepare": {"image": ""}}), "spec.prepare.image"),
         (json!({"version": "v1/2"}), "spec.version"),
         (json!({"drain": {"deleteLocalData": true, "deleteEmptydirData": true}}), "spec.drain.deleteLocalData"),
@@ -110,6 +131,31 @@ fn each_fault_is_reported_at_its_field() {
         let found: Vec<_> = faults(&plan(spec.clone()).spec).into_iter().map(|fault| fault.path).collect();
         assert_eq!(found, [path], "{spec}");
     }
+}
+
+#[test]
+fn a_plan_that_only_reboots_is_valid_and_each_step_has_its_defaults() {
+    let written = json!({
+        "upgrade": null, "reboot": {}, "probe": {"file": "/run/reboot-required"},
+        "before": {"image": "ceph"}, "after": {"image": "ceph", "runsOn": "node"},
+    });
+    let spec = plan(written.clone()).spec;
+    assert_eq!(faults(&spec), []);
+    assert_eq!(json!(spec)["probe"], written["probe"]);
+    assert_eq!(spec.reboot.as_ref().map(RebootSpec::timeout), Some(SignedDuration::from_mins(30)));
+    let places = ["probe", "before", "reboot", "after"].map(|step| spec.runs_on(step));
+    assert_eq!(places, [RunsOn::Node, RunsOn::Cluster, RunsOn::Node, RunsOn::Node]);
+    assert_eq!(spec.needs_own_image(), Some("spec.probe.file"));
+}
+
+#[test]
+fn only_a_listed_exit_code_means_that_a_node_is_not_needed() {
+    let noes = |probe| {
+        let probe = plan(json!({"probe": probe})).spec.probe.unwrap();
+        Vec::from_iter((0..=255).filter(|code| probe.means_not_needed(*code)))
+    };
+    assert_eq!(noes(json!({"file": "/run/x"})), [i32::from(ProbeSpec::FILE_IS_ABSENT)]);
+    assert_eq!(noes(json!({"image": "os", "notNeededOn": [1, 100]})), [1, 100]);
 }
 
 #[test]

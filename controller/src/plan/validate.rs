@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::{EnvVar, Toleration};
 use super::image::is_untagged;
 use super::names::{self, check_label_key, check_label_value, is_dns_label, is_dns_subdomain};
 use super::spec::expand;
-use super::{ContainerSpec, DrainSpec, Invalid, Plan, PlanSpec, Selector, is_tag, munge_version, parse_duration};
+use super::{
+    ContainerSpec, DrainSpec, Invalid, Plan, PlanSpec, RunsOn, Selector, is_tag, munge_version, parse_duration,
+};
 
 /// The first fault of a Plan. A missing Secret, version or concurrency is not one: the Plan waits for those.
 pub fn validate(plan: &Plan) -> Result<(), Invalid> {
@@ -31,6 +33,12 @@ pub fn faults(spec: &PlanSpec) -> Vec<Invalid> {
     }
     if let Some(selector) = &spec.node_selector {
         found.within("spec.nodeSelector", Selector::new(selector));
+    }
+    if let Some(probe) = &spec.probe {
+        found.within("spec.probe", probe.check());
+    }
+    if let Some(reboot) = &spec.reboot {
+        found.within("spec.reboot", reboot.check());
     }
     found.pod(spec);
     found.mounts(spec);
@@ -83,11 +91,14 @@ impl Faults {
     }
 
     fn pod(&mut self, spec: &PlanSpec) {
-        if spec.upgrade.is_none() {
-            self.add("spec.upgrade", "it is missing; name the image to run in spec.upgrade.image");
+        if spec.upgrade.is_none() && spec.reboot.is_none() {
+            self.add("spec.upgrade", "it is missing; name the image to run in spec.upgrade.image, or set spec.reboot");
         }
         for (name, container) in spec.containers() {
             self.container(&format!("spec.{name}"), container);
+            if spec.runs_on(name) == RunsOn::Cluster {
+                self.ordinary_pod(name, container);
+            }
         }
         let version = munge_version(&spec.version);
         let tags_an_image = spec.containers().any(|(_, container)| is_untagged(&container.image));
@@ -146,6 +157,16 @@ impl Faults {
         }
     }
 
+    fn ordinary_pod(&mut self, name: &str, container: &ContainerSpec) {
+        let message = format!("{name} runs in an ordinary pod on some other node; remove this, or set runsOn: node");
+        if !container.volumes.is_empty() {
+            self.add(format!("spec.{name}.volumes"), &message);
+        }
+        if container.security_context.as_ref().is_some_and(|context| context.privileged == Some(true)) {
+            self.add(format!("spec.{name}.securityContext.privileged"), message);
+        }
+    }
+
     /// Checks for clashes: volume names must be unique in the pod, and mount paths in each container.
     fn mounts(&mut self, spec: &PlanSpec) {
         let built_in = [names::HOST_VOLUME, names::POD_INFO_VOLUME];
@@ -169,7 +190,7 @@ impl Faults {
                 let exists = built_in.iter().any(|(each, _)| each == volume_name);
                 let shared =
                     spec.upgrade.iter().flat_map(|upgrade| &upgrade.volumes).any(|each| each.name == *volume_name);
-                if name == "upgrade" || !(exists || shared) {
+                if name != "prepare" || !(exists || shared) {
                     if exists || *sources.entry(volume_name).or_insert(source) != source {
                         self.add(path("name"), format!("another volume is named {volume_name}; rename this one"));
                     }

@@ -81,7 +81,10 @@ impl TestPlan {
 
     pub(super) fn content(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        ["prepare", "upgrade", "secrets"].map(|field| self.spec[field].to_string()).hash(&mut hasher);
+        ["prepare", "probe", "before", "upgrade", "after", "secrets"]
+            .map(|field| self.spec[field].to_string())
+            .hash(&mut hasher);
+        self.spec["reboot"].is_null().hash(&mut hasher);
         format!("{:x}", hasher.finish())
     }
 
@@ -137,6 +140,37 @@ impl TestPlan {
     /// Sets the run token of its latest target.
     pub fn run_token(&mut self, token: &str) -> &mut Self {
         self.candidate.as_mut().unwrap_or(&mut self.current).run_token = Some(token.into());
+        self
+    }
+
+    /// Has it probe for a file on the node.
+    pub fn probe_file(&mut self, path: &str) -> &mut Self {
+        self.spec(json!({"probe": {"file": path}}))
+    }
+
+    /// Has it probe with a container, whose listed exit codes mean that the node needs no work.
+    pub fn probe(&mut self, image: &str, not_needed_on: &[u8]) -> &mut Self {
+        self.spec(json!({"probe": {"image": image, "notNeededOn": not_needed_on}}))
+    }
+
+    /// Gives it a `before` container.
+    pub fn before(&mut self, image: &str) -> &mut Self {
+        self.spec(json!({"before": {"image": image}}))
+    }
+
+    /// Gives it an `after` container.
+    pub fn after(&mut self, image: &str) -> &mut Self {
+        self.spec(json!({"after": {"image": image}}))
+    }
+
+    /// Has it reboot each node, with the default timeout.
+    pub fn reboot(&mut self) -> &mut Self {
+        self.spec(json!({"reboot": {}}))
+    }
+
+    /// Sets `runsOn` of a container, such as `upgrade`, to `node` or `cluster`.
+    pub fn runs_on(&mut self, container: &str, place: &str) -> &mut Self {
+        self.spec[container]["runsOn"] = place.into();
         self
     }
 

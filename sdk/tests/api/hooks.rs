@@ -1,7 +1,7 @@
 //! Which hooks a module has, and how their batches are answered.
 
 use usher_sdk::prelude::*;
-use usher_sdk::testing::{World, json};
+use usher_sdk::testing::{TestPlan, World, json};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde")]
@@ -33,6 +33,25 @@ impl Policy for WithoutTheMacro {}
 fn a_module_lists_the_hooks_that_were_written_and_all_when_that_is_not_known() {
     assert_eq!(World::<Sample>::describe()["hooks"], json!(["supersede", "rank", "admit"]));
     assert_eq!(World::<WithoutTheMacro>::describe()["hooks"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn a_policy_sees_each_step_and_each_changes_the_content() {
+    let mut world = World::<Sample>::new(json!({}));
+    let mut contents = std::collections::BTreeSet::new();
+    let edits: [fn(&mut TestPlan) -> &mut TestPlan; 6] = [
+        |plan| plan.probe_file("/run/reboot-required"),
+        |plan| plan.probe("os", &[1]),
+        |plan| plan.before("ceph"),
+        |plan| plan.after("ceph"),
+        |plan| plan.reboot(),
+        |plan| plan.runs_on("after", "node"),
+    ];
+    for edit in edits {
+        edit(world.plan("os"));
+        assert!(contents.insert(world.inspect(|| fleet::plans()[0].content())));
+    }
+    assert_eq!(world.inspect(|| fleet::plans()[0].spec("probe.notNeededOn")), Some(vec![1_u8]));
 }
 
 #[test]

@@ -88,6 +88,9 @@ fn the_crd_is_sucs_but_for_descriptions_and_ushers_own_fields() {
         let path = path.replace('.', "/properties/");
         remove(&mut usher, &format!("/versions/0/schema/openAPIV3Schema/properties/spec/properties/{path}"));
     }
+    // SUC requires `upgrade`, and usher either that or `reboot`.
+    let spec = usher.pointer_mut("/versions/0/schema/openAPIV3Schema/properties/spec").unwrap();
+    spec["required"] = spec.as_object_mut().unwrap().remove("anyOf").unwrap()[0]["required"].take();
     // Only server-side apply heeds this, and only on a list that several managers merge, which this one is not.
     let mut suc = suc;
     remove(

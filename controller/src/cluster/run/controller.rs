@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio::task::LocalSet;
 use tokio::time::timeout;
 
+use super::own_image::OwnImageSource;
 use super::term::Term;
 use crate::cluster::leader::election::{Election, Role};
 use crate::cluster::leader::heartbeat::Heartbeat;
@@ -22,7 +23,9 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Controller {
     pub home: Home,
-    pub settings: Arc<Settings>,
+    /// Each term has these, with the image that `own_image` has found.
+    pub settings: Settings,
+    pub own_image: OwnImageSource,
     pub loader: Arc<Loader>,
     pub schedule: Schedule,
     pub metrics: Metrics,
@@ -64,13 +67,18 @@ impl Controller {
 
     async fn serve_terms(&self, mut roles: watch::Receiver<Role>, stop: impl Future<Output = ()>) {
         tokio::pin!(stop);
+        let mut own = tokio::select! {
+            () = &mut stop => return,
+            found = self.own_image.find(&self.home, &self.settings) => found,
+        };
         loop {
             let role = roles.borrow_and_update().clone();
+            let settings = Arc::new(Settings { own_image: own.image.clone(), ..self.settings.clone() });
             self.metrics.set_leader(role == Role::Leader);
             let mut term = match role {
                 Role::Standby => None,
-                Role::Leader => Some(Term::new(self, None)),
-                Role::Blocked(why) => Some(Term::new(self, Some(why))),
+                Role::Leader => Some(Term::new(self, settings, None)),
+                Role::Blocked(why) => Some(Term::new(self, settings, Some(why))),
             };
             if self.candidate.is_some() {
                 tracing::info!("{}", if *roles.borrow() == Role::Leader { "leading" } else { "standing by" });
@@ -85,6 +93,10 @@ impl Controller {
                 biased;
                 () = &mut stop => {}
                 _ = roles.changed() => continue,
+                found = self.own_image.find_later(&self.home, &self.settings), if own.is_provisional => {
+                    own = found;
+                    continue;
+                }
                 () = serve => {}
             }
             if let Some(term) = &mut term {

@@ -3,5 +3,6 @@
 pub mod clock;
 pub mod controller;
 pub mod http;
+pub mod own_image;
 pub mod policies;
 pub mod term;

@@ -1,6 +1,7 @@
 //! One term of leadership: the loop that polls the driver and carries out its effects.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -25,6 +26,7 @@ use crate::cluster::write::policy_statuses::{self, PolicyStatuses};
 use crate::cluster::{ApiError, Controller, backoff};
 use crate::driver::{DriverEvent, Effect, RelistCause};
 use crate::facts::Timestamp;
+use crate::job::Settings;
 use crate::rollout::{self, Input, NodeIndex, Outcome};
 
 const BETWEEN_REGISTRATIONS: Duration = Duration::from_secs(30);
@@ -43,6 +45,7 @@ pub(crate) struct Term<'a> {
     policies: Policies,
     store: LedgerStore,
     actions: ActionSender,
+    settings: Arc<Settings>,
     statuses: Statuses,
     /// From the last pass. They are written only once it is committed.
     uncommitted_statuses: Vec<DesiredStatus>,
@@ -55,8 +58,8 @@ pub(crate) struct Term<'a> {
 }
 
 impl<'a> Term<'a> {
-    pub fn new(controller: &'a Controller, blocked: Option<String>) -> Self {
-        let Controller { home, settings, metrics, .. } = controller;
+    pub fn new(controller: &'a Controller, settings: Arc<Settings>, blocked: Option<String>) -> Self {
+        let Controller { home, metrics, .. } = controller;
         let (shared, events) = (Shared::default(), Events::new(home, &controller.host));
         let (policy_statuses, updates) = watch::channel(None);
         let mut background = Vec::new();
@@ -74,7 +77,8 @@ impl<'a> Term<'a> {
             channels: Channels::new(&home.api, &shared, controller.schedule),
             policies: Policies::new(&controller.loader, &shared),
             store: LedgerStore::new(home, metrics),
-            actions: ActionSender::new(home, settings, &shared, metrics),
+            actions: ActionSender::new(home, &settings, &shared, metrics),
+            settings,
             statuses: Statuses::new(home, &shared, &events),
             uncommitted_statuses: Vec::new(),
             events,
@@ -191,7 +195,8 @@ impl<'a> Term<'a> {
 
     /// The pass borrows the cache, so no other task may run meanwhile.
     fn pass(&mut self) -> Outcome {
-        let (Controller { settings, metrics, .. }, began, now) = (self.controller, Instant::now(), Timestamp::now());
+        let (settings, metrics) = (&self.settings, &self.controller.metrics);
+        let (began, now) = (Instant::now(), Timestamp::now());
         let (Some(registry), Some(Ok(ledger))) = (&mut self.policies.registry, self.driver.get().ledger()) else {
             unreachable!("the driver asks for a pass only with a readable ledger, and after `can_pass`");
         };

@@ -67,7 +67,8 @@ pub(super) fn obstacle(view: &View, plan: PlanId, node: NodeId) -> Option<Reason
     if node.is_silent() {
         return Some(Reason::new(SILENT));
     }
-    Some(Reason::new(job::obstacle(&plan.spec, node, |name| view.facts.secrets.contains_key(name))?.to_string()))
+    let obstacle = job::obstacle(&plan.spec, node, |name| view.facts.secrets.contains_key(name));
+    Some(Reason::new(obstacle.or_else(|| job::lacks_own_image(&view.settings, &plan.spec))?.to_string()))
 }
 
 /// Has the slot's Plan start nothing for a moment after the node, or its selection, has gone. Gives whether that
