@@ -107,7 +107,7 @@ impl Aborted {
         let is_running = || node.is_ready() && pods.is_some_and(|pods| pods.upgrading(&node.name).is_some());
         match now.map(|slot| slot.phase) {
             _ if is_running() => Fate::Running,
-            Some(Phase::Failed) if first.phase == Phase::Upgrading => Fate::Ended,
+            Some(Phase::Failed) if matches!(first.phase, Phase::Upgrading | Phase::Rebooting) => Fate::Ended,
             Some(Phase::Failed) => Fate::Failed,
             Some(Phase::Settling) => Fate::Upgraded,
             // The write that closes the mark also lifts the cordon.

@@ -1,11 +1,12 @@
 //! The pods of a Plan's Jobs and the containers that have run in them, read with the user's own rights.
 
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde::Serialize;
 
 use crate::cluster::{ApiError, Collection, Home, Kind};
 use crate::facts::{Timestamp, clip};
-use crate::plan::names::{self, WAIT_CONTAINER, label_safe};
+use crate::plan::names::{self, PULL_CONTAINER, WAIT_CONTAINER, label_safe};
 
 const UPGRADE_CONTAINER: &str = "upgrade";
 
@@ -26,15 +27,23 @@ pub struct Run {
 /// Oldest first.
 pub struct JobPods(pub Vec<Pod>);
 
-/// A Plan's Jobs or pods, on one node or on all.
-pub fn of_plan(home: &Home, kind: Kind, plan: &str, node: Option<&str>) -> Collection {
+/// A Plan's Jobs for one node.
+pub async fn jobs(home: &Home, plan: &str, node: &str) -> Result<Vec<Job>, ApiError> {
+    let mut all = Vec::new();
+    for key in [names::PLAN_LABEL, names::STEP_PLAN_LABEL] {
+        all.extend(home.api.list(&home.own(Kind::JOBS).labelled(selector(key, plan, Some(node)))).await?);
+    }
+    Ok(all)
+}
+
+fn selector(plan_key: &str, plan: &str, node: Option<&str>) -> String {
     let on_node = node.map(|node| format!(",{}={}", names::NODE_LABEL, label_safe(node))).unwrap_or_default();
-    home.own(kind).labelled(format!("{}={}{on_node}", names::PLAN_LABEL, label_safe(plan)))
+    format!("{plan_key}={}{on_node}", label_safe(plan))
 }
 
 impl JobPods {
     pub async fn read(home: &Home, plan: &str, node: Option<&str>) -> Result<Self, ApiError> {
-        Self::list(home, &of_plan(home, Kind::PODS, plan, node)).await
+        Self::list(home, &home.own(Kind::PODS).labelled(selector(names::PLAN_LABEL, plan, node))).await
     }
 
     pub async fn list(home: &Home, collection: &Collection) -> Result<Self, ApiError> {
@@ -45,15 +54,15 @@ impl JobPods {
 
     /// Oldest first. A pod that only waits, or never got to start, has none.
     pub fn runs(&self, container: Option<&str>) -> Vec<Run> {
-        let is_wanted = |name: &str| container.map_or(name != WAIT_CONTAINER, |wanted| name == wanted);
+        let is_wanted = |name: &str| container.map_or(![WAIT_CONTAINER, PULL_CONTAINER].contains(&name), |wanted| name == wanted);
         let of_pod = |pod| containers(pod).filter(|it| is_wanted(&it.name)).filter_map(move |it| Run::of(pod, it));
         self.0.iter().flat_map(of_pod).collect()
     }
 
-    /// The pod whose `upgrade` is reported as running on the node.
+    /// The pod whose `upgrade` is reported as running for the node.
     pub fn upgrading(&self, node: &str) -> Option<String> {
         let is_live = |pod: &&Pod| {
-            pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) == Some(node)
+            pod.metadata.labels.as_ref().and_then(|labels| labels.get(names::NODE_LABEL)) == Some(&label_safe(node))
                 && !matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Failed" | "Succeeded"))
         };
         let runs =

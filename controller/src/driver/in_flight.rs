@@ -102,7 +102,7 @@ fn key(action: &Action) -> Key {
     let precondition = match action {
         Action::PatchNode(patch) => patch.resource_version.clone(),
         Action::SetDeadline(it, _)
-        | Action::SignalPod(it)
+        | Action::SignalPod { pod: it, .. }
         | Action::TakeSignalBack(it)
         | Action::AdoptJob(it, _)
         | Action::DeleteJob(it)

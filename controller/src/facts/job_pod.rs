@@ -5,7 +5,7 @@ use super::{Text, Timestamp};
 /// What keeps a pod's `upgrade` from starting until usher annotates the pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// An init container, whose shell reads the pod's annotations.
+    /// An init container that reads the pod's annotations, with the image's shell or as `usher node wait`.
     Shell,
     /// A mount whose path comes from the annotation, so that the kubelet cannot create the container without it.
     /// It needs nothing of the image, but shows as an error.
@@ -32,6 +32,8 @@ pub struct JobPod {
     /// From the stamp, or else from its labels.
     pub plan: Text,
     pub node: Text,
+    /// Where it runs, once it is placed. That is another node than its slot's for `runsOn: cluster`.
+    pub host: Text,
     pub created: Timestamp,
     pub hold: Option<Hold>,
     /// It has a `prepare` init container that has yet to succeed.
@@ -41,7 +43,7 @@ pub struct JobPod {
     /// Its image cannot run the shell of its hold.
     pub lacks_shell: bool,
     pub signal: Signal,
-    /// Whether its `upgrade` container is running or has run. A status of "container not found" does not count.
+    /// Whether its `upgrade` or `reboot` container is running or has run. A status of "container not found" does not count.
     pub upgrade_started: bool,
     /// Its phase is Succeeded or Failed.
     pub ended: bool,

@@ -21,6 +21,9 @@ pub struct Stamp {
     pub target: Target,
     #[serde(rename = "recipe")]
     pub job_digest: Text,
+    /// In this attempt, a reboot follows `upgrade`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reboots: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +43,7 @@ pub struct JobFacts {
     /// When it was last resumed. Its deadline counts from then.
     pub began: Option<Timestamp>,
     pub deadline: Option<SignedDuration>,
-    /// None on a Job that usher has adopted, or that runs no `upgrade`.
+    /// None on a Job that usher has adopted, or whose step disrupts nothing.
     pub hold: Option<Hold>,
     /// Whether it has a `cordon` or `drain` container, as those of system-upgrade-controller do.
     pub cordons: bool,

@@ -43,6 +43,9 @@ pub struct Record {
     /// A person has said to go on though the node is not healthy.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub excused: bool,
+    /// It is done only in that its probe found nothing to do.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub not_needed: bool,
     /// The namespace of the controller that wrote it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Text>,
@@ -70,7 +73,7 @@ impl Record {
 impl Mark {
     /// When an `upgrade` of its Plan last ended on the node, well or badly.
     pub fn upgraded_at(&self) -> Option<Timestamp> {
-        let done = |last: &Record| (last.outcome == Outcome::Done).then_some(last.at);
+        let done = |last: &Record| (last.outcome == Outcome::Done && !last.not_needed).then_some(last.at);
         let before = self.upgraded.or_else(|| self.last.as_ref().and_then(done));
         before.max(self.slot.as_ref().and_then(|open| open.upgraded_at()))
     }
@@ -189,6 +192,11 @@ impl Failure {
         self.started || self.started_earlier
     }
 
+    /// Whether the work itself has succeeded, so that a retry need not do it again.
+    pub fn follows_success(&self) -> bool {
+        self.started && matches!(self.stage, FailureStage::After | FailureStage::Release)
+    }
+
     /// None if this attempt failed before `upgrade`.
     pub fn upgraded_at(&self) -> Option<Timestamp> {
         self.started.then_some(self.at)
@@ -199,9 +207,13 @@ impl Failure {
 #[serde(rename_all = "camelCase")]
 pub enum FailureStage {
     Prepare,
+    Probe,
+    Before,
     Drain,
     #[default]
     Upgrade,
+    Reboot,
+    After,
     Release,
 }
 

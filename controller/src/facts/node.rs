@@ -22,6 +22,8 @@ pub struct NodeFacts {
     pub deleting: bool,
     /// The volumes that its status calls attached or in use. They are kept only while a mark has a drain.
     pub volumes: Vec<Text>,
+    /// Its first internal address, or else an external one or a host name.
+    pub address: Text,
     pub kubelet_version: Text,
     pub boot_id: Text,
     /// Set by [`super::Nodes::put`].

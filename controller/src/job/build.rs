@@ -1,18 +1,15 @@
-//! The Job around the containers: its name, its labels and where its pod may go.
+//! The Job around the containers: its name, its labels and its pod.
 
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
-use k8s_openapi::api::core::v1::{
-    Affinity, NodeAffinity, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodAffinityTerm, PodAntiAffinity,
-    PodSpec, PodTemplateSpec, Toleration,
-};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, ObjectMeta};
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSpec, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::container::{self, non_empty, text};
 use super::volumes::Volumes;
-use super::{Order, Settings, hold};
+use super::{Order, Settings, hold, placement};
 use crate::facts::{Stamp, Step, short_digest};
 use crate::plan::names::{self, label_safe};
 use crate::plan::{PlanSpec, parse_duration};
@@ -23,13 +20,10 @@ const JOB_CONTROLLER_LABELS: [&str; 4] =
 
 /// The Job's name. It has the form of SUC's names, and differs for every step of every attempt.
 pub fn name(stamp: &Stamp) -> String {
-    let step = match stamp.step {
-        Step::Prepare => "prepare",
-        Step::Upgrade => "upgrade",
-    };
-    let digest = short_digest([&*stamp.plan, &*stamp.node, &*stamp.slot, step, &*stamp.attempt.to_string()]);
+    let digest = short_digest([&*stamp.plan, &*stamp.node, &*stamp.slot, stamp.step.name(), &*stamp.attempt.to_string()]);
     let node = stamp.node.split('.').next().unwrap_or_default();
-    let whole = format!("apply-{}-on-{node}-with-{}", stamp.plan, stamp.target.hash);
+    let verb = if stamp.step > Step::Prepare && stamp.step != Step::Upgrade { stamp.step.name() } else { "apply" };
+    let whole = format!("{verb}-{}-on-{node}-with-{}", stamp.plan, stamp.target.hash);
     let stem = &whole[..whole.floor_char_boundary(names::MAX_LABEL - digest.len() - 1)];
     format!("{}-{digest}", stem.trim_end_matches(['-', '.']))
 }
@@ -50,7 +44,7 @@ pub fn build(settings: &Settings, order: &Order) -> Job {
         metadata: ObjectMeta {
             name: Some(name(&order.stamp)),
             namespace: Some(settings.namespace.clone()),
-            labels: Some(labels.clone()),
+            labels: Some(job_labels(order, labels.clone())),
             annotations: Some(job_annotations),
             ..Default::default()
         },
@@ -58,7 +52,7 @@ pub fn build(settings: &Settings, order: &Order) -> Job {
             suspend: Some(true),
             parallelism: Some(1),
             completions: Some(1),
-            backoff_limit: Some(settings.backoff_limit),
+            backoff_limit: Some(settings.backoff_limit_of(order.stamp.step)),
             active_deadline_seconds: settings.deadline(&order.spec).map(|deadline| deadline.as_secs()),
             pod_replacement_policy: Some(settings.pod_replacement_policy.clone()),
             template: PodTemplateSpec {
@@ -79,10 +73,10 @@ fn labels(settings: &Settings, order: &Order) -> BTreeMap<String, String> {
     let Order { stamp, plan, spec, .. } = order;
     let done_label = names::done_label(&stamp.plan);
     let copied =
-        plan.labels.iter().filter(|(key, _)| !key.contains("cattle.io/") && !JOB_CONTROLLER_LABELS.contains(key));
+        plan.iter().flat_map(|plan| plan.labels.iter()).filter(|(key, _)| !key.contains("cattle.io/") && !JOB_CONTROLLER_LABELS.contains(key));
     let own = [
         (names::CONTROLLER_LABEL, settings.controller.as_str()),
-        (names::EXCLUSIVE_LABEL, if spec.exclusive { "true" } else { "false" }),
+        (names::EXCLUSIVE_LABEL, if spec.exclusive && order.is_on_its_node() { "true" } else { "false" }),
         (names::NODE_LABEL, &stamp.node),
         (names::PLAN_LABEL, &stamp.plan),
         (names::VERSION_LABEL, &stamp.target.version),
@@ -92,9 +86,19 @@ fn labels(settings: &Settings, order: &Order) -> BTreeMap<String, String> {
     copied.chain(own).chain(hash).map(|(key, value)| (key.to_owned(), label_safe(value))).collect()
 }
 
+/// Harvester and SUC take any finished Job with a Plan's label for a finished node.
+fn job_labels(order: &Order, mut labels: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    if order.stamp.step != Step::Upgrade {
+        let plan = labels.remove(names::PLAN_LABEL).unwrap_or_default();
+        labels.insert(names::STEP_PLAN_LABEL.to_owned(), plan);
+        labels.insert(names::STEP_LABEL.to_owned(), order.stamp.step.name().to_owned());
+    }
+    labels
+}
+
 fn annotations(order: &Order) -> BTreeMap<String, String> {
     let stamp = serde_json::to_string(&order.stamp).expect("a stamp is plain data");
-    let copied = order.plan.annotations.iter();
+    let copied = order.plan.iter().flat_map(|plan| plan.annotations.iter());
     copied
         .filter(|(key, _)| !key.contains("cattle.io/") && !key.contains("kubectl.kubernetes.io/"))
         .chain([(names::SLOT, stamp.as_str())])
@@ -110,78 +114,38 @@ fn ttl_under_suc(settings: &Settings, spec: &PlanSpec) -> i64 {
 }
 
 fn pod(settings: &Settings, order: &Order) -> PodSpec {
-    let spec: &PlanSpec = &order.spec;
-    let volumes = Volumes::of(spec);
-    let prepare = spec.prepare.as_ref().map(|own| container::prepare(settings, order, own, &volumes));
-    let upgrade = spec.upgrade.as_ref().map(|own| container::upgrade(settings, order, own, &volumes));
-    let (first, main) = match order.stamp.step {
-        Step::Prepare => (None, prepare),
-        Step::Upgrade if spec.cordons() => (None, upgrade),
-        Step::Upgrade => (prepare, upgrade),
+    let (spec, step): (&PlanSpec, _) = (&order.spec, order.stamp.step);
+    let (volumes, on_node) = (Volumes::of(order), order.is_on_its_node().then_some(true));
+    let prepare = spec.prepare.as_ref().filter(|_| step == Step::Upgrade && spec.prepares_in_its_pod());
+    let mut first = Vec::from_iter(prepare.map(|own| container::of_plan(settings, order, Step::Prepare, own, &volumes)));
+    let pulls_usher = step == Step::Upgrade && order.stamp.reboots && order.is_on_its_node();
+    let usher = settings.own_image.as_ref().ok().filter(|_| pulls_usher || order.runs_usher());
+    first.extend(usher.filter(|_| pulls_usher).map(container::pull));
+    let main = match order.container() {
+        Some(own) => Some(container::of_plan(settings, order, step, own, &volumes)),
+        None => usher.map(|usher| container::of_usher(settings, order, usher, &volumes)),
     };
+    let mut pull_secrets = spec.image_pull_secrets.clone();
+    for name in usher.iter().flat_map(|usher| &usher.pull_secrets) {
+        let secret = LocalObjectReference { name: name.clone() };
+        pull_secrets.extend((!pull_secrets.contains(&secret)).then_some(secret));
+    }
     let mut pod = PodSpec {
-        host_ipc: Some(true),
-        host_pid: Some(true),
-        host_network: Some(true),
-        dns_policy: text("ClusterFirstWithHostNet"),
+        host_ipc: on_node,
+        host_pid: on_node,
+        host_network: on_node,
+        dns_policy: on_node.and(text("ClusterFirstWithHostNet")),
         restart_policy: text("Never"),
         priority_class_name: text(&spec.priority_class_name),
         service_account_name: text(&spec.service_account_name),
-        image_pull_secrets: non_empty(&spec.image_pull_secrets),
-        affinity: Some(affinity(order)),
-        tolerations: Some(tolerations(spec)),
+        image_pull_secrets: non_empty(&pull_secrets),
+        affinity: Some(placement::affinity(order)),
+        tolerations: Some(placement::tolerations(order)),
         volumes: Some(volumes.into_list()),
-        init_containers: first.map(|container| vec![container]),
+        init_containers: non_empty(&first),
         containers: main.into_iter().collect(),
         ..Default::default()
     };
     hold::add(&mut pod, order);
     pod
-}
-
-pub(super) fn tolerations(spec: &PlanSpec) -> Vec<Toleration> {
-    let cordon = Toleration {
-        key: text("node.kubernetes.io/unschedulable"),
-        operator: text("Exists"),
-        effect: text("NoSchedule"),
-        ..Default::default()
-    };
-    [cordon].into_iter().chain(spec.tolerations.iter().cloned()).collect()
-}
-
-fn affinity(order: &Order) -> Affinity {
-    let is = |key: &str, value: &str| {
-        Some(vec![NodeSelectorRequirement {
-            key: key.to_owned(),
-            operator: "In".to_owned(),
-            values: Some(vec![value.to_owned()]),
-        }])
-    };
-    // Nothing keeps hostname labels unique, so the node's name is asked for as well.
-    let node = NodeSelectorTerm {
-        match_expressions: is(names::HOSTNAME_LABEL, &order.hostname),
-        match_fields: is("metadata.name", &order.stamp.node),
-    };
-    let (key, value) = if order.spec.exclusive {
-        (names::EXCLUSIVE_LABEL, "true".to_owned())
-    } else {
-        (names::PLAN_LABEL, label_safe(&order.stamp.plan))
-    };
-    let rival = LabelSelectorRequirement { key: key.to_owned(), operator: "In".to_owned(), values: Some(vec![value]) };
-    let apart = PodAffinityTerm {
-        label_selector: Some(LabelSelector { match_expressions: Some(vec![rival]), match_labels: None }),
-        topology_key: names::HOSTNAME_LABEL.to_owned(),
-        ..Default::default()
-    };
-    Affinity {
-        node_affinity: Some(NodeAffinity {
-            required_during_scheduling_ignored_during_execution: Some(NodeSelector { node_selector_terms: vec![node] }),
-            ..Default::default()
-        }),
-        pod_anti_affinity: Some(PodAntiAffinity {
-            required_during_scheduling_ignored_during_execution: Some(vec![apart]),
-            ..Default::default()
-        }),
-        pod_affinity: None,
-    }
 }

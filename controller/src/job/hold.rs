@@ -1,4 +1,4 @@
-//! Holds a pod just short of `upgrade`, until usher sets the pod's `start` annotation.
+//! Holds a pod just short of `upgrade` or `reboot`, until usher sets the pod's `start` annotation.
 //!
 //! A pod that has got that far is admitted, placed and pulled, so its node is not drained in vain.
 
@@ -13,8 +13,12 @@ pub(super) fn add(pod: &mut PodSpec, order: &Order) {
     let (Some(hold), Some(upgrade)) = (order.hold(), pod.containers.first_mut()) else { return };
     if hold == Hold::Shell {
         // A copy of `upgrade` fails wherever that would: on its image, variables, mounts or security context.
-        let command = Some(vec!["/bin/sh".to_owned(), "-c".to_owned(), wait_script()]);
-        let wait = Container { name: WAIT_CONTAINER.to_owned(), command, args: None, ..upgrade.clone() };
+        let (command, args) = if order.runs_usher() {
+            (None, Some(["node", "wait"].map(str::to_owned).into()))
+        } else {
+            (Some(vec!["/bin/sh".to_owned(), "-c".to_owned(), wait_script()]), None)
+        };
+        let wait = Container { name: WAIT_CONTAINER.to_owned(), command, args, ..upgrade.clone() };
         pod.init_containers.get_or_insert_default().push(wait);
     } else {
         let (name, path) = START_VOLUME;

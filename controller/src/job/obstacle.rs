@@ -4,10 +4,10 @@ use std::fmt;
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::build::tolerations;
+use super::placement::own_tolerations;
 use super::{OWN_IMAGE_VARIABLE, Settings};
 use crate::facts::{NodeFacts, Taint};
-use crate::plan::{ContainerSpec, PlanSpec, is_placeholder, names};
+use crate::plan::{ContainerSpec, PlanSpec, RunsOn, is_placeholder, names};
 
 /// By default, the API server gives every pod a five-minute `NoExecute` toleration for these taints.
 const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
@@ -42,16 +42,22 @@ pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> 
     if let Some(field) = spec.needs_own_image().filter(|_| node.labels.get(names::OS_LABEL) == Some("windows")) {
         return Some(Obstacle::Windows(field));
     }
+    // `reboot` and a probe for a file have no container in the spec, and run on the node.
+    let needs_node = spec.needs_own_image().is_some() || spec.containers().any(|(step, _)| spec.runs_on(step) == RunsOn::Node);
+    untolerated(spec, node).filter(|_| needs_node).cloned().map(Obstacle::Taint)
+}
+
+pub(super) fn untolerated<'a>(spec: &PlanSpec, node: &'a NodeFacts) -> Option<&'a Taint> {
     if node.taints.is_empty() {
         return None;
     }
-    let tolerations = tolerations(spec);
+    let tolerations = own_tolerations(spec);
     let bars = |taint: &&Taint| match &*taint.effect {
         "NoExecute" if TOLERATED_BY_DEFAULT.contains(&&*taint.key) => false,
         "NoSchedule" | "NoExecute" => !tolerations.iter().any(|toleration| tolerates(toleration, taint)),
         _ => false,
     };
-    node.taints.iter().find(bars).cloned().map(Obstacle::Taint)
+    node.taints.iter().find(bars)
 }
 
 pub fn lacks_own_image(settings: &Settings, spec: &PlanSpec) -> Option<Obstacle> {

@@ -43,6 +43,6 @@ impl OwnImage {
 
     /// The `args` of a container that reboots its node, unless that no longer has this boot ID.
     pub fn reboot_args(boot_id: &str) -> Vec<String> {
-        ["node", "reboot", &format!("--boot-id={}", boot_id.replace('$', "$$"))].map(str::to_owned).into()
+        ["node", "reboot", &format!("--boot-id={boot_id}")].map(str::to_owned).into()
     }
 }

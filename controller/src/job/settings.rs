@@ -5,6 +5,7 @@ use std::str::FromStr;
 use jiff::SignedDuration;
 
 use super::OwnImage;
+use crate::facts::Step;
 use crate::plan::PlanSpec;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +75,11 @@ impl Settings {
         // Kubernetes converts a deadline to 64-bit nanoseconds. Capping it at 68 years avoids an overflow.
         let seconds = limits.into_iter().filter(|seconds| *seconds > 0).min()?.min(i32::MAX.into());
         Some(SignedDuration::from_secs(seconds))
+    }
+
+    /// A probe's exit code is its answer, and a reboot is asked for only once.
+    pub fn backoff_limit_of(&self, step: Step) -> i32 {
+        if matches!(step, Step::Probe | Step::Reboot) { 0 } else { self.backoff_limit }
     }
 
     /// How long a finished Job is kept.

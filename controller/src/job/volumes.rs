@@ -5,7 +5,9 @@ use k8s_openapi::api::core::v1::{
     Volume, VolumeMount,
 };
 
+use super::Order;
 use super::container::text;
+use crate::facts::Step;
 use crate::plan::names::{HOST_VOLUME, MAX_LABEL, POD_INFO_VOLUME, is_dns_label, short_digest};
 use crate::plan::{ContainerSpec, PlanSpec};
 
@@ -16,14 +18,23 @@ pub(super) struct Volumes {
 }
 
 impl Volumes {
-    pub fn of(spec: &PlanSpec) -> Self {
-        let mut list = vec![host_path(HOST_VOLUME.0, "/", text("Directory")), pod_info()];
-        let mut common =
-            vec![mount(HOST_VOLUME.0, HOST_VOLUME.1, false), mount(POD_INFO_VOLUME.0, POD_INFO_VOLUME.1, true)];
-        let own: Vec<_> = spec.upgrade.iter().chain(&spec.prepare).flat_map(|container| &container.volumes).collect();
-        let of_upgrade = spec.upgrade.as_ref().map_or(&[][..], |upgrade| &upgrade.volumes);
-        for (index, secret) in spec.secrets.iter().enumerate() {
-            let taken = |name: &str| has(&list, name) || of_upgrade.iter().any(|volume| volume.name == name);
+    pub fn of(order: &Order) -> Self {
+        let spec: &PlanSpec = &order.spec;
+        let (mut list, mut common) = (vec![pod_info()], vec![mount(POD_INFO_VOLUME.0, POD_INFO_VOLUME.1, true)]);
+        if order.is_on_its_node() {
+            list.insert(0, host_path(HOST_VOLUME.0, "/", text("Directory")));
+            common.insert(0, mount(HOST_VOLUME.0, HOST_VOLUME.1, false));
+        }
+        // `prepare` may mount a volume that only `upgrade` defines.
+        let owners = match order.stamp.step {
+            _ if !order.is_on_its_node() => Vec::new(),
+            Step::Prepare | Step::Upgrade => spec.upgrade.iter().chain(&spec.prepare).collect(),
+            _ => Vec::from_iter(order.container()),
+        };
+        let own = Vec::from_iter(owners.iter().flat_map(|container| &container.volumes));
+        let reserved = owners.first().map_or(&[][..], |container| &container.volumes);
+        for (index, secret) in spec.secrets.iter().enumerate().filter(|_| !order.runs_usher()) {
+            let taken = |name: &str| has(&list, name) || reserved.iter().any(|volume| volume.name == name);
             let name = secret_volume_name(&secret.name, index, taken);
             common.push(mount(&name, &secret.mount_path(), true));
             let source = SecretVolumeSource {

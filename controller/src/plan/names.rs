@@ -12,6 +12,11 @@ pub const NODE_LABEL: &str = "upgrade.cattle.io/node";
 pub const VERSION_LABEL: &str = "upgrade.cattle.io/version";
 pub const EXCLUSIVE_LABEL: &str = "upgrade.cattle.io/exclusive";
 pub const SLOT: &str = "usher.upgrade.cattle.io/slot";
+/// On the Job of any other step than `upgrade`, in place of [`PLAN_LABEL`].
+pub const STEP_PLAN_LABEL: &str = "usher.upgrade.cattle.io/plan";
+pub const STEP_LABEL: &str = "usher.upgrade.cattle.io/step";
+/// On a pod that reboots its node, with its signal: the boot that it is to end.
+pub const BOOT_ID: &str = "usher.upgrade.cattle.io/boot-id";
 /// On a pod: `true` lets its `upgrade` start, and an empty value takes that back.
 pub const START: &str = "usher.upgrade.cattle.io/start";
 /// How long SUC keeps a finished Job that has no TTL of its own.
@@ -84,6 +89,8 @@ pub const POD_INFO_VOLUME: (&str, &str) = ("pod-info", "/run/system-upgrade/pod"
 
 // What holds a pod before its `upgrade`: see `facts::Hold`.
 pub const WAIT_CONTAINER: &str = "wait";
+/// It only pulls the image that `reboot` will need after the drain.
+pub const PULL_CONTAINER: &str = "pull";
 pub const START_VOLUME: (&str, &str) = ("usher-start", "/run/usher-start");
 pub const START_VARIABLE: &str = "USHER_START";
 /// The exit code of the `wait` container when its signal is taken back.

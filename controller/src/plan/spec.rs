@@ -75,7 +75,17 @@ impl PlanSpec {
 
     /// Whether the node is cordoned before `upgrade` runs.
     pub fn cordons(&self) -> bool {
-        self.cordon || self.drain.is_some()
+        self.cordon || self.drain.is_some() || self.reboot.is_some()
+    }
+
+    /// Whether `prepare` is an init container of `upgrade`, as it is when nothing comes between them.
+    pub fn prepares_in_its_pod(&self) -> bool {
+        let has_step_between = self.cordons() || self.probe.is_some() || self.before.is_some();
+        self.prepare.is_some() && !has_step_between && !self.has_cluster_step()
+    }
+
+    pub fn has_cluster_step(&self) -> bool {
+        self.containers().any(|(step, _)| self.runs_on(step) == RunsOn::Cluster)
     }
 
     /// The labels that a finished node gets. Every value is legal, whatever the version.

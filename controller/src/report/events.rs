@@ -55,6 +55,7 @@ fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Opt
         ChangeKind::Retried => (Normal, "Retried", format!("Trying {detail} again on {nodes}")),
         ChangeKind::Adopted => (Normal, "Adopted", format!("Took over {detail} on {nodes}")),
         ChangeKind::Done => (Normal, "JobComplete", format!("Finished {detail} on {nodes}")),
+        ChangeKind::NotNeeded => (Normal, "NotNeeded", format!("Nothing to do for {detail} on {nodes}")),
         ChangeKind::Failed => (Warning, "JobFailed", format!("Failed on {nodes}: {detail}")),
         ChangeKind::Skipped => (Warning, "Skipped", format!("Skipped {nodes}: {detail}")),
         ChangeKind::Returned => (Normal, "Returned", format!("Gave up the slot on {nodes}: {detail}")),

@@ -82,6 +82,9 @@ fn interest(wait: &Wait, report: &PlanReport) -> Interest {
 fn progress(report: &PlanReport) -> String {
     let counts = &report.counts;
     let mut text = format!("{}/{} done", counts[Standing::Done], counts.total());
+    if report.not_needed > 0 {
+        text = format!("{text}, {} of them not needed", report.not_needed);
+    }
     for (standing, word) in [(Standing::Failed, "failed"), (Standing::Skipped, "skipped")] {
         if counts[standing] > 0 {
             text = format!("{text}, {} {word}", counts[standing]);
@@ -139,13 +142,17 @@ fn blockers<'a>(report: &PlanReport, waits: &[&'a Wait]) -> Vec<&'a Wait> {
 /// The nodes that no blocker names, by phase.
 fn under_way(report: &PlanReport, blockers: &[&Wait]) -> Vec<String> {
     let named = |node: &Text| blockers.iter().any(|wait| wait.nodes.contains(node));
-    let phases = [Phase::Upgrading, Phase::Draining, Phase::Preparing, Phase::Settling, Phase::Admitted];
-    let clause = |phase: Phase| {
-        let slots = report.slots.iter().filter(|slot| slot.phase == phase && !named(&slot.node));
-        let nodes: Vec<&Text> = slots.map(|slot| &slot.node).collect();
-        (!nodes.is_empty()).then(|| text::nodes_in_phase(&nodes, nodes.len(), phase))
-    };
-    phases.into_iter().filter_map(clause).collect()
+    let phases = [Phase::Rebooting, Phase::Upgrading, Phase::Draining, Phase::Preparing, Phase::Settling, Phase::Admitted];
+    let of_phase = |phase: Phase| report.slots.iter().filter(move |slot| slot.phase == phase && !named(&slot.node));
+    let mut groups: Vec<(&str, Vec<&Text>)> = Vec::new();
+    for slot in phases.into_iter().flat_map(of_phase) {
+        let activity = text::activity(slot.phase, slot.step);
+        match groups.iter_mut().find(|(known, _)| *known == activity) {
+            Some((_, nodes)) => nodes.push(&slot.node),
+            None => groups.push((activity, vec![&slot.node])),
+        }
+    }
+    groups.into_iter().map(|(activity, nodes)| text::nodes_that_are(&nodes, nodes.len(), activity)).collect()
 }
 
 fn deferral(report: &PlanReport, waits: &[&Wait]) -> Option<String> {

@@ -63,8 +63,9 @@ impl Default for Inner {
     }
 }
 
-const OUTCOMES: [(ChangeKind, &str); 4] = [
+const OUTCOMES: [(ChangeKind, &str); 5] = [
     (ChangeKind::Done, "done"),
+    (ChangeKind::NotNeeded, "not_needed"),
     (ChangeKind::Failed, "failed"),
     (ChangeKind::Skipped, "skipped"),
     (ChangeKind::Retried, "retried"),

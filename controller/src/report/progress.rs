@@ -6,7 +6,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::{by_interest, text};
-use crate::facts::{Facts, Failure, Firings, PlanFacts, Target, Text, Timestamp, short_digest};
+use crate::facts::{Facts, Failure, Firings, PlanFacts, Step, Target, Text, Timestamp, short_digest};
 use crate::plan::{PlanStatus, names};
 use crate::rollout::{Cause, Phase, PlanReport, Problem, Reason, SlotReport, Standing, Wait, WaitSource};
 
@@ -105,6 +105,9 @@ pub struct NodeCounts {
     pub disabled: u32,
     /// Nodes that are done, but with an older spec whose edit does not roll out.
     pub unrolled: u32,
+    /// Nodes that are done only in that their probe found nothing to do.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub not_needed: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,6 +115,9 @@ pub struct NodeCounts {
 pub struct SlotProgress {
     pub node: Text,
     pub phase: Phase,
+    /// The step whose Job runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Step>,
     pub since: Timestamp,
     pub admitted: Timestamp,
     pub version: Text,
@@ -259,14 +265,15 @@ impl NodeCounts {
             skipped: counts[Standing::Skipped],
             disabled: counts[Standing::Disabled],
             unrolled: report.unrolled,
+            not_needed: report.not_needed,
         }
     }
 }
 
 impl SlotProgress {
     fn new(slot: &SlotReport) -> Self {
-        let SlotReport { node, phase, since, admitted, version, attempt, job, failure } = slot.clone();
-        Self { node, phase, since, admitted, version, attempt, job, failure }
+        let SlotReport { node, phase, step, since, admitted, version, attempt, job, failure } = slot.clone();
+        Self { node, phase, step, since, admitted, version, attempt, job, failure }
     }
 }
 
@@ -304,4 +311,8 @@ pub(super) fn kind(source: &WaitSource) -> &'static str {
         WaitSource::Core(Cause::Refused) => "refused",
         WaitSource::Core(Cause::Failure) => "failure",
     }
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

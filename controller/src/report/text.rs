@@ -2,7 +2,7 @@
 
 use jiff::{RoundMode, TimestampRound, Unit};
 
-use crate::facts::{Failure, Firings, Timestamp, clip};
+use crate::facts::{Failure, Step, Firings, Timestamp, clip};
 use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
 pub const ALL_PAUSED: &str = "all Plans are paused";
@@ -40,8 +40,19 @@ pub fn whole_second(at: Timestamp) -> Timestamp {
 }
 
 /// `a is draining`, `a and b are draining`.
-pub fn nodes_in_phase<T: AsRef<str>>(nodes: &[T], count: usize, phase: Phase) -> String {
-    format!("{} {} {}", few_names(nodes, count), if count == 1 { "is" } else { "are" }, phase.name())
+pub fn nodes_that_are<T: AsRef<str>>(nodes: &[T], count: usize, activity: &str) -> String {
+    format!("{} {} {activity}", few_names(nodes, count), if count == 1 { "is" } else { "are" })
+}
+
+/// What a node is doing, to follow "is".
+pub fn activity(phase: Phase, step: Option<Step>) -> &'static str {
+    match (phase, step) {
+        (Phase::Preparing, Some(Step::Probe)) => "being probed",
+        (Phase::Preparing, Some(Step::Before)) => "running before",
+        (Phase::Upgrading, Some(Step::Reboot)) => Phase::Rebooting.name(),
+        (Phase::Settling | Phase::Withdrawing, Some(Step::After)) => "running after",
+        _ => phase.name(),
+    }
 }
 
 /// The words of a reason, until when it holds, and what a person can do.
@@ -85,10 +96,10 @@ pub fn failure(failure: &Failure) -> String {
 pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
     let count = wait.count as usize;
     let nodes = few_names(&wait.nodes, count);
-    let phase = wait.nodes.first().and_then(|node| slots.iter().find(|slot| slot.node == *node)).map(|slot| slot.phase);
+    let slot = wait.nodes.first().and_then(|node| slots.iter().find(|slot| slot.node == *node));
     let why = reason(&wait.reason);
     let on_nodes = |preposition: &str| if nodes.is_empty() { String::new() } else { format!(" {preposition} {nodes}") };
-    let text = match (&wait.source, phase) {
+    let text = match (&wait.source, slot) {
         (WaitSource::Unusable { name, shadow: true }, _) => format!("in shadow, policy {name}: {why}"),
         (WaitSource::Unusable { name, .. }, _) if why.contains(&format!("policy {name}")) => why,
         (WaitSource::Unusable { name, .. }, _) => format!("policy {name}: {why}"),
@@ -101,12 +112,12 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
         (WaitSource::Policy { name, hook: Hook::Recover, .. }, _) => format!("{name}{}: {why}", on_nodes("on")),
         (WaitSource::Policy { name, .. }, _) if nodes.is_empty() => format!("held by {name}: {why}"),
         (WaitSource::Policy { name, hook: Hook::Release, .. }, _) => {
-            format!("{}, held by {name}: {why}", nodes_in_phase(&wait.nodes, count, Phase::Settling))
+            format!("{}, held by {name}: {why}", nodes_that_are(&wait.nodes, count, Phase::Settling.name()))
         }
         (WaitSource::Policy { name, .. }, _) => format!("{nodes} held by {name}: {why}"),
         (WaitSource::Core(_), _) if nodes.is_empty() => why,
-        (WaitSource::Core(Cause::Drain | Cause::Job), Some(phase)) if phase != Phase::Upgrading => {
-            format!("{}: {why}", nodes_in_phase(&wait.nodes, count, phase))
+        (WaitSource::Core(Cause::Drain | Cause::Job), Some(slot)) if !matches!(slot.phase, Phase::Upgrading | Phase::Failed) => {
+            format!("{}: {why}", nodes_that_are(&wait.nodes, count, activity(slot.phase, slot.step)))
         }
         (WaitSource::Core(_), _) => format!("{nodes}: {why}"),
     };
@@ -124,6 +135,7 @@ pub fn change(kind: ChangeKind) -> &'static str {
         ChangeKind::Adopted => "node adopted",
         ChangeKind::Done => "node done",
         ChangeKind::PodFailed | ChangeKind::PodFailedAgain => "pod failed",
+        ChangeKind::NotNeeded => "node not needed",
         ChangeKind::Failed => "node failed",
         ChangeKind::Skipped => "node skipped",
         ChangeKind::Returned => "slot given up",

@@ -20,7 +20,11 @@ pub enum Action {
     /// Sets or lifts the Job's deadline. On condition of the resource version.
     SetDeadline(ObjectRef, Option<SignedDuration>),
     /// Lets the pod's `upgrade` start. On condition of the resource version, as is the next.
-    SignalPod(ObjectRef),
+    SignalPod {
+        pod: ObjectRef,
+        /// For a reboot, the boot that it is to end.
+        boot_id: Option<Text>,
+    },
     /// Keeps it from starting, unless it already has.
     TakeSignalBack(ObjectRef),
     /// Adds the stamp, and strips the TTL and the owner references. On condition of the resource version.
@@ -78,7 +82,7 @@ impl Action {
             | Self::AdoptJob(job, _)
             | Self::ExpireJob(job, _)
             | Self::DeleteJob(job) => Subject::Job(job.name.clone()),
-            Self::SignalPod(pod) | Self::TakeSignalBack(pod) => Subject::Pod(pod.uid.clone()),
+            Self::SignalPod { pod, .. } | Self::TakeSignalBack(pod) => Subject::Pod(pod.uid.clone()),
             Self::DeleteJobPod(ObjectRef { uid, .. }) | Self::Evict(Eviction { uid, .. }) => Subject::Pod(uid.clone()),
         }
     }
@@ -91,7 +95,7 @@ impl Action {
             Self::TryPod(_) => "run its Job's pod".to_owned(),
             Self::ResumeJob(job) => format!("start Job {}", job.name),
             Self::SetDeadline(job, _) => format!("set the deadline of Job {}", job.name),
-            Self::SignalPod(pod) | Self::TakeSignalBack(pod) => format!("annotate pod {}", pod.name),
+            Self::SignalPod { pod, .. } | Self::TakeSignalBack(pod) => format!("annotate pod {}", pod.name),
             Self::AdoptJob(job, _) => format!("adopt Job {}", job.name),
             Self::ExpireJob(job, _) => format!("set the TTL of Job {}", job.name),
             Self::DeleteJob(job) => format!("delete Job {}", job.name),

@@ -36,7 +36,7 @@ pub use node_index::{Counts, Groups, NodeIndex, Standing};
 pub use policies::{Answer, Fault, FiringTimes, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
 pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
 pub use slot::{
-    AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot, SlotEvent, SlotKey,
+    After, AfterStage, AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot, SlotEvent, SlotKey,
     State, Transition,
 };
 pub use verdict::{Reason, Verdict};

@@ -65,6 +65,8 @@ pub(super) struct Column {
     pub counts: Counts,
     /// The nodes that are done with other content than the Plan's.
     pub unrolled: BTreeSet<NodeId>,
+    /// Those that are done only in that their probe found nothing to do.
+    pub not_needed: BTreeSet<NodeId>,
     digests: OnceLock<Vec<u64>>,
 }
 
@@ -189,6 +191,7 @@ impl NodeIndex {
             standings: Vec::new(),
             counts: Counts::default(),
             unrolled: BTreeSet::new(),
+            not_needed: BTreeSet::new(),
             digests: OnceLock::new(),
         };
         column.update(nodes, nodes.ids());
@@ -231,10 +234,11 @@ impl Column {
             let node = nodes.get(id);
             let (standing, unrolled) = node.map_or((Standing::Unselected, false), |node| self.judge(node));
             self.counts.shift(std::mem::replace(&mut self.standings[id.index()], standing), standing);
-            if unrolled {
-                self.unrolled.insert(id);
-            } else {
-                self.unrolled.remove(&id);
+            let last = node.and_then(|node| node.mark(&self.mark)?.last.as_ref());
+            let not_needed = standing == Standing::Done
+                && last.is_some_and(|last| last.not_needed && last.is_done_at(&self.wanted.target.hash));
+            for (set, is_in) in [(&mut self.unrolled, unrolled && !not_needed), (&mut self.not_needed, not_needed)] {
+                let _ = if is_in { set.insert(id) } else { set.remove(&id) };
             }
             if let Some(digests) = self.digests.get_mut() {
                 digests.resize(size, 0);

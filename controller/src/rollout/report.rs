@@ -1,7 +1,7 @@
 //! What a pass has to tell: status, Events, metrics and the commands are all views of this.
 
 use super::{Counts, Hook, Phase, Verdict, Wait};
-use crate::facts::{Failure, Firings, Target, Text, Timestamp};
+use crate::facts::{Failure, Step, Firings, Target, Text, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanReport {
@@ -43,6 +43,8 @@ pub struct PlanReport {
     pub locked: Option<Text>,
     /// How many nodes are done, but ran something that has been edited since, in an edit that does not roll.
     pub unrolled: u32,
+    /// How many of the done nodes did not need the work.
+    pub not_needed: u32,
     /// By node name.
     pub slots: Vec<SlotReport>,
     pub waits: Vec<Wait>,
@@ -87,6 +89,7 @@ pub enum Problem {
 pub struct SlotReport {
     pub node: Text,
     pub phase: Phase,
+    pub step: Option<Step>,
     pub since: Timestamp,
     pub admitted: Timestamp,
     pub version: Text,
@@ -128,6 +131,7 @@ pub enum ChangeKind {
     Retried,
     Adopted,
     Done,
+    NotNeeded,
     /// The first pod of a Job that Kubernetes goes on with.
     PodFailed,
     PodFailedAgain,

@@ -100,7 +100,7 @@ fn casualties(plan: Plan) -> Vec<Node> {
 fn went_down_after_its_run(plan: Plan, node: Node) -> bool {
     let seen = node.condition("Ready").map_or_else(Time::now, |ready| ready.since);
     let went_down = node.condition_changed("Ready").map_or(seen, |changed| changed.min(seen));
-    node.mark(plan).is_some_and(|mark| went_down <= mark.at + BLAMED_FOR)
+    node.mark(plan).is_some_and(|mark| !mark.not_needed && went_down <= mark.at + BLAMED_FOR)
 }
 
 /// A node that is down would only block a slot. One that the Plan itself may have broken gets its chance of a repair.

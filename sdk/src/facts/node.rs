@@ -48,6 +48,8 @@ pub struct Mark {
     pub attempts: u32,
     /// The Plan was told to go on without the node: it was skipped or released.
     pub excused: bool,
+    /// It is done only in that its probe found nothing to do.
+    pub not_needed: bool,
 }
 
 impl Node {
@@ -175,6 +177,7 @@ impl Node {
             version: nodes::marked_version(self.0, plan.0).unwrap_or_default(),
             attempts: nodes::marked_attempts(self.0, plan.0),
             excused: nodes::marked_excused(self.0, plan.0),
+            not_needed: nodes::marked_not_needed(self.0, plan.0),
         })
     }
 

@@ -215,7 +215,8 @@ impl Plan {
         any_of.iter().map(|standing| plans::count(self.0, standing.for_host())).sum()
     }
 
-    /// How many of its done nodes ran something other than its present [`content`](Self::content).
+    /// How many of its done nodes have not run its present [`content`](Self::content): they ran something else, or
+    /// their probe found nothing to do.
     pub fn done_before_edit(self) -> u32 {
         plans::done_before_edit(self.0)
     }

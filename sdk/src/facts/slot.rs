@@ -117,6 +117,11 @@ impl Slot {
         Time::from_unix_millis(slots::admitted(self.0))
     }
 
+    /// The step whose Job runs, by its field in the Plan: `prepare`, `probe`, `before`, `upgrade`, `reboot` or `after`.
+    pub fn running_step(self) -> Option<String> {
+        slots::running_step(self.0)
+    }
+
     /// Which attempt this is for this target on this node, from 1.
     pub fn attempt(self) -> u32 {
         slots::attempt(self.0)

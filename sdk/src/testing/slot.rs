@@ -13,6 +13,7 @@ pub struct TestSlot {
     pub(super) content: String,
     pub(super) held_by: Vec<String>,
     pub(super) phase: Phase,
+    pub(super) running_step: Option<String>,
     pub(super) since: i64,
     pub(super) admitted: i64,
     pub(super) attempt: u32,
@@ -44,6 +45,7 @@ impl TestSlot {
             content: String::new(),
             held_by: Vec::new(),
             phase: Phase::Admitted,
+            running_step: None,
             since: now,
             admitted: now,
             attempt: 1,
@@ -70,6 +72,28 @@ impl TestSlot {
     pub fn phase(&mut self, phase: Phase) -> &mut Self {
         (self.phase, self.since, self.failure) = (phase, self.now, None);
         self.upgrade_started |= matches!(phase, Phase::Upgrading | Phase::Settling);
+        self.running_step = match phase {
+            Phase::Preparing => Some("prepare".into()),
+            Phase::Upgrading => Some("upgrade".into()),
+            _ => None,
+        };
+        self
+    }
+
+    /// Has it run a step, by its field in the Plan, and puts it in the phase that a policy then sees.
+    ///
+    /// # Panics
+    ///
+    /// If a Plan has no such step.
+    pub fn running_step(&mut self, step: &str) -> &mut Self {
+        self.phase(match step {
+            "prepare" | "probe" => Phase::Preparing,
+            "before" => Phase::Draining,
+            "upgrade" | "reboot" => Phase::Upgrading,
+            "after" => Phase::Settling,
+            _ => panic!("a Plan has no step {step:?}"),
+        });
+        self.running_step = Some(step.into());
         self
     }
 

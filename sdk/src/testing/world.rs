@@ -187,6 +187,19 @@ impl<P> World<P> {
         self
     }
 
+    /// Makes a node done in that its probe has found nothing to do.
+    pub fn not_needed(&mut self, plan: &str, node: &str) -> &mut Self {
+        let (plan_id, upgraded_at) = (self.make_plan(plan), self.node(node).upgraded_at);
+        let started = self.plan(plan).current.upgrade_started;
+        self.close(plan, node, Standing::Done);
+        self.plan(plan).current.upgrade_started &= started;
+        // It has run nothing of what the Job has.
+        self.plan(plan).contents.insert(node.into(), String::new());
+        self.node(node).upgraded_at = upgraded_at;
+        self.node(node).marks.entry(plan_id).and_modify(|mark| mark.not_needed = true);
+        self
+    }
+
     fn close(&mut self, plan: &str, node: &str, standing: Standing) {
         let (plan_id, node_id, at) = (self.make_plan(plan), self.make_node(node), self.now());
         if self.cluster.find_slot(plan_id, node_id).is_none() {
@@ -194,7 +207,7 @@ impl<P> World<P> {
         }
         let slot = self.slot(plan, node);
         let excused = standing == Standing::Skipped;
-        let mark = Mark { at, version: slot.version.clone(), attempts: slot.attempt, excused };
+        let mark = Mark { at, version: slot.version.clone(), attempts: slot.attempt, excused, not_needed: false };
         let (started, content) = (slot.upgrade_started, slot.content.clone());
         let ended = slot.upgrade_ended().or((started || !excused).then_some(at.unix_millis()));
         self.node(node).upgraded_at = ended.or(self.cluster.node(node_id).upgraded_at);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::stream::Log;
 use crate::cli::job_pods::JobPods;
 use crate::cluster::{Home, Kind};
-use crate::facts::{FailureStage, Text, clip};
+use crate::facts::{Step, Text, clip};
 use crate::report::SlotProgress;
 
 const LINES: u32 = 5;
@@ -43,12 +43,9 @@ pub fn hint(plan: &str, slot: &SlotProgress) -> Option<String> {
 
 /// The Job and the container that failed.
 fn source(slot: &SlotProgress) -> Option<(&Text, &'static str)> {
-    let container = match slot.failure.as_ref()?.stage {
-        FailureStage::Prepare => "prepare",
-        FailureStage::Upgrade => "upgrade",
-        _ => return None,
-    };
-    Some((slot.job.as_ref()?, container))
+    let stage = slot.failure.as_ref()?.stage;
+    let step = Step::after(None).chain([Step::After]).find(|step| step.failure_stage() == stage)?;
+    Some((slot.job.as_ref()?, step.name()))
 }
 
 async fn tail(home: &Home, job: &str, container: &str) -> Option<Vec<String>> {

@@ -156,7 +156,7 @@ impl Reader<'_> {
     }
 
     async fn jobs(&self) -> Result<Vec<Job>, ApiError> {
-        self.home.api.list(&job_pods::of_plan(self.home, Kind::JOBS, &self.args.plan, Some(&self.node))).await
+        job_pods::jobs(self.home, &self.args.plan, &self.node).await
     }
 
     /// Fails if the Plan or the node does not exist.

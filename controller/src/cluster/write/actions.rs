@@ -70,7 +70,7 @@ fn name(action: &Action) -> &'static str {
         Action::TryPod(_) => "try_pod",
         Action::ResumeJob(_) => "resume_job",
         Action::SetDeadline(..) => "set_deadline",
-        Action::SignalPod(_) => "signal_pod",
+        Action::SignalPod { .. } => "signal_pod",
         Action::TakeSignalBack(_) => "take_signal_back",
         Action::AdoptJob(..) => "adopt_job",
         Action::ExpireJob(..) => "expire_job",

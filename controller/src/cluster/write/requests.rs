@@ -18,9 +18,10 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
         home.api.patch::<MetadataOnly>(&jobs, &job.name, &Patch::Merge(patch)).await.map(drop)
     };
     let unchanged = |it: &ObjectRef| json!({"uid": it.uid, "resourceVersion": it.resource_version});
-    let set_start = async |pod: &ObjectRef, value: &str| {
+    let set_start = async |pod: &ObjectRef, value: &str, boot_id: Option<&str>| {
         let mut metadata = unchanged(pod);
         metadata["annotations"] = json!({names::START: value});
+        boot_id.inspect(|id| metadata["annotations"][names::BOOT_ID] = json!(id));
         let patch = Patch::Merge(json!({"metadata": metadata}));
         home.api.patch::<MetadataOnly>(&home.own(Kind::PODS), &pod.name, &patch).await.map(drop)
     };
@@ -41,8 +42,8 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
             let seconds = deadline.map(|deadline| deadline.as_secs());
             patch_job(job, json!({"metadata": unchanged(job), "spec": {"activeDeadlineSeconds": seconds}})).await
         }
-        Action::SignalPod(pod) => set_start(pod, "true").await,
-        Action::TakeSignalBack(pod) => set_start(pod, "").await,
+        Action::SignalPod { pod, boot_id } => set_start(pod, "true", boot_id.as_deref()).await,
+        Action::TakeSignalBack(pod) => set_start(pod, "", None).await,
         Action::AdoptJob(job, stamp) => {
             let mut metadata = unchanged(job);
             metadata["annotations"] = json!({names::SLOT: json!(stamp).to_string()});

@@ -20,6 +20,7 @@ pub struct JobPod {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodSpec {
+    node_name: Text,
     #[serde(deserialize_with = "or_default")]
     init_containers: Vec<ContainerSpec>,
     #[serde(deserialize_with = "or_default")]
@@ -185,7 +186,7 @@ impl From<JobPod> for facts::JobPod {
         let (plan, node) = metadata.plan_and_node(metadata.stamp().as_ref());
         // Kubernetes before 1.27 has only the label without a prefix.
         let job_uid = ["batch.kubernetes.io/controller-uid", "controller-uid"].map(|key| metadata.labels.get(key));
-        let mut upgrade = status.container_statuses.iter().filter(|container| &*container.name == "upgrade");
+        let mut upgrade = status.container_statuses.iter().filter(|it| matches!(&*it.name, "upgrade" | "reboot"));
         let signal = match metadata.annotations.get(names::START).map(|value| value.is_empty()) {
             Some(false) => Signal::Given,
             // Such a pod goes on waiting, and would never report that it has not started.
@@ -197,6 +198,7 @@ impl From<JobPod> for facts::JobPod {
             job_uid: job_uid.into_iter().flatten().next().cloned().unwrap_or_default(),
             plan,
             node,
+            host: spec.node_name.clone(),
             created: metadata.creation_timestamp.unwrap_or_default(),
             hold: spec.hold(),
             prepares: spec.has_init_container("prepare") && !status.has_succeeded("prepare"),

@@ -38,6 +38,8 @@ struct Taint {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     #[serde(deserialize_with = "or_default")]
+    addresses: Vec<Address>,
+    #[serde(deserialize_with = "or_default")]
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "or_default")]
     node_info: Info,
@@ -57,6 +59,14 @@ struct Condition {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    #[serde(rename = "type")]
+    kind: String,
+    address: Text,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Info {
     kubelet_version: Text,
@@ -73,6 +83,7 @@ impl From<Node> for NodeFacts {
             transition: last_transition_time,
             since: Timestamp::default(),
         };
+        let rank = |it: &Address| (it.kind != "InternalIP", it.kind != "ExternalIP");
         let mut node = Self {
             name: metadata.name,
             uid: metadata.uid,
@@ -82,6 +93,7 @@ impl From<Node> for NodeFacts {
             taints: spec.taints.into_iter().map(taint).collect(),
             unschedulable: spec.unschedulable,
             deleting: metadata.deletion_timestamp.is_some(),
+            address: status.addresses.into_iter().min_by_key(rank).unwrap_or_default().address,
             kubelet_version: status.node_info.kubelet_version,
             boot_id: status.node_info.boot_id,
             conditions: status.conditions.into_iter().map(condition).collect(),

@@ -240,6 +240,10 @@ fn wait_for_last_slots(view: &View, out: &mut Output<'_>, plan: PlanId, what_if:
         );
         return true;
     }
+    // A slot that has lost its node counts toward no limit, and says itself what it waits for.
+    if slots.iter().any(|&slot| view.node_of(slot).is_none() && view.slot(slot).after().is_some()) {
+        return true;
+    }
     if let Some((_, node)) = view.outliving_slots().find(|(slot, _)| view.plan_of(*slot) == plan) {
         let node = &view.node(node).name;
         out.wait(plan, None, Cause::Job, Reason::new(format!("the Job of an earlier {node} has yet to end")));
@@ -274,6 +278,7 @@ fn first_attempt(view: &View, plan: PlanId, node: NodeId) -> Attempt {
         number: 1,
         target: view.active_target(plan).map(|active| active.target.running(&spec.content)).unwrap_or_default(),
         job_digest: spec.job_digest.clone(),
+        reboots: spec.upgrade.is_some() && spec.reboot.is_some(),
         admitted: view.now,
         boot_id: view.node(node).boot_id.clone(),
         ..Attempt::default()
@@ -284,7 +289,7 @@ fn next_attempt(view: &View, id: SlotId, node: NodeId) -> Attempt {
     let (plan, slot) = (view.plan_of(id), view.slot(id));
     // Should this attempt be given up, a later retry has to run `upgrade` again, and not only its checks.
     let as_of_upgrade = |failure: &Failure| match failure.stage {
-        FailureStage::Release => Failure { stage: FailureStage::Upgrade, ..failure.clone() },
+        FailureStage::Reboot | FailureStage::After | FailureStage::Release => Failure { stage: FailureStage::Upgrade, ..failure.clone() },
         _ => failure.clone(),
     };
     Attempt {

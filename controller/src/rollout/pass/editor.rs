@@ -87,11 +87,11 @@ impl<'a> LedgerEditor<'a> {
     /// Keeps the rollout's own record of its slots.
     fn follow(&mut self, id: SlotId, Transition { from, to }: Transition) {
         let (slot, plan, now) = (self.slot(id), self.plan_of(id), self.now);
-        if from == to || !self.is_current(id) {
+        if from == to || !self.is_current(id) || slot.attempt().not_needed {
             return;
         }
         let is_done = slot.ending() == Some(Ending::Done);
-        let has_run = is_done || (to == Phase::Settling && from != Phase::Failed);
+        let has_run = is_done || (matches!(to, Phase::Rebooting | Phase::Settling) && from != Phase::Failed);
         let Some(target) = self.active_target_mut(plan).filter(|_| has_run) else { return };
         target.last_release = if is_done { Some(now) } else { target.last_release };
         if let Some(rollout) = &mut target.rollout {

@@ -86,8 +86,10 @@ fn decide<'a>(
     targets::supersede(ledger, panel, out);
 
     let mut lifecycle = Lifecycle { ledger, panel, out, jobs, retries: Vec::new() };
+    lifecycle.hear_from_afters();
     lifecycle.release_settled();
     lifecycle.advance_slots();
+    lifecycle.run_afters();
     if review::end_finished_rollouts(lifecycle.ledger, lifecycle.panel, lifecycle.out) {
         // A target that waited for that end must be in line before the next slots are granted.
         targets::supersede(lifecycle.ledger, lifecycle.panel, lifecycle.out);

@@ -10,6 +10,7 @@ pub(super) struct OpenJobs<'a> {
     by_slot: HashMap<&'a str, Vec<&'a JobFacts>>,
     /// By node.
     live_pods: HashMap<&'a str, Vec<&'a JobPod>>,
+    guests: Vec<&'a JobPod>,
     jobs: &'a Jobs,
     /// Retired ones too, by slot, attempt and step. Most passes make no Job, and do without it.
     by_attempt: OnceCell<HashMap<(&'a str, u32, Step), &'a JobFacts>>,
@@ -22,11 +23,12 @@ impl<'a> OpenJobs<'a> {
         for (stamp, job) in all.iter().filter_map(|job| Some((job.stamp.as_ref()?, *job))) {
             by_slot.entry(&*stamp.slot).or_default().push(job);
         }
-        let mut live_pods: HashMap<_, Vec<_>> = HashMap::new();
+        let mut live_pods: HashMap<_, Vec<&JobPod>> = HashMap::new();
         for pod in jobs.live_pods() {
             live_pods.entry(&*pod.node).or_default().push(pod);
         }
-        Self { all, by_slot, live_pods, jobs, by_attempt: OnceCell::new() }
+        let guests = live_pods.values().flatten().copied().filter(|pod| pod.host != pod.node && !pod.is_idle()).collect();
+        Self { all, by_slot, live_pods, guests, jobs, by_attempt: OnceCell::new() }
     }
 
     /// Those stamped with a slot's id.
@@ -41,6 +43,11 @@ impl<'a> OpenJobs<'a> {
         }
         let stamped = || self.jobs.iter().filter_map(|job| Some((key(job.stamp.as_ref()?), job))).collect();
         self.by_attempt.get_or_init(stamped).get(&key(stamp)).copied()
+    }
+
+    /// A pod that runs on the node for the sake of another.
+    pub fn guest_on(&self, node: &str) -> Option<&'a JobPod> {
+        self.guests.iter().copied().find(|pod| *pod.host == *node)
     }
 
     /// A pod of the Plan that has yet to end on the node, other than those of one Job.

@@ -3,7 +3,7 @@
 use super::output::Findings;
 use super::panel::Opinion;
 use super::{Output, wanted};
-use crate::facts::Text;
+use crate::facts::{FailureStage, Text};
 use crate::rollout::{
     Action, Cause, Hook, Phase, PlanId, PlanReport, PolicyState, Problem, Reason, SlotId, SlotReport, Standing, View,
     Wait, WaitSource, Which, deadlock,
@@ -123,6 +123,7 @@ fn report(view: &View, findings: Findings, plan: PlanId, deadlock: &[PlanId]) ->
         schedule,
         applying,
         locked: findings.locked,
+        not_needed: view.not_needed(plan),
         unrolled: known.column.as_ref().map_or(0, |column| column.unrolled.len() as u32),
         slots,
         waits: findings.waits.into_vec(),
@@ -134,14 +135,16 @@ fn report(view: &View, findings: Findings, plan: PlanId, deadlock: &[PlanId]) ->
 
 fn slot_report(view: &View, id: SlotId) -> SlotReport {
     let slot = view.slot(id);
+    let failed_after = view.after_job(id).filter(|_| slot.failure().is_some_and(|it| it.stage == FailureStage::After));
     SlotReport {
         node: slot.node().clone(),
         phase: view.phase_of(id),
+        step: view.step_of(id),
         since: slot.since(),
         admitted: slot.attempt().admitted,
         version: slot.target().version.clone(),
         attempt: slot.attempt().number,
-        job: view.job_of(id).map(|job| job.name.clone()),
+        job: failed_after.or(view.job_of(id)).map(|job| job.name.clone()),
         failure: slot.failure().cloned(),
     }
 }

@@ -1,5 +1,6 @@
 //! A slot: one rollout's hold on one node. [`Slot::apply`] is the only way to change one.
 
+mod after;
 mod claim;
 mod state;
 mod stored;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::after::{After, AfterStage};
 pub use self::claim::NodeClaim;
 pub use self::state::{AfterWithdrawal, Ending, FailedJob, JobRef, Phase, State};
 use self::stored::StoredSlot;
@@ -26,6 +28,7 @@ pub struct Slot {
     /// When it entered its state.
     since: Timestamp,
     claim: NodeClaim,
+    after: Option<After>,
     /// Its Plan starts nothing until then. This keeps a slot that is given back from being granted again at once.
     rests_until: Option<Timestamp>,
     /// By policy.
@@ -53,10 +56,14 @@ pub struct Attempt {
     /// [`Spec::job_digest`](crate::facts::Spec::job_digest) when it was admitted.
     pub job_digest: Text,
     pub admitted: Timestamp,
-    /// The node's, before `upgrade`.
+    /// The node's, before `upgrade` and then before the reboot.
     pub boot_id: Text,
-    /// The last step before `upgrade` whose Job has succeeded.
+    /// The last step whose Job has succeeded, if another follows.
     pub finished: Option<Step>,
+    /// A reboot follows its `upgrade`.
+    pub reboots: bool,
+    /// Its probe has found nothing to do.
+    pub not_needed: bool,
     /// The image has no shell, so its pods need the other kind of hold.
     pub lacks_shell: bool,
     /// A pod may have been signalled to start `upgrade`.
@@ -85,7 +92,7 @@ impl Slot {
     pub(super) fn adopted(key: SlotKey, attempt: Attempt, state: State, since: Timestamp, claim: NodeClaim) -> Self {
         let earlier_failure = attempt.earlier_failure.filter(|_| state.is_trying());
         let attempt = Attempt { earlier_failure, ..attempt };
-        Self { key, attempt, state, since, claim, rests_until: None, notes: BTreeMap::new() }
+        Self { key, attempt, state, since, claim, after: None, rests_until: None, notes: BTreeMap::new() }
     }
 
     pub fn id(&self) -> &Text {
@@ -126,6 +133,16 @@ impl Slot {
 
     pub fn claim(&self) -> NodeClaim {
         self.claim
+    }
+
+    pub fn after(&self) -> Option<&After> {
+        self.after.as_ref()
+    }
+
+    /// Whether its `before` has started, or may have.
+    pub fn has_run_before(&self) -> bool {
+        let runs_it = matches!(&self.state, State::Running { job } if job.step == Step::Before);
+        runs_it || self.attempt.finished == Some(Step::Before)
     }
 
     pub fn rests_until(&self) -> Option<Timestamp> {
@@ -186,6 +203,7 @@ impl Slot {
             step,
             target: self.attempt.target.clone(),
             job_digest: self.attempt.job_digest.clone(),
+            reboots: self.attempt.reboots,
         }
     }
 

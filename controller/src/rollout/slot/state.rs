@@ -20,6 +20,12 @@ pub enum State {
     Running {
         job: JobRef,
     },
+    /// The node stays cordoned until it is back with a new boot ID.
+    Rebooting {
+        job: Option<JobRef>,
+        /// When its pod was seen to have the signal.
+        asked: Option<Timestamp>,
+    },
     /// `upgrade` has succeeded, and the policies are asked whether the node is done.
     Settling {
         job: Option<JobRef>,
@@ -84,6 +90,7 @@ pub enum Phase {
     Preparing,
     Draining,
     Upgrading,
+    Rebooting,
     Settling,
     Failed,
     Withdrawing,
@@ -97,6 +104,7 @@ impl State {
             Self::Draining { .. } => Phase::Draining,
             Self::Running { job } if job.step.disrupts() => Phase::Upgrading,
             Self::Running { .. } => Phase::Preparing,
+            Self::Rebooting { .. } => Phase::Rebooting,
             Self::Settling { .. } => Phase::Settling,
             Self::Failed { .. } => Phase::Failed,
             Self::Withdrawing { .. } => Phase::Withdrawing,
@@ -112,6 +120,7 @@ impl State {
             Self::Failed { job: FailedJob::None, .. } => None,
             Self::Admitted { job }
             | Self::Draining { job, .. }
+            | Self::Rebooting { job, .. }
             | Self::Settling { job }
             | Self::Withdrawing { job, .. }
             | Self::Released { job, .. } => job.as_ref(),
@@ -137,6 +146,7 @@ impl Phase {
             Self::Preparing => "preparing",
             Self::Draining => "draining",
             Self::Upgrading => "upgrading",
+            Self::Rebooting => "rebooting",
             Self::Settling => "settling",
             Self::Failed => "failed",
             Self::Withdrawing => "withdrawing",

@@ -6,7 +6,7 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AfterWithdrawal, Attempt, Ending, FailedJob, JobRef, NodeClaim, Phase, Slot, SlotKey, State};
+use super::{After, AfterWithdrawal, Attempt, Ending, FailedJob, JobRef, NodeClaim, Phase, Slot, SlotKey, State};
 use crate::facts::{Failure, Step, Target, Text, Timestamp};
 
 #[derive(Serialize, Deserialize)]
@@ -31,6 +31,14 @@ pub(super) struct StoredSlot {
     prepared: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     finished: Option<Step>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    reboots: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reboot_asked: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    not_needed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    after: Option<After>,
     #[serde(default, skip_serializing_if = "Not::not")]
     lacks_shell: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -77,6 +85,7 @@ impl StoredSlot {
             Phase::Admitted => State::Admitted { job },
             Phase::Preparing | Phase::Upgrading => State::Running { job: job? },
             Phase::Draining => State::Draining { job, began: self.drain_began },
+            Phase::Rebooting => State::Rebooting { job, asked: self.reboot_asked },
             Phase::Settling => State::Settling { job },
             Phase::Failed => State::Failed {
                 failure: self.failure.clone()?,
@@ -117,6 +126,8 @@ impl TryFrom<StoredSlot> for Slot {
             admitted: stored.admitted,
             boot_id: stored.boot_id,
             finished: stored.finished.or(stored.prepared.then_some(Step::Prepare)),
+            reboots: stored.reboots,
+            not_needed: stored.not_needed,
             lacks_shell: stored.lacks_shell,
             signalled: stored.signalled,
             failed_pods: stored.failed_pods.map_or(0, NonZeroU32::get),
@@ -127,14 +138,14 @@ impl TryFrom<StoredSlot> for Slot {
             earlier_failure: stored.failure,
         };
         let slot = Self::adopted(key, attempt, state, stored.since, claim);
-        Ok(Self { rests_until: stored.rests_until, notes: stored.notes, ..slot })
+        Ok(Self { after: stored.after, rests_until: stored.rests_until, notes: stored.notes, ..slot })
     }
 }
 
 impl From<Slot> for StoredSlot {
     fn from(slot: Slot) -> Self {
         let failure = slot.last_failure().cloned();
-        let Slot { key, attempt, state, since, claim, rests_until, notes } = slot;
+        let Slot { key, attempt, state, since, claim, after, rests_until, notes } = slot;
         Self {
             id: key.id,
             plan: key.plan,
@@ -151,6 +162,13 @@ impl From<Slot> for StoredSlot {
             job: state.job().cloned(),
             prepared: false,
             finished: attempt.finished,
+            reboots: attempt.reboots,
+            reboot_asked: match state {
+                State::Rebooting { asked, .. } => asked,
+                _ => None,
+            },
+            not_needed: attempt.not_needed,
+            after,
             lacks_shell: attempt.lacks_shell,
             signalled: attempt.signalled,
             failed_pods: NonZeroU32::new(attempt.failed_pods),

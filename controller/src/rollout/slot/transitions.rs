@@ -1,7 +1,7 @@
 //! Everything that can happen to a slot, and what it does in each state. ARCHITECTURE.md has this as a table.
 
-use super::{AfterWithdrawal, Attempt, Ending, FailedJob, JobRef, NodeClaim, Phase, Slot, State};
-use crate::facts::{Failure, FailureStage, Target, Text, Timestamp};
+use super::{After, AfterStage, AfterWithdrawal, Attempt, Ending, FailedJob, JobRef, NodeClaim, Phase, Slot, State};
+use crate::facts::{Failure, FailureStage, Step, Target, Text, Timestamp};
 
 #[derive(Clone, Debug, strum::IntoStaticStr)]
 #[cfg_attr(test, derive(strum::VariantNames))]
@@ -14,6 +14,11 @@ pub enum SlotEvent {
     /// Its step is to start, or turns out to have started after all.
     JobStarted,
     JobSucceeded,
+    /// Its probe has found nothing to do.
+    NotNeeded,
+    /// Its reboot's pod has the signal.
+    RebootAsked,
+    Rebooted,
     Failed {
         failure: Failure,
         keeps_job: bool,
@@ -27,7 +32,7 @@ pub enum SlotEvent {
         attempt: Box<Attempt>,
         claim: NodeClaim,
     },
-    /// Its `upgrade` has succeeded, and the policies are to judge the node anew.
+    /// Its work is done, and the policies are to judge the node anew.
     CheckedAgain,
     /// A skip is for the target that the Plan has now, whichever one failed.
     Ended {
@@ -47,6 +52,9 @@ pub enum SlotEvent {
     JobGone,
     /// The node's boot ID, just before `upgrade`.
     BootIdRead(Text),
+    AfterChanged(Option<After>),
+    /// `after` is owed once more, with a new Job.
+    AfterRenewed,
     UpgradeSeen,
     EvictionsBegan,
     EvictionsHeld,
@@ -55,6 +63,8 @@ pub enum SlotEvent {
     NodeEmptied,
     FailureExplained(Failure),
     RetryRequested,
+    /// The retry went to its `after`, which has failed again.
+    RetryAnswered,
     FailedJobLetGo,
     /// It is to end in this way once it has withdrawn.
     CalledOff(Ending),
@@ -95,6 +105,7 @@ impl Slot {
         let entered = match (&mut self.state, event) {
             (State::Admitted { .. }, Event::Cordoned { may_evict }) => {
                 self.claim = self.claim.with_cordon();
+                owe(&mut self.after);
                 Some(State::Draining { job, began: may_evict.then_some(now) })
             }
             (
@@ -104,12 +115,32 @@ impl Slot {
                 let job =
                     job.filter(|job| job.step.disrupts() || matches!(state, State::Admitted { .. })).ok_or(illegal)?;
                 attempt.signalled |= job.step.disrupts();
+                if job.step >= Step::Before {
+                    owe(&mut self.after);
+                }
                 Some(State::Running { job })
             }
+            (State::Running { job }, Event::NotNeeded) if job.step == Step::Probe => {
+                (attempt.not_needed, self.claim) = (true, self.claim.without_cordon());
+                self.notes.clear();
+                Some(State::Released { job: Some(job.clone()), ending: Ending::Done })
+            }
+            (State::Running { job: JobRef { step: Step::Reboot, .. } } | State::Rebooting { .. }, Event::RebootAsked) => {
+                attempt.upgrade_started = true;
+                Some(State::Rebooting { job, asked: Some(now) })
+            }
+            (State::Rebooting { asked: Some(_), .. }, Event::Rebooted) => Some(State::Settling { job }),
             (state, Event::JobSucceeded) if is_trying => match job.ok_or(illegal)? {
+                job if job.step == Step::Reboot || matches!(state, State::Rebooting { .. }) => return Err(illegal),
                 job if job.step.disrupts() => {
                     attempt.upgrade_started = true;
-                    Some(State::Settling { job: Some(job) })
+                    owe(&mut self.after);
+                    if attempt.reboots {
+                        (attempt.finished, attempt.failed_pods) = (Some(job.step), 0);
+                        Some(State::Rebooting { job: None, asked: None })
+                    } else {
+                        Some(State::Settling { job: Some(job) })
+                    }
                 }
                 _ if matches!(state, State::Draining { .. } | State::Withdrawing { .. }) => return Err(illegal),
                 job => {
@@ -128,12 +159,16 @@ impl Slot {
                 let failure = attempt.earlier_failure.clone().ok_or(illegal)?;
                 Some(State::Failed { failure, job: FailedJob::new(job, false), retry_requested: asks_again })
             }
-            (State::Failed { .. } | State::Withdrawing { .. }, Event::Readmitted { attempt: next, claim }) => {
+            (State::Failed { .. } | State::Withdrawing { .. }, Event::Readmitted { attempt: next, claim })
+                if self.after.is_none() =>
+            {
                 (*attempt, self.claim, self.rests_until) = (*next, claim, None);
                 self.notes.clear();
                 Some(State::Admitted { job: None })
             }
-            (State::Failed { failure, .. }, Event::CheckedAgain) if failure.stage == FailureStage::Release => {
+            (State::Failed { failure, .. }, Event::CheckedAgain)
+                if failure.follows_success() || (failure.started && failure.stage == FailureStage::Reboot) =>
+            {
                 attempt.number = attempt.number.saturating_add(1);
                 self.notes.clear();
                 Some(State::Settling { job })
@@ -166,16 +201,16 @@ impl Slot {
 
         match (&mut self.state, event) {
             (
-                State::Admitted { job: job @ None } | State::Draining { job: job @ None, .. },
+                State::Admitted { job: job @ None } | State::Draining { job: job @ None, .. } | State::Rebooting { job: job @ None, .. },
                 Event::JobCreated(made),
             ) => {
                 *job = Some(made);
             }
-            (State::Admitted { job: None } | State::Draining { job: None, .. }, Event::JobNameTaken) => {
+            (State::Admitted { job: None } | State::Draining { job: None, .. } | State::Rebooting { job: None, .. }, Event::JobNameTaken) => {
                 self.attempt.serial = self.attempt.serial.saturating_add(1);
             }
             (
-                State::Admitted { job } | State::Draining { job, .. } | State::Withdrawing { job, .. },
+                State::Admitted { job } | State::Draining { job, .. } | State::Rebooting { job, .. } | State::Withdrawing { job, .. },
                 Event::JobGone,
             ) => {
                 *job = None;
@@ -185,7 +220,20 @@ impl Slot {
                 (self.attempt.serial, self.attempt.lacks_shell) = (self.attempt.serial.saturating_add(1), true);
             }
             (state, Event::PodsFailed(count)) if state.is_trying() => self.attempt.failed_pods = count,
-            (State::Running { .. }, Event::BootIdRead(boot_id)) => self.attempt.boot_id = boot_id,
+            (State::Running { .. } | State::Rebooting { asked: None, .. }, Event::BootIdRead(boot_id)) => {
+                self.attempt.boot_id = boot_id
+            }
+            (state, Event::AfterChanged(after)) => {
+                // Settling begins once `after` has ended.
+                if after.is_none() && matches!(state, State::Settling { .. }) {
+                    self.since = now;
+                }
+                self.after = after;
+            }
+            (_, Event::AfterRenewed) => {
+                self.attempt.serial = self.attempt.serial.saturating_add(1);
+                self.after = Some(After { job: None, stage: AfterStage::Owed });
+            }
             (state, Event::UpgradeSeen) if state.job().is_some() => self.attempt.upgrade_started = true,
             (State::Draining { began, .. }, Event::EvictionsBegan) => {
                 (*began, self.attempt.emptied) = (began.or(Some(now)), None);
@@ -195,6 +243,8 @@ impl Slot {
             (State::Draining { began, .. }, Event::EvictionsHeld) => *began = None,
             (State::Failed { failure, .. }, Event::FailureExplained(explained)) => *failure = explained,
             (State::Failed { retry_requested, .. }, Event::RetryRequested) => *retry_requested = true,
+            (State::Failed { retry_requested, .. }, Event::RetryAnswered) => *retry_requested = false,
+            (State::Released { .. }, Event::RetryAnswered) => {}
             (State::Failed { job, .. }, Event::FailedJobLetGo) => {
                 if let FailedJob::Kept(kept) = job {
                     *job = FailedJob::Expiring(kept.clone());
@@ -204,7 +254,7 @@ impl Slot {
             (State::Admitted { .. } | State::Settling { .. } | State::Failed { .. }, Event::Marked) => {
                 self.claim = self.claim.marked();
             }
-            (State::Settling { .. } | State::Failed { .. }, Event::Uncordoned) => {
+            (State::Settling { .. } | State::Failed { .. } | State::Withdrawing { .. }, Event::Uncordoned) => {
                 self.claim = self.claim.without_cordon()
             }
             (State::Failed { .. }, Event::NodeReplaced(uid)) => {
@@ -217,5 +267,11 @@ impl Slot {
             _ => return None,
         }
         Some(())
+    }
+}
+
+fn owe(after: &mut Option<After>) {
+    if let Some(after) = after.as_mut().filter(|after| after.stage == AfterStage::Ready) {
+        after.stage = AfterStage::Owed;
     }
 }

@@ -60,7 +60,7 @@ pub enum WhatIf {
     /// are `queued` for their own retry left out: there may be more of them than a limit allows, and each would wait for
     /// the others.
     Readmitting { slot: SlotId, queued: Vec<SlotId> },
-    /// The slot's `upgrade` was to start and has not been seen to, so the slot is shown as it was before that.
+    /// The slot's `upgrade` or reboot is to start and has not been seen to, so the slot is shown as it was before that.
     NotYetStarted(SlotId),
 }
 

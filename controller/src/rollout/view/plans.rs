@@ -8,7 +8,7 @@ use crate::drain;
 use crate::facts::{NodeId, Outcome, PlanFacts, Spec, Target, Text, Timestamp};
 use crate::plan::{DrainSpec, names};
 use crate::rollout::node_index::Column;
-use crate::rollout::{ActiveTarget, Counts, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Standing};
+use crate::rollout::{ActiveTarget, Counts, Ending, Phase, PlanRecord, PolicyState, Problem, Rollout, Slot, Standing};
 
 #[derive(Debug)]
 pub struct PlanView {
@@ -104,18 +104,27 @@ impl View {
         self.record(plan).and_then(|record| record.approved.get(&record.current.target.hash))
     }
 
-    /// How many done nodes ran other content than the Job has now.
+    /// How many done nodes have not run what the Job has now: they ran other content, or did not need it.
     pub fn done_before_edit(&self, plan: PlanId) -> u32 {
-        let Some(column) = &self.plan(plan).column else { return 0 };
-        let before = column.unrolled.len();
-        let (mut edited, mut left) = (0, 0);
-        // A slot that has just ended makes its node done before the node shows that.
+        let content = &self.plan(plan).spec.content;
+        let edited = |slot: &Slot| !slot.attempt().not_needed && slot.target().content.as_ref() != Some(content);
+        self.count_done(plan, |column| &column.unrolled, edited) + self.not_needed(plan)
+    }
+
+    pub fn not_needed(&self, plan: PlanId) -> u32 {
+        self.count_done(plan, |column| &column.not_needed, |slot| slot.attempt().not_needed)
+    }
+
+    /// A slot that has just ended makes its node done before the node shows that.
+    fn count_done(&self, plan: PlanId, marked: fn(&Column) -> &BTreeSet<NodeId>, counts: impl Fn(&Slot) -> bool) -> u32 {
+        let Some(marked) = self.plan(plan).column.as_deref().map(marked) else { return 0 };
+        let (mut came, mut left) = (0, 0);
         for (node, by_label, standing) in self.changed_by_slots(plan).filter(|(_, from, to)| from != to) {
-            let content = self.slot_on(plan, node).and_then(|slot| self.slot(slot).target().content.as_ref());
-            edited += usize::from(standing == Standing::Done && content != Some(&self.plan(plan).spec.content));
-            left += usize::from(by_label == Standing::Done && column.unrolled.contains(&node));
+            let slot = self.slot_on(plan, node).map(|slot| self.slot(slot));
+            came += usize::from(standing == Standing::Done && slot.is_some_and(&counts));
+            left += usize::from(by_label == Standing::Done && marked.contains(&node));
         }
-        (before + edited - left) as u32
+        (marked.len() + came - left) as u32
     }
 
     fn lacks_only_a_pinned_secret(&self, plan: PlanId) -> bool {
@@ -135,7 +144,8 @@ impl View {
 
     /// Whether any node is pending, holds a slot, or has yet to show how its slot ended.
     pub fn has_nodes_left(&self, plan: PlanId) -> bool {
-        self.counts(plan)[Standing::Pending] > 0 || self.plan(plan).slots.iter().any(|&slot| !self.is_closed(slot))
+        let is_open = |&slot: &SlotId| !self.is_closed(slot) || self.slot(slot).after().is_some();
+        self.counts(plan)[Standing::Pending] > 0 || self.plan(plan).slots.iter().any(is_open)
     }
 
     /// Whether any `upgrade` of the rollout under way has started, or may have.

@@ -2,10 +2,10 @@
 
 use super::{PlanId, SlotId, View, WhatIf};
 use crate::facts::{
-    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Signal, Started, Text, Timestamp,
+    Baseline, JobFacts, JobState, Mark, NodeFacts, NodeId, OpenSlot, Progress, Signal, Started, Step, Text, Timestamp,
 };
 use crate::plan::names;
-use crate::rollout::{Ending, Phase, Slot, Standing};
+use crate::rollout::{Ending, Phase, Slot, Standing, State};
 
 impl View {
     /// Whether a policy may be told of it.
@@ -65,6 +65,31 @@ impl View {
         }
     }
 
+    /// Policies know no later steps. One that looks for ill health must also know that `before` may itself cause some,
+    /// as a cordon does.
+    pub fn phase_for_policies(&self, slot: SlotId) -> Phase {
+        match self.phase_of(slot) {
+            Phase::Admitted | Phase::Preparing if self.slot(slot).has_run_before() => Phase::Draining,
+            Phase::Rebooting => Phase::Upgrading,
+            phase => phase,
+        }
+    }
+
+    /// The step whose Job is running, or is about to.
+    pub fn step_of(&self, id: SlotId) -> Option<Step> {
+        let slot = self.slot(id);
+        match slot.state() {
+            State::Running { job } => Some(job.step),
+            State::Rebooting { .. } => Some(Step::Reboot),
+            _ if self.runs_prepare_in_its_pod(id) => Some(Step::Prepare),
+            _ => self.after_job(id).filter(|job| job.state == JobState::Running).map(|_| Step::After),
+        }
+    }
+
+    pub(in crate::rollout) fn after_job(&self, slot: SlotId) -> Option<&JobFacts> {
+        self.facts.jobs.get(self.slot(slot).after()?.job.as_ref()?)
+    }
+
     /// Whether this attempt's `upgrade` has started, or may have.
     pub fn may_have_started(&self, id: SlotId) -> bool {
         let slot = self.slot(id);
@@ -72,9 +97,8 @@ impl View {
             return failure.started;
         }
         let job = self.job_of(id).filter(|_| slot.job().is_some_and(|job| job.step.disrupts()));
-        let is_in_doubt =
-            self.what_if != WhatIf::NotYetStarted(id) && job.is_some_and(|job| self.may_have_run(id, job));
-        slot.attempt().upgrade_started || is_in_doubt
+        self.what_if != WhatIf::NotYetStarted(id)
+            && (slot.attempt().upgrade_started || job.is_some_and(|job| self.may_have_run(id, job)))
     }
 
     /// Pods that went unseen have run nothing if they were held, and none was signalled.
@@ -86,7 +110,6 @@ impl View {
         }
     }
 
-    /// In a Plan that does not cordon, `prepare` is an init container.
     pub(in crate::rollout) fn runs_prepare_in_its_pod(&self, id: SlotId) -> bool {
         let spec = &self.plan(self.plan_of(id)).spec;
         let has_yet_to_prepare = |job: &JobFacts| {
@@ -94,8 +117,7 @@ impl View {
                 && !self.facts.jobs.pods_of(&job.uid).iter().any(|pod| pod.is_live() && !pod.prepares)
         };
         self.slot(id).phase() == Phase::Admitted
-            && spec.prepare.is_some()
-            && !spec.cordons()
+            && spec.prepares_in_its_pod()
             && self.job_of(id).is_some_and(has_yet_to_prepare)
     }
 

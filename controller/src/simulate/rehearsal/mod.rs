@@ -186,7 +186,7 @@ pub fn play(
     };
     causes.splice(..0, endless.filter(|cause| !cause.is_empty()));
     notes.extend(notes::at_the_end(&world, &reports).into_iter().chain(remarks.into_notes()));
-    let runs = world.runs.into_iter().filter(|run| run.container == "upgrade").collect();
+    let runs = world.runs.into_iter().filter(|run| run.is_the_work).collect();
     let (start, nodes) = (world.start, world.nodes.len());
     Rehearsal { ending, start, took, causes, runs, lines, stretches, waits, reports, nodes, passes, notes, unmet: None }
 }

@@ -65,6 +65,8 @@ impl Recorder {
                     (Some(&run.plan), &run.node, format!("{} {} starts", run.container, run.version))
                 }
                 &Happening::Ended(run) => match &world.runs[run] {
+                    // Its exit code is an answer.
+                    run if run.container == "probe" => continue,
                     run if run.end.is_some_and(|(_, result)| result == RunResult::Failed) => {
                         (Some(&run.plan), &run.node, format!("{} exits with an error", run.container))
                     }
@@ -90,6 +92,7 @@ impl Recorder {
                 ChangeKind::Admitted | ChangeKind::PodFailed | ChangeKind::PodFailedAgain => continue,
                 ChangeKind::Retried => "tried again".to_owned(),
                 ChangeKind::Adopted => "taken over".to_owned(),
+                ChangeKind::NotNeeded => "not needed".to_owned(),
                 ChangeKind::Done => "done".to_owned(),
                 ChangeKind::Failed => format!("failed: {detail}"),
                 ChangeKind::Skipped => format!("skipped: {detail}"),

@@ -17,7 +17,7 @@ pub use fleet::{Nodes, WorkloadSpec};
 pub use span::{DAY, Moment, Span};
 
 use super::world::{Behaviour, Outside, Rule};
-use crate::facts::{Availability, Reading, Text};
+use crate::facts::{Step, Availability, Reading, Text};
 use crate::job::Settings;
 use crate::plan::Invalid;
 
@@ -50,7 +50,7 @@ pub struct JobRule {
     pub plan: Option<Text>,
     pub node: Option<Text>,
     version: Option<Text>,
-    container: Container,
+    container: Step,
     times: Option<u32>,
     takes: Option<Span>,
     /// The container fails, with this termination message.
@@ -59,15 +59,9 @@ pub struct JobRule {
     reboots: Option<Span>,
     reboot_delay: Option<Span>,
     image_missing: bool,
+    /// For `probe`, which this implies.
+    needed: Option<bool>,
     stops_after: Option<Span>,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Container {
-    Prepare,
-    #[default]
-    Upgrade,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,7 +88,7 @@ impl JobRule {
             plan: self.plan.clone(),
             node: self.node.clone(),
             version: self.version.as_deref().map(|version| crate::plan::munge_version(version).into()),
-            prepare: self.container == Container::Prepare,
+            step: if self.needed.is_some() { Step::Probe } else { self.container },
             times: self.times,
             does: Behaviour {
                 takes: self.takes.map(|span| span.0),
@@ -104,6 +98,7 @@ impl JobRule {
                 kills: None,
                 image_missing: self.image_missing,
                 lacks_shell: false,
+                needed: self.needed,
                 lingers: self.stops_after.map(|span| span.0),
             },
         })

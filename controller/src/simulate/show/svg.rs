@@ -30,7 +30,7 @@ const FAINT: &str = "#59636e";
 /// How a phase is drawn: its name, its opacity, and the share of the row's height.
 fn look(phase: Phase) -> (&'static str, f64, f64) {
     match phase {
-        Phase::Upgrading => ("upgrade", 1.0, 1.0),
+        Phase::Upgrading | Phase::Rebooting => ("upgrade", 1.0, 1.0),
         Phase::Failed => ("failed", 1.0, 1.0),
         Phase::Settling | Phase::Released => ("settle", 0.55, 0.3),
         _ => ("prepare and drain", 0.35, 1.0),

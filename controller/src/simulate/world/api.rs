@@ -43,9 +43,14 @@ impl World {
                 self.unchanged_job(job)?;
                 self.set_deadline(by, &job.uid, *deadline);
             }
-            Action::SignalPod(pod) | Action::TakeSignalBack(pod) => {
+            Action::SignalPod { pod, boot_id } => {
                 self.unchanged_pod(pod)?;
-                self.signal_pod(by, &pod.uid, matches!(action, Action::SignalPod(_)));
+                self.pods.entry(pod.uid.clone()).and_modify(|pod| pod.boot_id.clone_from(boot_id));
+                self.signal_pod(by, &pod.uid, true);
+            }
+            Action::TakeSignalBack(pod) => {
+                self.unchanged_pod(pod)?;
+                self.signal_pod(by, &pod.uid, false);
             }
             Action::AdoptJob(job, stamp) => {
                 self.unchanged_job(job)?;
@@ -142,7 +147,7 @@ impl World {
             Action::AdoptJob(job, _) | Action::SetDeadline(job, _) | Action::DeleteJob(job) => {
                 self.jobs.get(&job.uid).inspect(|stored| *job = (&stored.facts).into());
             }
-            Action::DeleteJobPod(pod) | Action::SignalPod(pod) => {
+            Action::DeleteJobPod(pod) | Action::SignalPod { pod, .. } => {
                 self.pods.get(&pod.uid).inspect(|stored| *pod = (&stored.facts).into());
             }
             _ => {}

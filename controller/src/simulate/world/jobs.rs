@@ -38,17 +38,18 @@ pub(super) enum JobEvent {
 
 impl Job {
     /// Its containers in the order in which they run.
-    pub(super) fn containers(&self) -> &'static [&'static str] {
-        match self.facts.stamp.as_ref().map_or(Step::Upgrade, |stamp| stamp.step) {
-            Step::Prepare => &["prepare"],
-            Step::Upgrade if self.spec.prepare.is_some() && !self.spec.cordons() => &["prepare", "upgrade"],
-            Step::Upgrade => &["upgrade"],
-        }
+    pub(super) fn containers(&self) -> Vec<Step> {
+        let prepare = (self.step() == Step::Upgrade && self.spec.prepares_in_its_pod()).then_some(Step::Prepare);
+        prepare.into_iter().chain([self.step()]).collect()
     }
 
-    pub(super) fn image(&self, container: usize) -> Text {
-        let own = if self.containers()[container] == "prepare" { &self.spec.prepare } else { &self.spec.upgrade };
-        own.as_ref().map(|own| with_tag(&own.image, &self.facts.version)).unwrap_or_default().into()
+    pub fn step(&self) -> Step {
+        self.facts.stamp.as_ref().map_or(Step::Upgrade, |stamp| stamp.step)
+    }
+
+    pub(super) fn image(&self, step: Step) -> Text {
+        let own = self.spec.containers().find(|(name, _)| *name == step.name());
+        own.map_or("usher".into(), |(_, own)| with_tag(&own.image, &self.facts.version).into())
     }
 }
 
@@ -246,7 +247,7 @@ impl World {
         let began = *job.began.get_or_insert(now);
         job.facts.began.get_or_insert(at);
         let deadline = job.facts.deadline.map(|deadline| began + deadline.as_millis() as Millis);
-        if i64::from(job.failed) > self.settings.backoff_limit.into() {
+        if i64::from(job.failed) > self.settings.backoff_limit_of(job.step()).into() {
             let cause = "BackoffLimitExceeded: Job has reached the specified backoff limit".into();
             job.facts.state = JobState::Failed { at, cause };
         } else if deadline.is_some_and(|deadline| deadline <= now) {

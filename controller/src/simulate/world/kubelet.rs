@@ -1,9 +1,9 @@
 //! A Job's pod: the scheduler binds it, and the kubelet walks it through its containers and reports on them.
 
 use super::{Actor, Behaviour, Happening, Notice, Run, RunResult, World, jobs, nodes};
-use crate::facts::{Exit, Hold, JobPod, Signal, Text};
+use crate::facts::{Exit, Hold, JobPod, Signal, Step, Text};
 use crate::job::{self, Obstacle};
-use crate::plan::names;
+use crate::plan::{RunsOn, names};
 use crate::simulate::invent::kubelet_version_of;
 
 pub struct Pod {
@@ -13,6 +13,8 @@ pub struct Pod {
     status: JobPod,
     stage: Stage,
     was_held: bool,
+    /// The boot that its reboot is to end.
+    pub(super) boot_id: Option<Text>,
     pub(super) succeeded: bool,
     /// The Job controller has counted it, and so lets it be deleted.
     pub(super) counted: bool,
@@ -77,7 +79,7 @@ impl World {
         let uid = facts.uid.clone();
         let Some(job) = self.jobs.get_mut(&facts.job_uid) else { return };
         job.pods.push(uid.clone());
-        self.pods_for.entry(facts.node.clone()).or_default().push(uid.clone());
+        self.pods_for.entry(place_of(&facts).clone()).or_default().push(uid.clone());
         let stage = match (facts.ended, facts.upgrade_started) {
             (true, _) => Stage::Over,
             (false, true) => Stage::Held(job.containers().len() - 1),
@@ -85,7 +87,7 @@ impl World {
         };
         self.pods.insert(
             uid.clone(),
-            Pod { status: facts.clone(), stage, was_held: false, succeeded: false, counted: facts.ended, facts },
+            Pod { status: facts.clone(), stage, was_held: false, boot_id: None, succeeded: false, counted: facts.ended, facts },
         );
         self.pod_changed(&uid);
         self.pod_soon(&uid, PodEvent::Nudge);
@@ -97,7 +99,7 @@ impl World {
             return;
         }
         let Some(Pod { facts, .. }) = self.pods.remove(uid) else { return };
-        let lists = [self.jobs.get_mut(&facts.job_uid).map(|job| &mut job.pods), self.pods_for.get_mut(&facts.node)];
+        let lists = [self.jobs.get_mut(&facts.job_uid).map(|job| &mut job.pods), self.pods_for.get_mut(place_of(&facts))];
         lists.into_iter().flatten().for_each(|pods| pods.retain(|pod| pod != uid));
         self.soon(super::WorldEvent::Job(facts.job_uid.clone(), jobs::JobEvent::Sync));
         self.notices.push(Notice::JobPodGone(Box::new(facts)));
@@ -143,7 +145,7 @@ impl World {
 
     pub(super) fn on_pod(&mut self, uid: &Text, event: PodEvent) {
         let Some(pod) = self.pods.get(uid) else { return };
-        let node_is_up = self.nodes.get(&pod.facts.node).is_some_and(|node| node.is_up);
+        let node_is_up = self.nodes.get(place_of(&pod.facts)).is_some_and(|node| node.is_up);
         match (event, &pod.stage) {
             (PodEvent::Nudge, Stage::Unbound) => self.schedule_pod(uid),
             (PodEvent::Nudge | PodEvent::Report, _) if !node_is_up => {}
@@ -171,14 +173,19 @@ impl World {
 
     fn schedule_pod(&mut self, uid: &Text) {
         let facts = &self.pods[uid].facts;
-        let spec = &self.jobs[&facts.job_uid].spec;
+        let job = &self.jobs[&facts.job_uid];
+        let (spec, is_on_node) = (&job.spec, job.spec.runs_on(job.step().name()) == RunsOn::Node);
+        let mut others = self.nodes.iter().filter(|(name, _)| **name != facts.node && !is_on_node);
+        let elsewhere = others.find(|(_, node)| node.object.is_ready() && !node.object.unschedulable);
+        let host = elsewhere.map_or(&facts.node, |(name, _)| name).clone();
         let is_rival = |other: &Text| {
             let other = &self.pods[other];
             let both_exclusive = spec.exclusive && self.jobs[&other.facts.job_uid].spec.exclusive;
             let is_bound = !matches!(other.stage, Stage::Unbound) && !other.facts.ended;
-            is_bound && (other.facts.plan == facts.plan || both_exclusive)
+            is_bound && is_on_node && other.facts.node == facts.node && (other.facts.plan == facts.plan || both_exclusive)
         };
         let barred = match self.nodes.get(&facts.node) {
+            _ if host != facts.node => None,
             None => Some("its node does not exist"),
             Some(node) if job::obstacle(spec, &node.object, |_| true).is_some() => {
                 Some("its node has an untolerated taint")
@@ -190,7 +197,9 @@ impl World {
         if let Some(pod) = self.pods.get_mut(uid).filter(|pod| trouble.is_none() || pod.facts.trouble != trouble) {
             (pod.facts.trouble, pod.status.trouble) = (trouble.clone(), trouble);
             if barred.is_none() {
-                pod.stage = Stage::Waiting(0);
+                self.pods_for.entry(pod.facts.node.clone()).or_default().retain(|other| other != uid);
+                self.pods_for.entry(host.clone()).or_default().push(uid.clone());
+                (pod.stage, pod.facts.host, pod.status.host) = (Stage::Waiting(0), host.clone(), host);
                 self.pod_soon(uid, PodEvent::Nudge);
             }
             self.pod_changed(uid);
@@ -208,9 +217,9 @@ impl World {
             let trouble = format!("CreateContainerConfigError: secret {name:?} not found").into();
             return self.set_stage(uid, Stage::Waiting(container), |status| status.trouble = Some(trouble));
         }
-        let (prepare, image) = (job.containers()[container] == "prepare", job.image(container));
-        let pulled = self.pull(&job_uid, prepare);
-        match hold.filter(|_| !prepare) {
+        let step = job.containers()[container];
+        let (image, pulled) = (job.image(step), self.pull(&job_uid, step));
+        match hold.filter(|_| step.disrupts()) {
             _ if pulled.image_missing => {
                 let trouble = format!("ImagePullBackOff: cannot pull image {image:?}").into();
                 self.set_stage(uid, Stage::Pulling, |status| status.trouble = Some(trouble));
@@ -240,16 +249,19 @@ impl World {
     fn start_container(&mut self, uid: &Text, container: usize) {
         let JobPod { job_uid, plan, node, .. } = self.pods[uid].facts.clone();
         let job = &self.jobs[&job_uid];
-        let (name, image) = (job.containers()[container], job.image(container));
-        let (version, hash) = (job.facts.version.clone(), job.facts.hash.clone());
-        let prepare = name == "prepare";
-        let does = self.behaviour(&job_uid, prepare);
-        self.jobs.entry(job_uid.clone()).and_modify(|job| job.has_run |= !prepare);
+        let step = job.containers()[container];
+        let is_the_work = step == Step::Upgrade || (step == Step::Reboot && job.spec.upgrade.is_none());
+        let (version, hash, image) = (job.facts.version.clone(), job.facts.hash.clone(), job.image(step));
+        let mut does = self.behaviour(&job_uid, step);
+        let has_booted = |expected: &Text| self.nodes.get(&node).is_none_or(|node| node.object.boot_id != *expected);
+        does.reboots = does.reboots.filter(|_| !self.pods[uid].boot_id.as_ref().is_some_and(has_booted));
+        self.jobs.entry(job_uid.clone()).and_modify(|job| job.has_run |= step.disrupts());
         let run = self.runs.len();
         self.runs.push(Run {
             plan,
             node,
-            container: name,
+            container: step.name(),
+            is_the_work,
             version,
             hash,
             image,
@@ -261,7 +273,7 @@ impl World {
         self.after(does.takes.unwrap_or(0), super::WorldEvent::Pod(uid.clone(), PodEvent::Exit(run)));
         self.set_stage(uid, Stage::Running { container, run, does }, |status| {
             (status.trouble, status.is_held) = (None, false);
-            status.upgrade_started |= !prepare;
+            status.upgrade_started |= step.disrupts();
         });
     }
 
@@ -272,11 +284,12 @@ impl World {
             (None, Some(downtime), None) => {
                 self.jobs.entry(job_uid).and_modify(|job| job.has_rebooted = true);
                 self.reboot(&node, downtime);
+                // From another node it sees the reboot through.
+                self.end_container(uid, RunResult::Succeeded, 0, "".into());
             }
             (None, downtime, delay) => {
                 self.end_container(uid, RunResult::Succeeded, 0, "".into());
-                if let Some((delay, death)) = does.kills {
-                    let uid = self.nodes[&node].object.uid.clone();
+                if let Some(((delay, death), uid)) = does.kills.zip(self.nodes.get(&node).map(|it| it.object.uid.clone())) {
                     self.after(delay, super::WorldEvent::Node(node, nodes::NodeEvent::Die { uid, run, death }));
                 } else if let Some((downtime, delay)) = downtime.zip(delay) {
                     self.after(delay, super::WorldEvent::Node(node, nodes::NodeEvent::Reboot(downtime)));
@@ -318,7 +331,7 @@ impl World {
         let reported = JobPod { resource_version, signal, deleting, ..pod.status.clone() };
         let ended = reported.ended;
         if reported != pod.facts {
-            let node = reported.node.clone();
+            let node = place_of(&reported).clone();
             pod.facts = reported;
             self.pod_changed(uid);
             self.collect_pod(uid);
@@ -348,4 +361,9 @@ impl World {
     fn pods_meant_for(&self, node: &str) -> Vec<Text> {
         self.pods_for.get(node).cloned().unwrap_or_default()
     }
+}
+
+/// The node that it is on, or else the one that it is for.
+fn place_of(pod: &JobPod) -> &Text {
+    if pod.host.is_empty() { &pod.node } else { &pod.host }
 }

@@ -78,6 +78,8 @@ pub struct Run {
     pub plan: Text,
     pub node: Text,
     pub container: &'static str,
+    /// It is `upgrade`, or the reboot of a Plan that has none.
+    pub is_the_work: bool,
     pub version: Text,
     pub hash: Text,
     pub image: Text,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::World;
-use crate::facts::Text;
+use crate::facts::{Step, Text};
 use crate::simulate::agenda::{MINUTE, Millis, SECOND};
 
 /// Which containers it is about, and what they do.
@@ -12,8 +12,7 @@ pub struct Rule {
     pub plan: Option<Text>,
     pub node: Option<Text>,
     pub version: Option<Text>,
-    /// The rule applies to `prepare`, and not to `upgrade`.
-    pub prepare: bool,
+    pub step: Step,
     /// The rule applies to only this many runs of each Plan on each node.
     pub times: Option<u32>,
     pub does: Behaviour,
@@ -32,6 +31,8 @@ pub struct Behaviour {
     pub kills: Option<(Millis, Death)>,
     pub image_missing: bool,
     pub lacks_shell: bool,
+    /// A probe's answer. By default the node needs the work.
+    pub needed: Option<bool>,
     /// How long it goes on once it is told to stop.
     pub lingers: Option<Millis>,
 }
@@ -49,29 +50,40 @@ pub(super) type Turns = HashMap<(usize, Text, Text), u32>;
 
 impl World {
     /// What a container does that is about to start in this Job.
-    pub(super) fn behaviour(&mut self, job_uid: &Text, prepare: bool) -> Behaviour {
+    pub(super) fn behaviour(&mut self, job_uid: &Text, step: Step) -> Behaviour {
         let job = &self.jobs[job_uid];
         if job.has_rebooted {
             return Behaviour { takes: Some(5 * SECOND), ..Behaviour::default() };
         }
         // The default duration is shortened to fit the Job's deadline, so that it never causes a failure.
-        let usual = if prepare { 10 * SECOND } else { MINUTE };
+        let usual = match step {
+            Step::Upgrade => MINUTE,
+            Step::Probe | Step::Reboot => 2 * SECOND,
+            Step::Prepare | Step::Before | Step::After => 10 * SECOND,
+        };
         let usual = self.settings.deadline(&job.spec).map_or(usual, |it| usual.min(it.as_millis() as Millis / 3));
-        let does = self.follow_rules(job_uid, prepare, |does| !does.is_about_image());
-        Behaviour { takes: does.takes.or(Some(usual)), ..does }
+        let does = self.follow_rules(job_uid, step, |does| !does.is_about_image());
+        let mut does = Behaviour { takes: does.takes.or(Some(usual)), ..does };
+        if step == Step::Reboot {
+            (does.reboots, does.reboot_delay) = (does.reboots.or(Some(2 * MINUTE)), does.reboot_delay.or(Some(SECOND)));
+        }
+        if let Some(probe) = self.jobs[job_uid].spec.probe.as_ref().filter(|_| does.needed == Some(false)) {
+            does.fails = does.fails.or((1..=255).find(|code| probe.means_not_needed(*code)).map(|code| (code, "".into())));
+        }
+        does
     }
 
     /// What becomes of pulling its image.
-    pub(super) fn pull(&mut self, job_uid: &Text, prepare: bool) -> Behaviour {
-        self.follow_rules(job_uid, prepare, Behaviour::is_about_image)
+    pub(super) fn pull(&mut self, job_uid: &Text, step: Step) -> Behaviour {
+        self.follow_rules(job_uid, step, Behaviour::is_about_image)
     }
 
-    fn follow_rules(&mut self, job_uid: &Text, prepare: bool, is_wanted: impl Fn(&Behaviour) -> bool) -> Behaviour {
+    fn follow_rules(&mut self, job_uid: &Text, step: Step, is_wanted: impl Fn(&Behaviour) -> bool) -> Behaviour {
         let (facts, mut all) = (&self.jobs[job_uid].facts, Behaviour::default());
         let allows = |wanted: &Option<Text>, actual: &Text| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         for (at, rule) in self.rules.iter().enumerate().filter(|(_, rule)| is_wanted(&rule.does)) {
             let fits = allows(&rule.plan, &facts.plan) && allows(&rule.node, &facts.node);
-            if !(fits && allows(&rule.version, &facts.version) && rule.prepare == prepare) {
+            if !(fits && allows(&rule.version, &facts.version) && rule.step == step) {
                 continue;
             }
             if let Some(times) = rule.times {
@@ -90,6 +102,7 @@ impl World {
                 kills: does.kills.or(all.kills),
                 image_missing: does.image_missing || all.image_missing,
                 lacks_shell: does.lacks_shell || all.lacks_shell,
+                needed: does.needed.or(all.needed),
                 lingers: does.lingers.or(all.lingers),
             };
         }

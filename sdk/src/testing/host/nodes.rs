@@ -137,6 +137,10 @@ pub fn marked_excused(node: u32, plan: u32) -> bool {
     see(|cluster| cluster.node(node).marks.get(&plan).is_some_and(|mark| mark.excused))
 }
 
+pub fn marked_not_needed(node: u32, plan: u32) -> bool {
+    see(|cluster| cluster.node(node).marks.get(&plan).is_some_and(|mark| mark.not_needed))
+}
+
 pub fn upgraded_at(node: u32) -> Option<i64> {
     see(|cluster| {
         let ended = cluster.slots.iter().filter(|slot| slot.node == node).filter_map(|slot| slot.upgrade_ended());

@@ -61,6 +61,10 @@ pub fn admitted(slot: u32) -> i64 {
     see(|cluster| cluster.slot(slot).admitted)
 }
 
+pub fn running_step(slot: u32) -> Option<String> {
+    see(|cluster| Some(cluster.slot(slot)).filter(|slot| slot.failure.is_none())?.running_step.clone())
+}
+
 pub fn attempt(slot: u32) -> u32 {
     see(|cluster| cluster.slot(slot).attempt)
 }

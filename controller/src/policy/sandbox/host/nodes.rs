@@ -61,6 +61,7 @@ fn define_one(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("marked-at", |host, of| Ok(marked(host, of)?.map(|last| millis(last.at))))?;
     imports.get("marked-version", |host, of| Ok(marked(host, of)?.map(|last| last.target.version.clone())))?;
     imports.get("marked-attempts", |host, of| Ok(marked(host, of)?.map_or(0, |last| last.attempts)))?;
+    imports.get("marked-not-needed", |host, of| Ok(marked(host, of)?.is_some_and(|last| last.not_needed)))?;
     imports.get("marked-excused", |host, of| {
         Ok(marked(host, of)?.is_some_and(|last| last.excused || last.outcome == Outcome::Skipped))
     })?;

@@ -4,7 +4,7 @@ use wasmtime::Result;
 
 use super::reads::not_granted;
 use super::{Host, Imports, bad_id};
-use crate::facts::{Baseline, Failure, FailureStage, WorkloadFacts};
+use crate::facts::{Baseline, Failure, FailureStage, Step, WorkloadFacts};
 use crate::policy::manifest::WORKLOADS;
 use crate::policy::sandbox::wire::{self, Availability, millis};
 use crate::rollout::{Phase, SlotId};
@@ -35,16 +35,17 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
     })?;
     imports.get("is-current", |host, (slot,): (u32,)| Ok(host.view.is_current(host.slot_id(slot)?)))?;
     imports.get("phase-of", |host, (slot,): (u32,)| {
-        Ok(match host.view.phase_of(host.slot_id(slot)?) {
+        Ok(match host.view.phase_for_policies(host.slot_id(slot)?) {
             Phase::Admitted => wire::Phase::Admitted,
             Phase::Preparing => wire::Phase::Preparing,
             Phase::Draining => wire::Phase::Draining,
-            Phase::Upgrading => wire::Phase::Upgrading,
+            Phase::Upgrading | Phase::Rebooting => wire::Phase::Upgrading,
             Phase::Settling => wire::Phase::Settling,
             Phase::Failed => wire::Phase::Failed,
             Phase::Withdrawing | Phase::Released => wire::Phase::Withdrawing,
         })
     })?;
+    imports.get("running-step", |host, (slot,): (u32,)| Ok(host.view.step_of(host.slot_id(slot)?).map(Step::name)))?;
     imports.get("since", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.since())))?;
     imports.get("admitted", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.attempt().admitted)))?;
     imports.get("attempt", |host, (slot,): (u32,)| Ok(host.slot(slot)?.attempt().number))?;
@@ -59,10 +60,10 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
 fn define_failure(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("failed-stage", |host, of| {
         Ok(failure(host, of)?.map(|failure| match failure.stage {
-            FailureStage::Prepare => wire::FailureStage::Prepare,
+            FailureStage::Prepare | FailureStage::Probe | FailureStage::Before => wire::FailureStage::Prepare,
             FailureStage::Drain => wire::FailureStage::Drain,
-            FailureStage::Upgrade => wire::FailureStage::Upgrade,
-            FailureStage::Release => wire::FailureStage::Release,
+            FailureStage::Upgrade | FailureStage::Reboot => wire::FailureStage::Upgrade,
+            FailureStage::After | FailureStage::Release => wire::FailureStage::Release,
         }))
     })?;
     imports.get("failure-message", |host, of| Ok(failure(host, of)?.map(|failure| failure.message.clone())))?;

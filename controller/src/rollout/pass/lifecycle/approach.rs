@@ -18,15 +18,24 @@ impl Lifecycle<'_, '_> {
             return self.stop_drain_clock(id);
         }
         let spec = self.ledger.plan(plan).spec.clone();
-        match Step::next(&spec, self.ledger.slot(id).attempt().finished) {
-            Some(step) if step.disrupts() => self.approach_disruption(id, step, &spec),
-            Some(step) => self.run_harmless(id, step),
-            None => {}
+        let slot = self.ledger.slot(id);
+        // No probe can say that a node which may be half upgraded needs nothing.
+        let is_wanted = |step: &Step| step.has_job(&spec) && !(*step == Step::Probe && slot.is_half_upgraded());
+        let Some(step) = slot.job().map(|job| job.step).or_else(|| Step::after(slot.attempt().finished).find(is_wanted))
+        else {
+            return;
+        };
+        if step >= Step::Before && spec.after.is_some() && slot.phase() == Phase::Admitted && !self.make_after_job(id) {
+            return;
         }
+        if step.disrupts() { self.approach_disruption(id, step, &spec) } else { self.run_harmless(id, step, &spec) }
     }
 
-    fn run_harmless(&mut self, id: SlotId, step: Step) {
+    fn run_harmless(&mut self, id: SlotId, step: Step, spec: &Spec) {
         let Some(job) = self.ensure_job(id, step) else { return };
+        if job.state == JobState::Suspended && step != Step::Prepare && self.ask_ahead(id, spec).is_none() {
+            return;
+        }
         if self.ledger.slot(id).phase() == Phase::Admitted {
             self.ledger.apply(id, SlotEvent::JobStarted);
         }
@@ -58,7 +67,7 @@ impl Lifecycle<'_, '_> {
         }
         let Some(pod) = pod else { return self.bring_pod(id, job, spec) };
         if self.wait_for_earlier_pods(id, job)
-            || (is_admitted && spec.cordons() && !self.cordon(id, spec.drain.is_some()))
+            || (is_admitted && spec.cordons() && !self.cordon(id, spec))
         {
             return self.stop_drain_clock(id);
         }
@@ -69,13 +78,13 @@ impl Lifecycle<'_, '_> {
         if !is_drained {
             return;
         }
-        if self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) != Permission::Given {
+        if self.wait_for_guests(id) || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) != Permission::Given {
             return self.stop_drain_clock(id);
         }
         let boot_id = self.ledger.slot_node(id).map(|node| node.boot_id.clone()).unwrap_or_default();
         self.ledger.apply(id, SlotEvent::JobStarted);
         self.ledger.apply(id, SlotEvent::BootIdRead(boot_id));
-        self.request(id, Action::SignalPod(pod.into()));
+        self.signal(id, pod);
     }
 
     /// Resumes the Job, and waits for its pod to reach the hold. A policy may give the slot back meanwhile.
@@ -97,17 +106,18 @@ impl Lifecycle<'_, '_> {
         }
     }
 
-    /// Both steps are asked about first, so that no node is cordoned only to be given back.
-    fn cordon(&mut self, id: SlotId, drains: bool) -> bool {
-        let evict =
-            if drains { self.ask_permission(id, SlotStep::Evict, WhatIf::Nothing) } else { Permission::Awaited };
-        if evict == Permission::Denied
-            || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) == Permission::Denied
-        {
-            return false;
-        }
-        self.ledger.apply(id, SlotEvent::Cordoned { may_evict: evict == Permission::Given });
-        true
+    fn cordon(&mut self, id: SlotId, spec: &Spec) -> bool {
+        let may_evict = self.ask_ahead(id, spec);
+        may_evict.inspect(|&may_evict| self.ledger.apply(id, SlotEvent::Cordoned { may_evict })).is_some()
+    }
+
+    /// Asks about the drain and `upgrade`, so that nothing is done to a node that would only be given back. None if it
+    /// would, and otherwise whether pods may be evicted now.
+    fn ask_ahead(&mut self, id: SlotId, spec: &Spec) -> Option<bool> {
+        let evict = spec.drain.as_ref().map(|_| self.ask_permission(id, SlotStep::Evict, WhatIf::Nothing));
+        let is_denied = evict == Some(Permission::Denied)
+            || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) == Permission::Denied;
+        (!is_denied).then_some(evict == Some(Permission::Given))
     }
 
     /// Whether the node shows the mark and the cordon that have to come before any disruption.

@@ -3,11 +3,11 @@
 use jiff::SignedDuration;
 
 use super::Lifecycle;
-use crate::facts::{FailureStage, JobPod, JobState, NodeFacts, Text};
+use crate::facts::{Failure, FailureStage, JobPod, JobState, NodeFacts, Text};
 use crate::plan::names;
 use crate::rollout::pass::{after, wanted};
 use crate::rollout::{
-    Cause, ChangeKind, Ending, FailedJob, Question, Reason, SlotEvent, SlotId, Standing, State, Verdict, WhatIf,
+    Cause, ChangeKind, Ending, FailedJob, Phase, Question, Reason, SlotEvent, SlotId, Standing, State, Verdict, WhatIf,
 };
 
 /// Twice a pod's grace period. A pod that takes longer to stop is on a dead node, and never will.
@@ -15,7 +15,11 @@ const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
 
 impl Lifecycle<'_, '_> {
     pub(super) fn failed(&mut self, id: SlotId) {
+        self.follow_requests_for_after(id);
         let is_half_upgraded = self.ledger.slot(id).is_half_upgraded();
+        if self.owes_after(id) {
+            return self.await_after(id);
+        }
         if is_half_upgraded && self.ledger.is_plan_deleted(id) {
             if !self.wait_for_stopped_job(id) {
                 self.leave_to_mark(id);
@@ -45,24 +49,40 @@ impl Lifecycle<'_, '_> {
             // The attempt begins once the annotation is gone, so that one annotation cannot cause two.
             return self.ledger.apply(id, SlotEvent::RetryRequested);
         }
-        let plan = self.ledger.plan(self.ledger.plan_of(id));
-        if plan.problem.is_some() {
+        if self.ledger.plan(self.ledger.plan_of(id)).problem.is_some() {
             return;
         }
-        // After a drain that timed out, the cordon keeps what it has achieved.
-        let is_in_drain = self.ledger.slot(id).failure().is_some_and(|failure| failure.stage == FailureStage::Drain);
-        if self.ledger.slot(id).claim().wants_cordon() && !(plan.spec.cordons() && (is_half_upgraded || is_in_drain)) {
+        if self.has_needless_cordon(id) {
             self.ledger.apply(id, SlotEvent::Uncordoned);
         }
         if self.wait_for_stopped_job(id) {
             return;
         }
-        let is_requested = self.ledger.slot(id).is_retry_requested(&self.ledger.facts.jobs);
+        let slot = self.ledger.slot(id);
+        // Where only `after` had failed, and has now run, nothing is left of the failure.
+        let is_requested = slot.is_retry_requested(&self.ledger.facts.jobs)
+            || slot.failure().is_some_and(|failure| failure.stage == FailureStage::After);
         if is_requested || wanted::is_outdated(self.ledger, id) {
             self.retry(id);
         } else {
             self.ask_to_recover(id);
         }
+    }
+
+    fn await_after(&mut self, id: SlotId) {
+        let is_failed = self.ledger.slot(id).phase() == Phase::Failed;
+        let is_leaving = self.ledger.is_plan_deleted(id) && self.ledger.slot(id).claim().wants_cordon();
+        if is_failed && (is_leaving || self.has_needless_cordon(id)) && !self.wait_for_stopped_job(id) {
+            self.ledger.apply(id, SlotEvent::Uncordoned);
+        }
+    }
+
+    fn has_needless_cordon(&self, id: SlotId) -> bool {
+        let (slot, plan) = (self.ledger.slot(id), self.ledger.plan(self.ledger.plan_of(id)));
+        // After a drain that timed out, the cordon keeps what it has achieved.
+        let is_in_drain = slot.failure().is_some_and(|failure| failure.stage == FailureStage::Drain);
+        let is_needed = plan.spec.cordons() && (slot.is_half_upgraded() || is_in_drain);
+        slot.claim().wants_cordon() && !is_needed && plan.problem.is_none()
     }
 
     /// A Job fails before its pod has stopped, and its failure can be heard of before that pod is. Gives whether the
@@ -145,7 +165,7 @@ impl Lifecycle<'_, '_> {
     /// Where only its checks failed, they alone are repeated.
     fn retry(&mut self, id: SlotId) {
         let slot = self.ledger.slot(id);
-        let failed_its_checks = slot.failure().is_some_and(|failure| failure.stage == FailureStage::Release);
+        let failed_its_checks = slot.failure().is_some_and(Failure::follows_success);
         if failed_its_checks && slot.attempt().upgrade_started && !wanted::is_outdated(self.ledger, id) {
             self.ledger.apply(id, SlotEvent::CheckedAgain);
             self.ledger.report(id, ChangeKind::Retried, None);

@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 
 use super::Lifecycle;
-use crate::facts::{JobFacts, JobPod, Step};
-use crate::job::{self, Order};
+use crate::facts::{JobFacts, JobPod, NodeFacts, Step};
+use crate::job::{self, Order, Placement};
 use crate::rollout::pass::after;
 use crate::rollout::{Action, Cause, JobRef, Phase, Reason, SlotEvent, SlotId};
 
@@ -39,16 +39,41 @@ impl<'a> Lifecycle<'_, 'a> {
         Some(job).filter(|job| !job.is_finished())
     }
 
-    fn order(&self, id: SlotId, step: Step) -> Option<Box<Order>> {
-        let (plan, node) = (self.ledger.plan(self.ledger.plan_of(id)), self.ledger.slot_node(id)?);
+    /// None if the step needs the node, and that is gone.
+    pub(super) fn order(&self, id: SlotId, step: Step) -> Option<Box<Order>> {
+        let (plan, slot) = (self.ledger.plan(self.ledger.plan_of(id)), self.ledger.slot(id));
+        let placement = job::placement(&plan.spec, step, slot.node(), &self.ledger.facts.nodes);
+        let node = self.ledger.slot_node(id);
+        if node.is_none() && !matches!(placement, Placement::Elsewhere(_)) {
+            return None;
+        }
+        let mut stamp = slot.stamp(step);
+        if step == Step::After {
+            stamp.job_digest = plan.spec.job_digest.clone();
+        }
         Some(Box::new(Order {
-            stamp: self.ledger.slot(id).stamp(step),
-            hostname: node.hostname().clone(),
-            windows: node.is_windows(),
-            lacks_shell: self.ledger.slot(id).attempt().lacks_shell,
-            plan: plan.facts.clone()?,
+            stamp,
+            hostname: node.map_or(slot.node(), NodeFacts::hostname).clone(),
+            address: node.map(|node| node.address.clone()).unwrap_or_default(),
+            placement,
+            windows: node.is_some_and(NodeFacts::is_windows),
+            lacks_shell: slot.attempt().lacks_shell && step == Step::Upgrade,
+            plan: plan.facts.clone(),
             spec: plan.spec.clone(),
         }))
+    }
+
+    pub(super) fn signal(&mut self, id: SlotId, pod: &JobPod) {
+        let slot = self.ledger.slot(id);
+        let boot_id = slot.job().filter(|job| job.step == Step::Reboot).map(|_| slot.attempt().boot_id.clone());
+        self.request(id, Action::SignalPod { pod: pod.into(), boot_id });
+    }
+
+    /// Upgrading the node could kill a pod that works on another node from there. Gives whether the slot has to wait.
+    pub(super) fn wait_for_guests(&mut self, id: SlotId) -> bool {
+        let Some(pod) = self.jobs.guest_on(self.ledger.slot(id).node()) else { return false };
+        self.wait(id, Cause::Job, Reason::new(format!("pod {} runs there for node {}", pod.name, pod.node)));
+        true
     }
 
     /// Says what keeps a resumed Job from ending.

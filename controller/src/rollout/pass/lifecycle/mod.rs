@@ -1,9 +1,11 @@
 //! Moves each slot on, as far as the facts and the policies allow.
 
+mod after;
 mod approach;
 mod drain;
 mod failed;
 mod job;
+mod reboot;
 mod running;
 mod settling;
 mod start;
@@ -38,6 +40,7 @@ impl<'a> Lifecycle<'_, 'a> {
             match self.ledger.slot(id).state() {
                 State::Running { job } if job.step.disrupts() => self.upgrading(id),
                 State::Admitted { .. } | State::Running { .. } | State::Draining { .. } => self.approach(id),
+                State::Rebooting { .. } => self.rebooting(id),
                 State::Failed { .. } if self.ledger.node_of(id).is_some() => self.failed(id),
                 State::Withdrawing { .. } => self.withdrawing(id),
                 State::Failed { .. } | State::Settling { .. } | State::Released { .. } => {}

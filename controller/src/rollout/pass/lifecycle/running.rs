@@ -3,7 +3,7 @@
 use super::Lifecycle;
 use crate::facts::{Failure, FailureStage, JobFacts, JobState, Signal};
 use crate::rollout::pass::wanted;
-use crate::rollout::{Action, Cause, Phase, Reason, SlotId};
+use crate::rollout::{Cause, Phase, Reason, SlotId};
 
 impl Lifecycle<'_, '_> {
     pub(super) fn upgrading(&mut self, id: SlotId) {
@@ -33,7 +33,7 @@ impl Lifecycle<'_, '_> {
         } else if reason_to_stop.is_none() {
             // The node is half upgraded, so Kubernetes' next pod needs no new permission.
             let next = self.ledger.facts.jobs.held_pod(job).filter(|pod| pod.signal != Signal::Given);
-            next.into_iter().for_each(|pod| self.request(id, Action::SignalPod(pod.into())));
+            next.into_iter().for_each(|pod| self.signal(id, pod));
         }
         if self.ledger.slot(id).phase() == Phase::Upgrading {
             self.explain_delay(id, job);

@@ -19,7 +19,10 @@ impl Lifecycle<'_, '_> {
             if self.ledger.slot(id).phase() != Phase::Settling {
                 continue;
             }
-            if self.ledger.is_plan_deleted(id) {
+            if self.owes_after(id) {
+                // `before` may itself keep a health check from passing, so no policy is asked yet.
+                self.mark_node(id, false);
+            } else if self.ledger.is_plan_deleted(id) {
                 self.leave_to_mark(id);
                 // Without its record, nobody knows which policies it required.
                 let is_known = self.ledger.record(self.ledger.plan_of(id)).is_some();

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::Lifecycle;
-use crate::facts::{JobState, NodeId, Text};
+use crate::facts::{JobFacts, JobState, NodeId, Step, Text};
 use crate::rollout::pass::{after, wanted};
 use crate::rollout::{AfterWithdrawal, Cause, Ending, Reason, SlotEvent, SlotId, State};
 
@@ -50,18 +50,26 @@ impl Lifecycle<'_, '_> {
             self.ledger.apply(id, SlotEvent::CalledOff(ending));
         }
         let slot = self.ledger.slot(id);
-        let State::Withdrawing { job, then } = slot.state() else { return };
+        let State::Withdrawing { job, then } = slot.state().clone() else { return };
+        let is_after = |job: &JobFacts| job.stamp.as_ref().is_some_and(|stamp| stamp.step == Step::After);
         let jobs = self.jobs.of_slot(slot.id()).into_iter().chain(self.ledger.slot_job(id));
-        let unfinished: Vec<_> = jobs.filter(|job| !job.is_finished()).collect();
-        let pod = self.jobs.live_pod(slot.plan(), slot.node(), None);
+        let unfinished: Vec<_> = jobs.filter(|job| !job.is_finished() && !is_after(job)).collect();
+        let pod = self.jobs.live_pod(slot.plan(), slot.node(), slot.after().and_then(|after| after.job.as_deref()));
         // A pod on a dead node never ends, and that is what people skip a node for.
-        let is_dead = *then == AfterWithdrawal::End(Ending::Skipped) || self.ledger.is_node_down(id);
+        let is_dead = then == AfterWithdrawal::End(Ending::Skipped) || self.ledger.is_node_down(id);
         let is_abandoned = is_dead && unfinished.iter().all(|job| job.deleting);
         if !is_abandoned && (job.is_some() || pod.is_some() || !unfinished.is_empty()) {
             let what = pod.map_or("its Job".to_owned(), |pod| format!("pod {}", pod.name));
             return self.wait(id, Cause::Job, Reason::new(format!("{what} is being deleted")));
         }
-        match *then {
+        if self.owes_after(id) {
+            let slot = self.ledger.slot(id);
+            if then != AfterWithdrawal::Readmit && slot.claim().wants_cordon() && !slot.is_half_upgraded() {
+                self.ledger.apply(id, SlotEvent::Uncordoned);
+            }
+            return;
+        }
+        match then {
             AfterWithdrawal::Readmit => self.retries.push(id),
             AfterWithdrawal::End(Ending::Returned) => self.finish_giving_back(id),
             AfterWithdrawal::End(ending) => self.ledger.end(id, ending, None),

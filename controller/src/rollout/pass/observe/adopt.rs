@@ -11,7 +11,7 @@ use crate::facts::{
 };
 use crate::plan::names;
 use crate::rollout::{
-    AfterWithdrawal, Attempt, ChangeKind, FailedJob, JobRef, NodeClaim, PlanId, Slot, SlotKey, Standing, State, View,
+    After, AfterStage, AfterWithdrawal, Attempt, ChangeKind, Ending, SlotEvent, FailedJob, JobRef, NodeClaim, PlanId, Slot, SlotKey, Standing, State, View,
     capacity,
 };
 
@@ -39,6 +39,7 @@ impl<'a> Observer<'_, 'a> {
             let progress = job.stamp.as_ref().map(|stamp| (stamp.attempt, stamp.step));
             Reverse((job.state == JobState::Running, progress, job.created))
         });
+        let (afters, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| step_of(job) == Step::After);
         let mut strays = Vec::new();
         jobs.into_iter().for_each(|job| self.adopt_job(job, is_rebuilding, &mut strays));
 
@@ -48,7 +49,43 @@ impl<'a> Observer<'_, 'a> {
                 self.adopt_mark(node, open);
             }
         }
+        strays.extend(afters.into_iter().filter(|job| !(is_rebuilding && self.adopt_after(job))));
         strays
+    }
+
+    /// Nobody knows any more whether its `before` has started, so it is owed. Gives whether it is.
+    fn adopt_after(&mut self, job: &JobFacts) -> bool {
+        let (view, facts) = (&**self.ledger, self.ledger.facts);
+        let (Some(plan), Some(stamp)) = (view.find_plan(&job.plan), job.stamp.clone()) else { return false };
+        let node = facts.nodes.id(&job.node).filter(|node| facts.nodes[*node].created <= job.created);
+        let mark = node.and_then(|node| facts.nodes[node].mark(&view.plan(plan).mark));
+        let is_paid = matches!(job.state, JobState::Succeeded { .. }) || job.has_ttl || job.deleting;
+        if is_paid || mark.is_some_and(|mark| mark.closed.as_ref() == Some(&stamp.slot)) {
+            return false;
+        }
+        let id = stamp.slot.clone();
+        match (view.holder(plan, &job.node), node) {
+            (Some(_), _) => {}
+            (None, Some(node)) => {
+                let state = State::Withdrawing { job: None, then: AfterWithdrawal::Readmit };
+                self.add(plan, node, Found { claim: NodeClaim::Marked, ..Found::new(view, stamp, node, state) }, None);
+            }
+            (None, None) => {
+                let key = SlotKey { id: stamp.slot, plan: stamp.plan, node: stamp.node, node_uid: Text::default() };
+                let attempt = Attempt { serial: stamp.attempt, target: stamp.target, ..Attempt::default() };
+                let state = State::Released { job: None, ending: Ending::NodeGone };
+                self.ledger.add(plan, Slot::adopted(key, attempt, state, view.now, NodeClaim::None), ChangeKind::Adopted);
+            }
+        }
+        // The Jobs are sorted, so this is its latest.
+        let holder = self.ledger.holder(plan, &job.node);
+        let Some(slot) = holder.filter(|&slot| self.ledger.slot(slot).after().is_none()) else {
+            return holder.is_some_and(|slot| *self.ledger.slot(slot).id() == id);
+        };
+        let has_failed = self.ledger.slot(slot).failure().is_some_and(|failure| failure.stage == FailureStage::After);
+        let stage = if has_failed && job.is_finished() { AfterStage::Failed } else { AfterStage::Owed };
+        self.ledger.apply(slot, SlotEvent::AfterChanged(Some(After { job: Some(job.uid.clone()), stage })));
+        true
     }
 
     fn adopt_job(&mut self, job: &'a JobFacts, is_rebuilding: bool, strays: &mut Vec<&'a JobFacts>) {
@@ -79,14 +116,16 @@ impl<'a> Observer<'_, 'a> {
         let stamp = job.stamp.clone().unwrap_or_else(|| stamp_for(view, plan, job));
         let own = JobRef { uid: job.uid.clone(), step: stamp.step };
         let (state, since) = match &job.state {
+            _ if own.step == Step::Reboot && stamp.reboots => (State::Rebooting { job: Some(own), asked: None }, view.now),
             _ if is_idle => (State::Withdrawing { job: Some(own), then: AfterWithdrawal::Readmit }, view.now),
             _ if !own.step.disrupts() => (State::Running { job: own }, view.now),
-            JobState::Succeeded { at } => (State::Settling { job: Some(own) }, view.now.min(*at)),
+            JobState::Succeeded { at } if own.step == Step::Upgrade && !stamp.reboots => (State::Settling { job: Some(own) }, view.now.min(*at)),
             _ => (State::Running { job: own }, view.now.min(job.created)),
         };
         let mut found = Found { since, ..Found::new(view, stamp, node, state) };
         found.attempt.admitted = view.now.min(job.created);
-        found.attempt.upgrade_started = matches!(found.state, State::Settling { .. });
+        found.attempt.upgrade_started = matches!(found.state, State::Rebooting { .. } | State::Settling { .. });
+        found.attempt.finished = matches!(found.state, State::Rebooting { .. }).then_some(Step::Upgrade);
         found.attempt.signalled = !is_idle && job.hold.is_some();
         if job.cordons {
             found.claim = NodeClaim::AdoptedCordon;
@@ -116,6 +155,7 @@ impl<'a> Observer<'_, 'a> {
             step: Step::Upgrade,
             target: open.target.clone(),
             job_digest: open.job_digest.clone(),
+            reboots: false,
         };
         let unknown = "its Job and its slot in the ledger are both gone, so what ran is unknown";
         let failure = Failure { started: true, ..self.ledger.new_failure(FailureStage::Upgrade, unknown) };
@@ -150,6 +190,7 @@ impl Found {
             number: stamp.attempt,
             target: stamp.target,
             job_digest: stamp.job_digest,
+            reboots: stamp.reboots,
             admitted: view.now,
             boot_id: node.boot_id.clone(),
             ..Attempt::default()
@@ -178,7 +219,7 @@ impl Found {
                     return;
                 }
                 let job = self.state.job().cloned().filter(|_| !matches!(self.state, State::Withdrawing { .. }));
-                (self.since, self.attempt.upgrade_started) = (failure.at, failure.stage == FailureStage::Release);
+                (self.since, self.attempt.upgrade_started) = (failure.at, failure.follows_success());
                 self.state = State::Failed { failure, job: FailedJob::new(job, false), retry_requested: false };
             }
         }
@@ -208,6 +249,7 @@ fn stamp_for(view: &View, plan: PlanId, job: &JobFacts) -> Stamp {
         step: Step::Upgrade,
         target: current.unwrap_or(&own).running(&spec.content),
         job_digest: spec.job_digest.clone(),
+        reboots: false,
     }
 }
 
@@ -218,4 +260,8 @@ fn is_overtaken(job: &JobFacts, open: &OpenSlot) -> bool {
     job.state != JobState::Running
         && open.progress != Progress::Running
         && job.stamp.as_ref().is_some_and(is_other_work)
+}
+
+fn step_of(job: &JobFacts) -> Step {
+    job.stamp.as_ref().map_or(Step::Upgrade, |stamp| stamp.step)
 }

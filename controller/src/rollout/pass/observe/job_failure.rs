@@ -16,7 +16,7 @@ impl Observer<'_, '_> {
         job.into_iter().for_each(|job| self.count_failed_pods(id, job));
         let view = &**self.ledger;
         let mut failure =
-            self.ledger.new_failure(step.rules().failure_stage, "its Job was deleted before it had ended");
+            self.ledger.new_failure(step.failure_stage(), "its Job was deleted before it had ended");
         let has_run = view.slot(id).attempt().upgrade_started || job.is_none_or(|job| may_have_run(view, id, job));
         failure.started = step.disrupts() && has_run;
         // Whoever deleted a Job did not ask for another, whatever became of the node.
@@ -30,7 +30,7 @@ impl Observer<'_, '_> {
     /// A pod's last state, and a node's new boot ID, can arrive after the Job's failure.
     pub(super) fn explain_failure(&mut self, id: SlotId, job: Option<&JobFacts>) {
         let (view, slot) = (&**self.ledger, self.ledger.slot(id));
-        let Some(known) = slot.failure().filter(|failure| failure.stage != FailureStage::Release) else { return };
+        let Some(known) = slot.failure().filter(|it| !matches!(it.stage, FailureStage::After | FailureStage::Release)) else { return };
         let mut failure = known.clone();
         let age = view.now.duration_since(failure.at);
         if let Some(job) = job {
@@ -74,7 +74,7 @@ pub(super) fn may_have_run(view: &View, id: SlotId, job: &JobFacts) -> bool {
     view.may_have_run(id, job) || view.facts.jobs.pods_of(&job.uid).iter().any(is_loose)
 }
 
-fn describe(facts: &Facts, failure: &mut Failure, job: &JobFacts) {
+pub(in crate::rollout::pass) fn describe(facts: &Facts, failure: &mut Failure, job: &JobFacts) {
     let JobState::Failed { cause, .. } = &job.state else { return };
     let Some(exit) = facts.jobs.last_exit(job) else {
         let trouble = facts.jobs.pods_of(&job.uid).iter().rev().find_map(|pod| pod.trouble.as_ref());

@@ -2,7 +2,9 @@
 
 mod adopt;
 mod job_failure;
+mod steps;
 
+pub(super) use self::job_failure::describe as describe_failure;
 use super::lifecycle::DELETED_PLAN_SETTLES;
 use super::open_jobs::is_retired;
 use super::{LedgerEditor, OpenJobs, Output, after, wanted};
@@ -58,7 +60,9 @@ impl Observer<'_, '_> {
             self.node_is_gone(id);
         } else if self.ledger.shows_end(id) {
             self.ledger.end(id, Ending::Returned, Some("it had already ended: the ledger is an old copy".into()));
-        } else if let Some(step) = slot.job().map(|job| job.step) {
+        } else if self.observe_reboot(id) || self.observe_probe(id) {
+        } else if let Some(step) = self.ledger.slot(id).job().map(|job| job.step) {
+            let slot = self.ledger.slot(id);
             match (slot.phase(), self.ledger.slot_job(id)) {
                 (Phase::Settling, _) => {}
                 (Phase::Failed, job) => self.explain_failure(id, job),
@@ -77,6 +81,11 @@ impl Observer<'_, '_> {
         match (slot.phase(), &job.state) {
             (Phase::Withdrawing, _) if job.is_finished() && !step.disrupts() => {
                 self.ledger.apply(id, SlotEvent::JobGone)
+            }
+            // Someone else has resumed it.
+            (Phase::Admitted, state) if !step.disrupts() && *state != JobState::Suspended => {
+                self.ledger.apply(id, SlotEvent::JobStarted);
+                self.observe(id);
             }
             (_, JobState::Succeeded { .. }) => self.ledger.apply(id, SlotEvent::JobSucceeded),
             (Phase::Admitted, _) if self.ledger.facts.jobs.lacks_shell(job) && !may_have_started => {
@@ -119,6 +128,7 @@ impl Observer<'_, '_> {
         let slot = self.ledger.slot(id);
         let ready = self.ledger.slot_node(id).and_then(|node| node.condition("Ready"));
         slot.ending() == Some(Ending::Done)
+            && !slot.attempt().not_needed
             && ready.is_some_and(|ready| &*ready.status != "True" && ready.since >= slot.since())
             && !self.ledger.is_closed(id)
     }
@@ -149,6 +159,6 @@ impl Observer<'_, '_> {
     }
 
     fn has_no_open_job(&self, id: SlotId) -> bool {
-        self.ledger.slot_job(id).is_none_or(is_retired) && self.jobs.of_slot(self.ledger.slot(id).id()).is_empty()
+        self.ledger.slot(id).after().is_none() && self.ledger.slot_job(id).is_none_or(is_retired) && self.jobs.of_slot(self.ledger.slot(id).id()).is_empty()
     }
 }

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use crate::facts::{JobFacts, JobPod, JobState, Progress, Signal, Started, Step};
 use crate::rollout::pass::{OpenJobs, Output};
-use crate::rollout::{Action, Cause, Ending, FailedJob, Phase, SlotId, State, View};
+use crate::rollout::{Action, After, Cause, Ending, FailedJob, Phase, Slot, SlotId, State, View};
 
 /// `strays` are the Jobs that no slot wants.
 pub(in crate::rollout::pass) fn to_jobs(
@@ -33,6 +33,10 @@ fn actions_for_slot(view: &View, jobs: &OpenJobs<'_>, id: SlotId) -> Vec<Action>
         Some((job, known)) if job.stamp.is_none() || job.has_owner => {
             vec![Action::AdoptJob(job.into(), Box::new(slot.stamp(known.step)))]
         }
+        // Its exit code was an answer, and would raise alerts about a failed Job.
+        Some((job, _)) if slot.attempt().not_needed => {
+            Vec::from_iter(view.is_closed(id).then(|| Action::DeleteJob(job.into())))
+        }
         Some((job, _)) if is_through_with(view, id, job) => retire(view, job, node_gone),
         Some((job, _)) if slot.failure().is_some() && !job.is_finished() => end(view, job, true),
         Some((job, _)) => Vec::from_iter(adjust_deadline(view, id, job)),
@@ -40,17 +44,31 @@ fn actions_for_slot(view: &View, jobs: &OpenJobs<'_>, id: SlotId) -> Vec<Action>
     };
     let is_to_come = |step: Step| match slot.state() {
         State::Admitted { .. } => !step.disrupts() || own.is_none(),
-        State::Draining { .. } => step.disrupts() && own.is_none(),
+        State::Draining { .. } | State::Rebooting { .. } => step.disrupts() && own.is_none(),
         _ => false,
     };
     for job in jobs.of_slot(slot.id()) {
         let is_next =
             Step::after(slot.attempt().finished).any(|step| is_to_come(step) && job.stamp == Some(slot.stamp(step)));
-        if !is_next && own.is_none_or(|own| own.uid != job.uid) {
+        if !is_next && !is_kept(slot, job) && own.is_none_or(|own| own.uid != job.uid) {
             actions.extend(retire(view, job, node_gone));
         }
     }
     actions
+}
+
+/// Whether a Job that is not the slot's own at the moment is still needed.
+fn is_kept(slot: &Slot, job: &JobFacts) -> bool {
+    let Some(stamp) = &job.stamp else { return false };
+    match (stamp.step, slot.after()) {
+        (Step::After, Some(After { job: Some(uid), .. })) => job.uid == *uid,
+        (Step::After, after) => {
+            (after.is_some() || slot.phase() == Phase::Admitted) && stamp.attempt == slot.attempt().serial && !job.is_finished()
+        }
+        // Should the ledger be lost before the reboot has a Job, only this one tells that a reboot is due.
+        (Step::Upgrade, _) => slot.phase() == Phase::Rebooting && job.is_finished(),
+        _ => false,
+    }
 }
 
 /// A finished Job is let go once the node's mark has its outcome too, so that losing the ledger loses nothing.
@@ -64,7 +82,7 @@ fn is_through_with(view: &View, id: SlotId, job: &JobFacts) -> bool {
         State::Settling { .. } | State::Failed { job: FailedJob::Expiring(_), .. } => {
             job.is_finished() && is_recorded()
         }
-        State::Admitted { .. } | State::Draining { .. } | State::Running { .. } | State::Failed { .. } => false,
+        _ => false,
     }
 }
 
@@ -105,7 +123,8 @@ fn adjust_deadline(view: &View, id: SlotId, job: &JobFacts) -> Option<Action> {
     if job.hold.is_none() || job.state != JobState::Running || slot.attempt().job_digest != spec.job_digest {
         return None;
     }
-    if slot.phase() != Phase::Upgrading && view.facts.jobs.held_pod(job).is_some() {
+    let is_let_go = matches!(slot.state(), State::Running { .. } | State::Rebooting { asked: Some(_), .. });
+    if !is_let_go && view.facts.jobs.held_pod(job).is_some() {
         return job.deadline.map(|_| Action::SetDeadline(job.into(), None));
     }
     let limit = view.settings.deadline(spec).filter(|_| job.deadline.is_none())?;

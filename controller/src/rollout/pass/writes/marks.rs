@@ -76,6 +76,7 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
             at: slot.since(),
             attempts: slot.attempt().number,
             excused: view.is_requested(id, names::RELEASE),
+            not_needed: slot.attempt().not_needed,
             ..new_record(view, view.plan_of(id), outcome, slot.target().clone(), before, label)
         })
     };
@@ -109,5 +110,5 @@ pub(super) fn new_record(
     let firing = view.firings(plan).last_firing.filter(|_| is_current);
     let target = Target { run: target.run.or_else(|| before?.target.run.clone()), ..target };
     let namespace = Some(view.settings.namespace.as_str().into());
-    Record { outcome, target, at: view.now, attempts: 0, label, excused: false, namespace, firing }
+    Record { outcome, target, at: view.now, attempts: 0, label, excused: false, not_needed: false, namespace, firing }
 }
