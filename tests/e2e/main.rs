@@ -62,6 +62,7 @@ mod settle;
 mod simulate;
 mod skew;
 mod standstill;
+mod steps;
 mod stock;
 mod takeover;
 mod test_cluster;

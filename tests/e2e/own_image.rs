@@ -17,7 +17,7 @@ fn apply_plan(cluster: &Cluster) {
 #[test]
 fn outside_a_cluster_a_plan_waits_until_the_variable_names_the_image() {
     let cluster = rebooting();
-    let controller = cluster.controller().env("KUBERNETES_SERVICE_HOST", "").start();
+    let controller = cluster.controller().env(VARIABLE, "").env("KUBERNETES_SERVICE_HOST", "").start();
     apply_plan(&cluster);
     cluster.wait_message("os", &["spec.reboot", "outside a cluster", VARIABLE]);
     assert!(cluster.cordoned().is_empty());
@@ -30,7 +30,14 @@ fn outside_a_cluster_a_plan_waits_until_the_variable_names_the_image() {
 fn in_a_cluster_it_is_that_of_the_controllers_pod() {
     let cluster = rebooting();
     let address = "127.0.0.1";
-    let start = || cluster.controller().env("KUBERNETES_SERVICE_HOST", address).env("HOSTNAME", "usher-0").start();
+    let start = || {
+        cluster
+            .controller()
+            .env(VARIABLE, "")
+            .env("KUBERNETES_SERVICE_HOST", address)
+            .env("HOSTNAME", "usher-0")
+            .start()
+    };
     let controller = start();
     apply_plan(&cluster);
     cluster.wait_message("os", &["no pod", "usher-0", VARIABLE]);

@@ -47,6 +47,8 @@ pub enum Kind {
     Mix,
     /// Harm to nodes and workloads, under the defaults or a mix.
     Harm,
+    /// The same storm, on a Plan with a probe, `before`, a reboot and `after`.
+    Steps,
 }
 
 /// How often each thing has happened, which shows that the histories reach it.
@@ -89,6 +91,7 @@ impl Kind {
             Self::Core => "",
             Self::Mix => " --policies",
             Self::Harm => " --harm",
+            Self::Steps => " --steps",
         }
     }
 }
@@ -99,7 +102,7 @@ impl History {
         let play = match self.kind {
             Kind::Core => Self::play_storm,
             Kind::Mix => crate::mix::play,
-            Kind::Harm => crate::harm::play,
+            Kind::Harm | Kind::Steps => crate::harm::play,
         };
         let played = catch_unwind(AssertUnwindSafe(|| play(self, stock, totals)));
         played.unwrap_or_else(|_| Err(Violation::new("no panic", "see the message above")))

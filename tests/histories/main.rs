@@ -42,6 +42,9 @@ struct Args {
     /// Look for harm to nodes and workloads, under the defaults and under mixes of the stock policies
     #[arg(long, conflicts_with = "policies")]
     harm: bool,
+    /// Play that storm on a Plan with a probe, `before`, a reboot and `after`
+    #[arg(long, conflicts_with_all = ["policies", "harm"])]
+    steps: bool,
     /// How many histories to play at once [default: one for each core]
     #[arg(long)]
     jobs: Option<NonZeroUsize>,
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let (stock, began) = (Stock::load(), Instant::now());
     let kind = match (args.harm, args.policies) {
+        _ if args.steps => Kind::Steps,
         (true, _) => Kind::Harm,
         (_, true) => Kind::Mix,
         _ => Kind::Core,

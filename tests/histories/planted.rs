@@ -1,8 +1,8 @@
 //! Bugs that the checker has to catch. Without them, a checker that saw nothing would pass too.
 
-use usher::facts::{Facts, JobState};
+use usher::facts::{Facts, JobFacts, JobState, Step};
 use usher::plan::names;
-use usher::rollout::{Action, NodePatch, Outcome};
+use usher::rollout::{Action, NodePatch, ObjectRef, Outcome};
 use usher::simulate::PlantedBug;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,9 @@ pub enum Bug {
     LiftsAnyCordon,
     CordonsBeforeThePod,
     StartsBeforeTheDrain,
+    NeverRunsAfter,
+    RunsAfterEarly,
+    RebootsAgain,
     NeverUncordons,
     WaitsInSilence,
     NeverWakes,
@@ -64,7 +67,32 @@ impl Bug {
             }
             Self::StartsBeforeTheDrain => {
                 let waiting = facts.jobs.live_pods().filter(|pod| pod.is_held && pod.is_idle());
-                outcome.actions.extend(waiting.map(|pod| Action::SignalPod(pod.into())));
+                outcome.actions.extend(waiting.map(|pod| Action::SignalPod { pod: pod.into(), boot_id: None }));
+            }
+            Self::NeverRunsAfter | Self::RunsAfterEarly => {
+                let is_after = |job: &&JobFacts| job.stamp.as_ref().is_some_and(|stamp| stamp.step == Step::After);
+                for job in facts.jobs.iter().filter(is_after).filter(|job| job.state == JobState::Suspended) {
+                    outcome.actions.retain(|action| !matches!(action, Action::ResumeJob(it) if it.uid == job.uid));
+                    let is_upgrading = facts.jobs.live_pods().any(|pod| pod.node == job.node && pod.upgrade_started);
+                    outcome
+                        .actions
+                        .extend((self == Self::RunsAfterEarly && is_upgrading).then(|| Action::ResumeJob(job.into())));
+                }
+            }
+            Self::RebootsAgain => {
+                for action in Vec::from_iter(outcome.actions.iter().cloned()) {
+                    let Action::CreateJob(mut order) = action else { continue };
+                    order.stamp.attempt += 100;
+                    outcome.actions.extend((order.stamp.step == Step::Reboot).then_some(Action::CreateJob(order)));
+                }
+                let is_copy = |job: &&JobFacts| job.stamp.as_ref().is_some_and(|stamp| stamp.attempt > 100);
+                for job in facts.jobs.iter().filter(is_copy) {
+                    outcome.actions.retain(|action| !matches!(action, Action::DeleteJob(it) if it.uid == job.uid));
+                    let pod = facts.jobs.held_pod(job).map(ObjectRef::from);
+                    outcome.actions.retain(|action| !matches!(action, Action::DeleteJobPod(it) | Action::TakeSignalBack(it) if Some(it) == pod.as_ref()));
+                    outcome.actions.push(Action::ResumeJob(job.into()));
+                    outcome.actions.extend(pod.map(|pod| Action::SignalPod { pod, boot_id: None }));
+                }
             }
             Self::WaitsInSilence => outcome.reports.iter_mut().for_each(|report| report.waits.clear()),
             Self::NeverWakes => outcome.wake = None,

@@ -1,7 +1,7 @@
 //! The cluster that a history starts from.
 
 use serde_json::{Value, json};
-use usher::facts::{JobFacts, JobPod, JobState, NodeFacts, Text, Timestamp, WorkloadRef};
+use usher::facts::{JobFacts, JobPod, JobState, NodeFacts, Step, Text, Timestamp, WorkloadRef};
 use usher::job::Settings;
 use usher::plan::{self, Plan};
 use usher::simulate::world::{Actor, Behaviour, Rule, Workload, World};
@@ -118,7 +118,13 @@ pub fn rules(dice: &mut SeededRandom, nodes: usize) -> Vec<Rule> {
         }
         let node = dice.pick(&NODES[..nodes]).map(|name| Text::from(*name));
         let (prepare, times) = (what < 2 && dice.percent(25), dice.pick([Some(1), Some(3), None]).unwrap());
-        rules.push(Rule { node, prepare, times, does, ..Rule::default() });
+        rules.push(Rule {
+            node,
+            step: if prepare { Step::Prepare } else { Step::Upgrade },
+            times,
+            does,
+            ..Rule::default()
+        });
     }
     rules
 }

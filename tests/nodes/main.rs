@@ -5,6 +5,7 @@ mod held_pod;
 mod logs;
 mod machines;
 mod node_program;
+mod reboots;
 mod rollout;
 mod statuses;
 mod volumes;

@@ -72,6 +72,7 @@ impl Launch<'_> {
         // The developer's proxies and settings must not reach it.
         command.env_clear().env("TMPDIR", self.cluster.scratch(""));
         command.env("SYSTEM_UPGRADE_CONTROLLER_SERVICE_ACCOUNT", "system-upgrade");
+        command.env("SYSTEM_UPGRADE_JOB_USHER_IMAGE", concat!("localhost/usher:", env!("CARGO_PKG_VERSION")));
         let inherited = ["SYSTEM_UPGRADE_CONTROLLER_DEBUG", "USHER_MODULE_CACHE"];
         command.envs(std::env::vars().filter(|(name, _)| inherited.contains(&name.as_str())));
         let mut controllers = self.cluster.controllers.lock().unwrap();

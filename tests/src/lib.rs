@@ -43,7 +43,7 @@ pub use controller::{Controller, Launch, of_threads};
 pub use kubelet::{Health, Run, Runs, Script, Stop};
 pub use manifests::{Objects, PlanBuilder, module_policy, plan, policy};
 pub use manual::{Section, manual};
-pub use nodes::{NodeBuilder, node, zoned_nodes};
+pub use nodes::{NodeBuilder, address_of, node, zoned_nodes};
 pub use plans::PlanStatus;
 pub use programs::{Output, repository, usher_binary};
 pub use prometheus::Prometheus;

@@ -22,6 +22,7 @@ pub fn node(name: &str) -> NodeBuilder {
         }},
         "status": {
             "capacity": resources, "allocatable": resources,
+            "addresses": [{"type": "Hostname", "address": name}, {"type": "InternalIP", "address": address_of(name)}],
             "conditions": ([&pressures[..], &[condition("Ready", true)]].concat()),
             "nodeInfo": {
                 "bootID": new_boot_id(), "kubeletVersion": "v1.33.5+k3s1",
@@ -30,6 +31,12 @@ pub fn node(name: &str) -> NodeBuilder {
             },
         },
     }))
+}
+
+/// The internal address of a pretend node, in a range that is kept for documentation.
+pub fn address_of(node: &str) -> String {
+    let digest = Sha256::digest(node);
+    format!("2001:db8::{:x}", u16::from_be_bytes([digest[0], digest[1]]))
 }
 
 /// The pools `db` and `app`, each with the zones `a` to `c`, and nodes named like `db-b-1`.
@@ -129,6 +136,11 @@ impl Cluster {
     #[track_caller]
     pub fn set_condition(&self, node: &str, name: &str, holds: bool) {
         self.report(node, condition(name, holds));
+    }
+
+    /// For `probe.file`. It is gone after the next boot.
+    pub fn put_file(&self, node: &str, path: &str) {
+        self.kubelets.put_file(node, path);
     }
 
     /// Turns it off, and does what the node controller does when a kubelet falls silent.

@@ -99,7 +99,7 @@ impl Cluster {
     #[track_caller]
     pub fn jobs(&self, plan: &str) -> Vec<Value> {
         let mut jobs = self.list("Job", NAMESPACE);
-        jobs.retain(|job| job["metadata"]["labels"]["upgrade.cattle.io/plan"] == plan);
+        jobs.retain(|job| job["spec"]["template"]["metadata"]["labels"]["upgrade.cattle.io/plan"] == plan);
         jobs
     }
 

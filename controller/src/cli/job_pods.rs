@@ -54,7 +54,8 @@ impl JobPods {
 
     /// Oldest first. A pod that only waits, or never got to start, has none.
     pub fn runs(&self, container: Option<&str>) -> Vec<Run> {
-        let is_wanted = |name: &str| container.map_or(![WAIT_CONTAINER, PULL_CONTAINER].contains(&name), |wanted| name == wanted);
+        let is_wanted =
+            |name: &str| container.map_or(![WAIT_CONTAINER, PULL_CONTAINER].contains(&name), |wanted| name == wanted);
         let of_pod = |pod| containers(pod).filter(|it| is_wanted(&it.name)).filter_map(move |it| Run::of(pod, it));
         self.0.iter().flat_map(of_pod).collect()
     }

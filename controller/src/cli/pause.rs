@@ -63,7 +63,9 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
 /// A sentence, after a space, on the Jobs that a pause does not stop. Empty if there are none.
 pub(super) fn still_at_work(plan: &LivePlan) -> String {
     let slots = plan.progress().unwrap_or_default().slots;
-    let nodes = Vec::from_iter(slots.iter().filter(|slot| matches!(slot.phase, Phase::Upgrading | Phase::Rebooting)).map(|slot| &slot.node));
+    let nodes = Vec::from_iter(
+        slots.iter().filter(|slot| matches!(slot.phase, Phase::Upgrading | Phase::Rebooting)).map(|slot| &slot.node),
+    );
     if nodes.is_empty() {
         return String::new();
     }

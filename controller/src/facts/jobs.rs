@@ -193,7 +193,8 @@ impl Jobs {
     pub fn is_between_pods(&self, job: &JobFacts) -> bool {
         let pods = self.pods_of(&job.uid);
         let has_unseen_pod = job.active as usize > pods.iter().filter(|pod| pod.is_live()).count();
-        !has_unseen_pod && !pods.iter().any(|pod| pod.may_be_upgrading() || pod.succeeded)
+        // Kubernetes counts a pod that is being deleted as failed, however it ends.
+        !has_unseen_pod && !pods.iter().any(|pod| pod.may_be_upgrading() || (pod.succeeded && !pod.deleting))
     }
 
     fn drop_departed(&mut self, job_uid: &str) {

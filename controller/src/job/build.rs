@@ -20,7 +20,8 @@ const JOB_CONTROLLER_LABELS: [&str; 4] =
 
 /// The Job's name. It has the form of SUC's names, and differs for every step of every attempt.
 pub fn name(stamp: &Stamp) -> String {
-    let digest = short_digest([&*stamp.plan, &*stamp.node, &*stamp.slot, stamp.step.name(), &*stamp.attempt.to_string()]);
+    let digest =
+        short_digest([&*stamp.plan, &*stamp.node, &*stamp.slot, stamp.step.name(), &*stamp.attempt.to_string()]);
     let node = stamp.node.split('.').next().unwrap_or_default();
     let verb = if stamp.step > Step::Prepare && stamp.step != Step::Upgrade { stamp.step.name() } else { "apply" };
     let whole = format!("{verb}-{}-on-{node}-with-{}", stamp.plan, stamp.target.hash);
@@ -72,8 +73,10 @@ pub fn build(settings: &Settings, order: &Order) -> Job {
 fn labels(settings: &Settings, order: &Order) -> BTreeMap<String, String> {
     let Order { stamp, plan, spec, .. } = order;
     let done_label = names::done_label(&stamp.plan);
-    let copied =
-        plan.iter().flat_map(|plan| plan.labels.iter()).filter(|(key, _)| !key.contains("cattle.io/") && !JOB_CONTROLLER_LABELS.contains(key));
+    let copied = plan
+        .iter()
+        .flat_map(|plan| plan.labels.iter())
+        .filter(|(key, _)| !key.contains("cattle.io/") && !JOB_CONTROLLER_LABELS.contains(key));
     let own = [
         (names::CONTROLLER_LABEL, settings.controller.as_str()),
         (names::EXCLUSIVE_LABEL, if spec.exclusive && order.is_on_its_node() { "true" } else { "false" }),
@@ -117,7 +120,8 @@ fn pod(settings: &Settings, order: &Order) -> PodSpec {
     let (spec, step): (&PlanSpec, _) = (&order.spec, order.stamp.step);
     let (volumes, on_node) = (Volumes::of(order), order.is_on_its_node().then_some(true));
     let prepare = spec.prepare.as_ref().filter(|_| step == Step::Upgrade && spec.prepares_in_its_pod());
-    let mut first = Vec::from_iter(prepare.map(|own| container::of_plan(settings, order, Step::Prepare, own, &volumes)));
+    let mut first =
+        Vec::from_iter(prepare.map(|own| container::of_plan(settings, order, Step::Prepare, own, &volumes)));
     let pulls_usher = step == Step::Upgrade && order.stamp.reboots && order.is_on_its_node();
     let usher = settings.own_image.as_ref().ok().filter(|_| pulls_usher || order.runs_usher());
     first.extend(usher.filter(|_| pulls_usher).map(container::pull));

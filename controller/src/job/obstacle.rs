@@ -43,7 +43,8 @@ pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> 
         return Some(Obstacle::Windows(field));
     }
     // `reboot` and a probe for a file have no container in the spec, and run on the node.
-    let needs_node = spec.needs_own_image().is_some() || spec.containers().any(|(step, _)| spec.runs_on(step) == RunsOn::Node);
+    let needs_node =
+        spec.needs_own_image().is_some() || spec.containers().any(|(step, _)| spec.runs_on(step) == RunsOn::Node);
     untolerated(spec, node).filter(|_| needs_node).cloned().map(Obstacle::Taint)
 }
 

@@ -12,7 +12,7 @@ use crate::plan::{Plan, PlanSpec, names};
 fn stamp(plan: &str, node: &str, step: Step) -> Stamp {
     let target = Target { version: "v2".into(), hash: "ab".repeat(28).into(), ..Default::default() };
     let (plan, node) = (plan.into(), node.into());
-    Stamp { plan, node, slot: "s1".into(), attempt: 1, step, target, job_digest: "r".into() }
+    Stamp { plan, node, slot: "s1".into(), attempt: 1, step, target, job_digest: "r".into(), reboots: false }
 }
 
 fn order(plan: Value, step: Step) -> Order {
@@ -21,10 +21,12 @@ fn order(plan: Value, step: Step) -> Order {
     Order {
         stamp: stamp("os", "web.example.org", step),
         hostname: "web".into(),
+        address: "192.0.2.1".into(),
+        placement: Placement::Node,
         windows: false,
         lacks_shell: false,
         spec: plan.spec.clone(),
-        plan,
+        plan: Some(plan),
     }
 }
 

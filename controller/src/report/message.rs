@@ -142,7 +142,8 @@ fn blockers<'a>(report: &PlanReport, waits: &[&'a Wait]) -> Vec<&'a Wait> {
 /// The nodes that no blocker names, by phase.
 fn under_way(report: &PlanReport, blockers: &[&Wait]) -> Vec<String> {
     let named = |node: &Text| blockers.iter().any(|wait| wait.nodes.contains(node));
-    let phases = [Phase::Rebooting, Phase::Upgrading, Phase::Draining, Phase::Preparing, Phase::Settling, Phase::Admitted];
+    let phases =
+        [Phase::Rebooting, Phase::Upgrading, Phase::Draining, Phase::Preparing, Phase::Settling, Phase::Admitted];
     let of_phase = |phase: Phase| report.slots.iter().filter(move |slot| slot.phase == phase && !named(&slot.node));
     let mut groups: Vec<(&str, Vec<&Text>)> = Vec::new();
     for slot in phases.into_iter().flat_map(of_phase) {

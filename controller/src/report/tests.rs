@@ -16,6 +16,7 @@ fn at(second: i64) -> Timestamp {
 fn rolling(slots: &[(&str, Phase)]) -> PlanReport {
     let target = Target { version: "v2".into(), hash: "f00".into(), ..Target::default() };
     let slot = |&(node, phase): &(&str, Phase)| SlotReport {
+        step: None,
         node: node.into(),
         phase,
         since: at(20),

@@ -2,7 +2,7 @@
 
 use jiff::{RoundMode, TimestampRound, Unit};
 
-use crate::facts::{Failure, Step, Firings, Timestamp, clip};
+use crate::facts::{Failure, Firings, Step, Timestamp, clip};
 use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
 pub const ALL_PAUSED: &str = "all Plans are paused";
@@ -116,7 +116,9 @@ pub fn wait(wait: &Wait, slots: &[SlotReport]) -> String {
         }
         (WaitSource::Policy { name, .. }, _) => format!("{nodes} held by {name}: {why}"),
         (WaitSource::Core(_), _) if nodes.is_empty() => why,
-        (WaitSource::Core(Cause::Drain | Cause::Job), Some(slot)) if !matches!(slot.phase, Phase::Upgrading | Phase::Failed) => {
+        (WaitSource::Core(Cause::Drain | Cause::Job), Some(slot))
+            if !matches!(slot.phase, Phase::Upgrading | Phase::Failed) =>
+        {
             format!("{}: {why}", nodes_that_are(&wait.nodes, count, activity(slot.phase, slot.step)))
         }
         (WaitSource::Core(_), _) => format!("{nodes}: {why}"),

@@ -36,8 +36,8 @@ pub use node_index::{Counts, Groups, NodeIndex, Standing};
 pub use policies::{Answer, Fault, FiringTimes, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
 pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
 pub use slot::{
-    After, AfterStage, AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot, SlotEvent, SlotKey,
-    State, Transition,
+    After, AfterStage, AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot,
+    SlotEvent, SlotKey, State, Transition,
 };
 pub use verdict::{Reason, Verdict};
 pub use view::{Cordoned, PlanId, PlanView, SlotId, Unknown, View, WhatIf, Which, state};

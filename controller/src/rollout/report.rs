@@ -1,7 +1,7 @@
 //! What a pass has to tell: status, Events, metrics and the commands are all views of this.
 
 use super::{Counts, Hook, Phase, Verdict, Wait};
-use crate::facts::{Failure, Step, Firings, Target, Text, Timestamp};
+use crate::facts::{Failure, Firings, Step, Target, Text, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanReport {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use usher::facts::{Facts, NodeFacts, Text};
+use usher::facts::{Facts, NodeFacts, Step, Text};
 use usher::job::Settings;
 use usher::plan::names;
 use usher::policy::{Compiler, Loader, Registry, Source};
@@ -100,7 +100,11 @@ impl Harness {
         // A Wednesday.
         let mut world = World::new(settings, "2030-01-02T12:00:00Z".parse().unwrap(), 0);
         let does = Behaviour { takes: Some(10_000 * MINUTE), ..Behaviour::default() };
-        world.rules.extend([true, false].map(|prepare| Rule { prepare, does: does.clone(), ..Rule::default() }));
+        world.rules.extend([Step::Prepare, Step::Upgrade].map(|step| Rule {
+            step,
+            does: does.clone(),
+            ..Rule::default()
+        }));
         let loader = Loader::new(compiler).unwrap();
         for (name, manifest) in policies {
             let loaded = loader.load(&Source::stock(*name, *manifest));

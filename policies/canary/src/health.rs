@@ -35,7 +35,8 @@ impl Health {
     /// Since when enough of the upgraded nodes have been seen healthy; none if there are none to see.
     pub fn since(&self, canary: &Canary, plan: Plan) -> Option<Time> {
         let since = |node: Node| canary.conditions.iter().filter_map(|sign| sign.since(node)).max();
-        let mut latest: BinaryHeap<_> = plan.nodes(&[Standing::Done]).into_iter().filter(|node| has_run(plan, *node)).filter_map(since).collect();
+        let mut latest: BinaryHeap<_> =
+            plan.nodes(&[Standing::Done]).into_iter().filter(|node| has_run(plan, *node)).filter_map(since).collect();
         std::iter::from_fn(|| latest.pop()).nth(tolerated(canary, plan))
     }
 
@@ -46,7 +47,10 @@ impl Health {
             nodes.retain(|node| symptom(canary, *node).is_some());
             nodes
         });
-        let upgraded = unhealthy.iter().copied().filter(|node| plan.standing(*node) == Standing::Done && has_run(plan, *node) && counts(*node));
+        let upgraded = unhealthy
+            .iter()
+            .copied()
+            .filter(|node| plan.standing(*node) == Standing::Done && has_run(plan, *node) && counts(*node));
         Some(upgraded.collect::<Vec<_>>()).filter(|ill| !ill.is_empty() && ill.len() > tolerated(canary, plan))
     }
 }

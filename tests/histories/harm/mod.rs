@@ -5,6 +5,7 @@ mod checker;
 mod fleet;
 mod operator;
 mod policies;
+mod steps;
 mod storm;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,7 @@ use usher::simulate::{MINUTE, Millis, SECOND, SeededRandom, Simulation};
 use self::checker::{Checker, DAY};
 use crate::checker::{Verdict, describe, ensure};
 use crate::faults::{Faults, LONGEST_DELAY};
-use crate::history::{History, Stock, Totals};
+use crate::history::{History, Kind, Stock, Totals};
 
 /// How many in a hundred histories run one Plan day after day, in a window that is too short for the fleet.
 const ROUTINES: u64 = 4;
@@ -40,13 +41,17 @@ struct Play<'a> {
 
 pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
     let mut dice = SeededRandom::new(history.seed);
-    let is_routine = dice.percent(ROUTINES);
+    let has_steps = matches!(history.kind, Kind::Steps);
+    let is_routine = dice.percent(ROUTINES) && !has_steps;
     let mut world = fleet::world(&mut dice, is_routine);
+    if has_steps {
+        steps::add_to(&mut world, &mut dice);
+    }
     policies::install(&mut world, &mut dice, stock, is_routine, history.bug, totals);
     totals.add(if world.policies.is_empty() { "default installs" } else { "installs with policies" }, 1);
     totals.add("fleets of 30", (world.nodes.len() == 30).into());
 
-    let mut faults = Faults::new(SeededRandom::new(dice.roll()), None);
+    let mut faults = Faults::new(SeededRandom::new(dice.roll()), history.bug);
     faults.testifies = false;
     // A controller that hears of everything at once has no excuse.
     if dice.percent(50) {
@@ -56,7 +61,7 @@ pub fn play(history: History, stock: &Stock, totals: &mut Totals) -> Verdict {
     }
     let mut play = Play {
         simulation: Simulation::new(world, stock.standard.clone(), faults),
-        checker: Checker::default(),
+        checker: Checker::new(has_steps),
         reports: Vec::new(),
         controllers: if dice.percent(10) { 2 } else { 1 },
         dice,

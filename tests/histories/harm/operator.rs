@@ -47,6 +47,13 @@ impl Play<'_> {
                 self.world().edit_plan(&report.name, |plan| annotate(plan, names::OVERRIDE, version));
                 self.note("operator: overrides finish-first");
             }
+            let doomed =
+                report.waits.iter().filter_map(|wait| Some(wait.reason.person.as_ref()?.split_once("delete Job ")?.1));
+            for name in doomed {
+                let job =
+                    self.world().jobs.values().find(|job| *job.facts.name == *name).map(|job| job.facts.uid.clone());
+                job.inspect(|uid| self.world().delete_job(Actor::Person, uid));
+            }
             // A server that was skipped keeps `skew` from letting any agent go.
             if idle >= PATIENCE {
                 self.retry_skipped_nodes(&report.name);

@@ -126,7 +126,7 @@ impl Play<'_> {
         let word = self.dice.pick(["1", "2"]).unwrap();
         let what = match self.dice.between(0, 9) {
             0..3 => {
-                plan.spec.upgrade.iter_mut().for_each(|upgrade| upgrade.args = vec![word.into()]);
+                plan.spec.upgrade.iter_mut().chain(&mut plan.spec.after).for_each(|it| it.args = vec![word.into()]);
                 "edit: what a Plan runs"
             }
             3 | 4 => {

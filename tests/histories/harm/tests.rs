@@ -72,3 +72,23 @@ fn histories_with_rare_turns_do_no_harm() {
         assert_eq!(failures(seed..seed + 1, Kind::Harm, &mut Totals::default()), [""; 0], "{turn}");
     }
 }
+
+#[test]
+fn every_before_has_its_after_and_no_attempt_reboots_twice_in_a_quick_batch() {
+    assert_eq!(failures(0..QUICK_BATCH, Kind::Steps, &mut Totals::default()), [""; 0]);
+}
+
+#[test]
+fn the_checker_of_steps_catches_an_after_that_is_missing_or_early_and_a_second_reboot() {
+    let stock = Stock::load();
+    for (bug, harm) in [
+        (Bug::NeverRunsAfter, "before with no after"),
+        (Bug::RunsAfterEarly, "after too early"),
+        (Bug::RebootsAgain, "two reboots"),
+    ] {
+        let play = |seed| {
+            History { seed, kind: Kind::Steps, bug: Some(bug), traces: false }.play(&stock, &mut Totals::default())
+        };
+        assert!((0..40).any(|seed| play(seed).is_err_and(|it| it.guarantee == harm)), "{bug:?} went unnoticed");
+    }
+}

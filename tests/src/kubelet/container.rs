@@ -50,7 +50,7 @@ impl<'a> Container<'a> {
         let is_wait = spec["name"] == "wait";
         let subject = Subject {
             plan: pod.label("upgrade.cattle.io/plan"),
-            node: &pod.node,
+            node: env.get("SYSTEM_UPGRADE_NODE_NAME").unwrap_or(&pod.node),
             container: if is_wait { "upgrade" } else { text(&spec["name"]) },
             version: env.get("SYSTEM_UPGRADE_PLAN_LATEST_VERSION").map_or("", String::as_str),
         };
@@ -117,10 +117,12 @@ impl<'a> Container<'a> {
     pub async fn describe(&self) -> Run {
         let pod = self.pod;
         pod.machine_up().await;
-        let node = pod.get(&path("Node", &pod.node)).await;
+        let name = self.env.get("SYSTEM_UPGRADE_NODE_NAME").unwrap_or(&pod.node);
+        let node = pod.get(&path("Node", name)).await;
         Run {
             plan: pod.label("upgrade.cattle.io/plan").into(),
-            node: pod.node.clone(),
+            node: name.clone(),
+            host: pod.node.clone(),
             container: text(&self.spec["name"]).into(),
             job: pod.label("job-name").into(),
             pod: pod.metadata("name").into(),
@@ -140,7 +142,10 @@ impl<'a> Container<'a> {
     pub async fn run(&self, run: Run) -> Exit {
         let (pod, kubelets) = (self.pod, &self.pod.kubelets);
         let machine = pod.machine_up().await;
-        // It is usher's own, and is not recorded.
+        // These are usher's own, and are not recorded.
+        if run.container == "pull" {
+            return Exit::Code(0, String::new());
+        }
         if run.container == "wait" {
             return tokio::select! {
                 biased;
@@ -178,6 +183,19 @@ impl<'a> Container<'a> {
         let is_k3s = ["k3s-upgrade", "rke2-upgrade"].iter().any(|name| run.image.contains(name));
         match (run.container.as_str(), &run.args[..]) {
             ("cordon" | "drain", args) => return self.kubectl(args).await,
+            ("probe", [_, verb, file]) if verb == "probe-file" && matches!(self.script.ending, Ending::Exit(0, _)) => {
+                let has_file = kubelets.files.lock().unwrap().contains(&(run.node.clone(), file.clone()));
+                return Exit::Code(if has_file { 0 } else { 10 }, String::new());
+            }
+            ("reboot", _) if !self.script.held && matches!(self.script.ending, Ending::Exit(0, _)) => {
+                let (pod, node) = (self.pod.beside("Pod", &run.pod), path("Node", &run.node));
+                let expected =
+                    self.pod.get(&pod).await["metadata"]["annotations"]["usher.upgrade.cattle.io/boot-id"].take();
+                if self.pod.get(&node).await["status"]["nodeInfo"]["bootID"] == expected {
+                    kubelets.reboot(&run.node, millis(1000));
+                }
+                return Exit::Code(0, String::new());
+            }
             ("prepare", [verb, servers]) if is_k3s && verb == "prepare" => {
                 while !self.servers_are_at(servers, run.version()).await {
                     sleep(millis(500)).await;
@@ -199,13 +217,8 @@ impl<'a> Container<'a> {
                 Exit::Code(code, words)
             }
             Ending::Reboot(downtime) => {
-                let (kubelets, node) = (kubelets.clone(), run.node.clone());
-                kubelets.power_off(&node);
-                tokio::spawn(async move {
-                    sleep(downtime).await;
-                    kubelets.boot(&node).await;
-                });
-                Exit::Rebooted
+                kubelets.reboot(&run.node, downtime);
+                if run.host == run.node { Exit::Rebooted } else { Exit::Code(0, String::new()) }
             }
         }
     }

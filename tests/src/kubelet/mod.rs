@@ -7,7 +7,7 @@ mod record;
 mod script;
 mod workload_pod;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -35,6 +35,8 @@ pub(crate) struct Kubelets {
     health: watch::Sender<HashMap<String, Health>>,
     runs: Mutex<Vec<Run>>,
     stops: Mutex<Vec<Stop>>,
+    /// By node and path. A boot clears them, as it does /run.
+    files: Mutex<HashSet<(String, String)>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +56,7 @@ impl Kubelets {
             health: watch::Sender::default(),
             runs: Mutex::default(),
             stops: Mutex::default(),
+            files: Mutex::default(),
         })
     }
 
@@ -106,7 +109,22 @@ impl Kubelets {
         self.machine(node).send_modify(|machine| machine.up = false);
     }
 
+    pub fn put_file(&self, node: &str, path: &str) {
+        self.files.lock().unwrap().insert((node.to_owned(), path.to_owned()));
+    }
+
+    /// Turns it off now, and on again later.
+    fn reboot(self: &Arc<Self>, node: &str, downtime: Duration) {
+        let (kubelets, node) = (self.clone(), node.to_owned());
+        kubelets.power_off(&node);
+        tokio::spawn(async move {
+            tokio::time::sleep(downtime).await;
+            kubelets.boot(&node).await;
+        });
+    }
+
     pub async fn boot(&self, node: &str) {
+        self.files.lock().unwrap().retain(|(of, _)| of != node);
         self.report_node_info(node, "bootID", &new_boot_id()).await;
         self.machine(node).send_modify(|it| *it = Machine { up: true, boots: it.boots + 1 });
     }

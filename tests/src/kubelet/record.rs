@@ -10,7 +10,10 @@ use jiff::Timestamp;
 #[derive(Clone, Debug)]
 pub struct Run {
     pub plan: String,
+    /// The node that it is for.
     pub node: String,
+    /// The node that it ran on.
+    pub host: String,
     pub container: String,
     pub job: String,
     pub pod: String,

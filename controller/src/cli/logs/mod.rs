@@ -14,7 +14,7 @@ use self::stream::{Log, printable};
 use super::job_pods::{self, JobPods, Run};
 use super::live_plan::{self, LivePlan};
 use super::{Access, Answer, Output, block_on};
-use crate::cluster::{ApiError, Home, Kind};
+use crate::cluster::{ApiError, Home};
 use crate::facts::clip;
 use crate::plan::names;
 use crate::report::table::{self, Align};

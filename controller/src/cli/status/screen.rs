@@ -97,7 +97,11 @@ fn slot_line(slot: &SlotProgress, width: usize, now: Timestamp) -> String {
     let attempt = if slot.attempt > 1 { format!("  attempt {}", slot.attempt) } else { String::new() };
     let failure = slot.failure.as_ref().map(|failure| format!("  {}", text::failure(failure))).unwrap_or_default();
     let style = if slot.failure.is_some() { AnsiColor::Red.on_default() } else { Style::new() };
-    format!("  {:width$}  {style}{:11}{style:#} {age:>6}{attempt}{failure}", clip(&slot.node, 253), text::activity(slot.phase, slot.step))
+    format!(
+        "  {:width$}  {style}{:11}{style:#} {age:>6}{attempt}{failure}",
+        clip(&slot.node, 253),
+        text::activity(slot.phase, slot.step)
+    )
 }
 
 fn bar(done: u32, total: u32) -> String {

@@ -123,7 +123,9 @@ impl Node {
             }
             (_, Some(slot)) => match &slot.failure {
                 Some(failure) => format!("it has failed: {}", text::failure(failure)),
-                None => format!("it is {}, since {}", text::activity(slot.phase, slot.step), text::whole_second(slot.since)),
+                None => {
+                    format!("it is {}, since {}", text::activity(slot.phase, slot.step), text::whole_second(slot.since))
+                }
             },
             _ => describe(standing).to_owned(),
         };

@@ -289,7 +289,9 @@ fn next_attempt(view: &View, id: SlotId, node: NodeId) -> Attempt {
     let (plan, slot) = (view.plan_of(id), view.slot(id));
     // Should this attempt be given up, a later retry has to run `upgrade` again, and not only its checks.
     let as_of_upgrade = |failure: &Failure| match failure.stage {
-        FailureStage::Reboot | FailureStage::After | FailureStage::Release => Failure { stage: FailureStage::Upgrade, ..failure.clone() },
+        FailureStage::Reboot | FailureStage::After | FailureStage::Release => {
+            Failure { stage: FailureStage::Upgrade, ..failure.clone() }
+        }
         _ => failure.clone(),
     };
     Attempt {

@@ -27,7 +27,8 @@ impl<'a> OpenJobs<'a> {
         for pod in jobs.live_pods() {
             live_pods.entry(&*pod.node).or_default().push(pod);
         }
-        let guests = live_pods.values().flatten().copied().filter(|pod| pod.host != pod.node && !pod.is_idle()).collect();
+        let guests =
+            live_pods.values().flatten().copied().filter(|pod| pod.host != pod.node && !pod.is_idle()).collect();
         Self { all, by_slot, live_pods, guests, jobs, by_attempt: OnceCell::new() }
     }
 

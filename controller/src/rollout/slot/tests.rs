@@ -27,6 +27,8 @@ fn every_slot() -> Vec<Slot> {
             State::Admitted { job: job.clone() },
             State::Draining { job: job.clone(), began: None },
             State::Settling { job: job.clone() },
+            State::Rebooting { job: job.clone(), asked: None },
+            State::Rebooting { job: job.clone(), asked: Some(Timestamp::MAX) },
             failed(FailureStage::Upgrade),
             failed(FailureStage::Release),
             State::Withdrawing { job: job.clone(), then: AfterWithdrawal::Readmit },
@@ -38,7 +40,8 @@ fn every_slot() -> Vec<Slot> {
     let slot = |state| {
         Slot::adopted(SlotKey::default(), attempt.clone(), state, Timestamp::default(), NodeClaim::AdoptedCordon)
     };
-    states.into_iter().map(slot).collect()
+    let rebooting = |slot: &Slot| Slot { attempt: Attempt { reboots: true, ..attempt.clone() }, ..slot.clone() };
+    states.into_iter().map(slot).flat_map(|slot| [rebooting(&slot), slot]).collect()
 }
 
 fn every_event() -> Vec<SlotEvent> {
@@ -46,6 +49,12 @@ fn every_event() -> Vec<SlotEvent> {
         SlotEvent::Cordoned { may_evict: true },
         SlotEvent::JobStarted,
         SlotEvent::JobSucceeded,
+        SlotEvent::NotNeeded,
+        SlotEvent::RebootAsked,
+        SlotEvent::Rebooted,
+        SlotEvent::AfterChanged(Some(After { job: Some("uid".into()), stage: AfterStage::Owed })),
+        SlotEvent::AfterRenewed,
+        SlotEvent::RetryAnswered,
         SlotEvent::Failed { failure: failure(FailureStage::Upgrade), keeps_job: true },
         SlotEvent::Withdrawn(AfterWithdrawal::End(Ending::Returned)),
         SlotEvent::RetryGivenUp { asks_again: true },
@@ -115,11 +124,14 @@ fn an_illegal_event_changes_nothing_and_every_slot_is_read_back_as_it_was_stored
 }
 
 #[test]
-fn only_a_settling_slot_can_end_as_done() {
+fn only_a_settling_slot_or_a_probe_can_end_as_done() {
     let became_done = every_step()
         .into_iter()
         .filter(|(before, .., after)| before.ending().is_none() && after.ending() == Some(Ending::Done));
-    assert_eq!(became_done.map(|(before, ..)| before.phase()).collect::<BTreeSet<_>>(), [Phase::Settling].into());
+    assert_eq!(
+        became_done.map(|(before, ..)| before.phase()).collect::<BTreeSet<_>>(),
+        [Phase::Preparing, Phase::Settling].into()
+    );
 }
 
 #[test]
@@ -149,6 +161,8 @@ fn a_slot_at_its_largest_fits_what_was_reserved_at_admission() {
         finished: Some(Step::Prepare),
         upgrade_started: true,
         lacks_shell: true,
+        reboots: true,
+        not_needed: true,
         signalled: true,
         failed_pods: u32::MAX,
         repairs: true,
@@ -167,6 +181,7 @@ fn a_slot_at_its_largest_fits_what_was_reserved_at_admission() {
             attempt: attempt.clone(),
             state,
             claim: NodeClaim::AdoptedCordon,
+            after: Some(After { job: Some(admitted.key.node_uid.clone()), stage: AfterStage::FailedUnderSkip }),
             rests_until: Some(at),
             ..admitted.clone()
         };

@@ -125,7 +125,10 @@ impl Slot {
                 self.notes.clear();
                 Some(State::Released { job: Some(job.clone()), ending: Ending::Done })
             }
-            (State::Running { job: JobRef { step: Step::Reboot, .. } } | State::Rebooting { .. }, Event::RebootAsked) => {
+            (
+                State::Running { job: JobRef { step: Step::Reboot, .. } } | State::Rebooting { .. },
+                Event::RebootAsked,
+            ) => {
                 attempt.upgrade_started = true;
                 Some(State::Rebooting { job, asked: Some(now) })
             }
@@ -201,16 +204,24 @@ impl Slot {
 
         match (&mut self.state, event) {
             (
-                State::Admitted { job: job @ None } | State::Draining { job: job @ None, .. } | State::Rebooting { job: job @ None, .. },
+                State::Admitted { job: job @ None }
+                | State::Draining { job: job @ None, .. }
+                | State::Rebooting { job: job @ None, .. },
                 Event::JobCreated(made),
             ) => {
                 *job = Some(made);
             }
-            (State::Admitted { job: None } | State::Draining { job: None, .. } | State::Rebooting { job: None, .. }, Event::JobNameTaken) => {
+            (
+                State::Admitted { job: None } | State::Draining { job: None, .. } | State::Rebooting { job: None, .. },
+                Event::JobNameTaken,
+            ) => {
                 self.attempt.serial = self.attempt.serial.saturating_add(1);
             }
             (
-                State::Admitted { job } | State::Draining { job, .. } | State::Rebooting { job, .. } | State::Withdrawing { job, .. },
+                State::Admitted { job }
+                | State::Draining { job, .. }
+                | State::Rebooting { job, .. }
+                | State::Withdrawing { job, .. },
                 Event::JobGone,
             ) => {
                 *job = None;

@@ -116,7 +116,12 @@ impl View {
     }
 
     /// A slot that has just ended makes its node done before the node shows that.
-    fn count_done(&self, plan: PlanId, marked: fn(&Column) -> &BTreeSet<NodeId>, counts: impl Fn(&Slot) -> bool) -> u32 {
+    fn count_done(
+        &self,
+        plan: PlanId,
+        marked: fn(&Column) -> &BTreeSet<NodeId>,
+        counts: impl Fn(&Slot) -> bool,
+    ) -> u32 {
         let Some(marked) = self.plan(plan).column.as_deref().map(marked) else { return 0 };
         let (mut came, mut left) = (0, 0);
         for (node, by_label, standing) in self.changed_by_slots(plan).filter(|(_, from, to)| from != to) {

@@ -17,7 +17,7 @@ pub use fleet::{Nodes, WorkloadSpec};
 pub use span::{DAY, Moment, Span};
 
 use super::world::{Behaviour, Outside, Rule};
-use crate::facts::{Step, Availability, Reading, Text};
+use crate::facts::{Availability, Reading, Step, Text};
 use crate::job::Settings;
 use crate::plan::Invalid;
 

@@ -87,7 +87,15 @@ impl World {
         };
         self.pods.insert(
             uid.clone(),
-            Pod { status: facts.clone(), stage, was_held: false, boot_id: None, succeeded: false, counted: facts.ended, facts },
+            Pod {
+                status: facts.clone(),
+                stage,
+                was_held: false,
+                boot_id: None,
+                succeeded: false,
+                counted: facts.ended,
+                facts,
+            },
         );
         self.pod_changed(&uid);
         self.pod_soon(&uid, PodEvent::Nudge);
@@ -99,7 +107,8 @@ impl World {
             return;
         }
         let Some(Pod { facts, .. }) = self.pods.remove(uid) else { return };
-        let lists = [self.jobs.get_mut(&facts.job_uid).map(|job| &mut job.pods), self.pods_for.get_mut(place_of(&facts))];
+        let lists =
+            [self.jobs.get_mut(&facts.job_uid).map(|job| &mut job.pods), self.pods_for.get_mut(place_of(&facts))];
         lists.into_iter().flatten().for_each(|pods| pods.retain(|pod| pod != uid));
         self.soon(super::WorldEvent::Job(facts.job_uid.clone(), jobs::JobEvent::Sync));
         self.notices.push(Notice::JobPodGone(Box::new(facts)));
@@ -182,7 +191,10 @@ impl World {
             let other = &self.pods[other];
             let both_exclusive = spec.exclusive && self.jobs[&other.facts.job_uid].spec.exclusive;
             let is_bound = !matches!(other.stage, Stage::Unbound) && !other.facts.ended;
-            is_bound && is_on_node && other.facts.node == facts.node && (other.facts.plan == facts.plan || both_exclusive)
+            is_bound
+                && is_on_node
+                && other.facts.node == facts.node
+                && (other.facts.plan == facts.plan || both_exclusive)
         };
         let barred = match self.nodes.get(&facts.node) {
             _ if host != facts.node => None,
@@ -289,7 +301,9 @@ impl World {
             }
             (None, downtime, delay) => {
                 self.end_container(uid, RunResult::Succeeded, 0, "".into());
-                if let Some(((delay, death), uid)) = does.kills.zip(self.nodes.get(&node).map(|it| it.object.uid.clone())) {
+                if let Some(((delay, death), uid)) =
+                    does.kills.zip(self.nodes.get(&node).map(|it| it.object.uid.clone()))
+                {
                     self.after(delay, super::WorldEvent::Node(node, nodes::NodeEvent::Die { uid, run, death }));
                 } else if let Some((downtime, delay)) = downtime.zip(delay) {
                     self.after(delay, super::WorldEvent::Node(node, nodes::NodeEvent::Reboot(downtime)));

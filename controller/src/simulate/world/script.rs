@@ -68,7 +68,8 @@ impl World {
             (does.reboots, does.reboot_delay) = (does.reboots.or(Some(2 * MINUTE)), does.reboot_delay.or(Some(SECOND)));
         }
         if let Some(probe) = self.jobs[job_uid].spec.probe.as_ref().filter(|_| does.needed == Some(false)) {
-            does.fails = does.fails.or((1..=255).find(|code| probe.means_not_needed(*code)).map(|code| (code, "".into())));
+            does.fails =
+                does.fails.or((1..=255).find(|code| probe.means_not_needed(*code)).map(|code| (code, "".into())));
         }
         does
     }

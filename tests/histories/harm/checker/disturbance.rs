@@ -59,9 +59,9 @@ impl Disturbance {
 
     /// Only the Job's first `upgrade` counts: after that, the node is half upgraded whatever else happens.
     fn check_drained(&mut self, world: &World, run: &Run) -> Verdict {
-        let is_upgrade = run.container == "upgrade";
-        let Some(heard_until) = is_upgrade.then(|| self.let_go.remove(&run.job)).flatten() else { return Ok(()) };
-        let (spec, node) = (&world.jobs[&run.job].spec, &world.nodes[&run.node].object);
+        let Some(heard_until) = run.is_the_work.then(|| self.let_go.remove(&run.job)).flatten() else { return Ok(()) };
+        let (spec, Some(node)) = (&world.jobs[&run.job].spec, world.nodes.get(&run.node)) else { return Ok(()) };
+        let node = &node.object;
         if self.opened.get(&run.node).is_some_and(|opened| *opened >= heard_until) {
             return Ok(());
         }

@@ -10,6 +10,7 @@ mod overlap;
 mod record;
 mod soak;
 mod starvation;
+mod steps;
 mod timeline;
 mod times;
 mod workloads;
@@ -35,6 +36,8 @@ pub struct Checker {
     approvals: approvals::Approvals,
     queue: starvation::Queue,
     disturbance: disturbance::Disturbance,
+    /// For a Plan with more steps than `upgrade`, by which the other parts judge.
+    steps: Option<steps::Steps>,
 }
 
 /// Something that usher has just done to a node for a Plan.
@@ -49,10 +52,17 @@ struct Act<'a> {
 }
 
 impl Checker {
+    pub fn new(has_steps: bool) -> Self {
+        Self { steps: has_steps.then(steps::Steps::default), ..Self::default() }
+    }
+
     pub fn judge(&mut self, world: &World, happening: &Happening, sighting: impl Fn(u64) -> Sighting) -> Verdict {
         self.record.follow(world, happening);
         self.disturbance.judge(world, happening, &sighting)?;
         let record = &self.record;
+        if let Some(steps) = &mut self.steps {
+            return steps.judge(world, record, happening);
+        }
         let act = |pass, plan, node| {
             Some(Act { world, record, seen: sighting(pass), plan, node, machine: record.machine(node)? })
         };
@@ -109,7 +119,7 @@ impl Checker {
     }
 
     pub fn has_ended(&self, world: &World) -> Verdict {
-        starvation::check_end(world, &self.record)
+        self.steps.as_ref().map_or_else(|| starvation::check_end(world, &self.record), |steps| steps.has_ended(world))
     }
 }
 

@@ -4,7 +4,7 @@ use wasmtime::Result;
 
 use super::reads::not_granted;
 use super::{Host, Imports, bad_id};
-use crate::facts::{Baseline, Failure, FailureStage, Step, WorkloadFacts};
+use crate::facts::{Baseline, Failure, FailureStage, WorkloadFacts};
 use crate::policy::manifest::WORKLOADS;
 use crate::policy::sandbox::wire::{self, Availability, millis};
 use crate::rollout::{Phase, SlotId};
@@ -45,7 +45,9 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
             Phase::Withdrawing | Phase::Released => wire::Phase::Withdrawing,
         })
     })?;
-    imports.get("running-step", |host, (slot,): (u32,)| Ok(host.view.step_of(host.slot_id(slot)?).map(Step::name)))?;
+    imports.get("running-step", |host, (slot,): (u32,)| {
+        Ok(host.view.step_of(host.slot_id(slot)?).map(|step| step.name().to_owned()))
+    })?;
     imports.get("since", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.since())))?;
     imports.get("admitted", |host, (slot,): (u32,)| Ok(millis(host.slot(slot)?.attempt().admitted)))?;
     imports.get("attempt", |host, (slot,): (u32,)| Ok(host.slot(slot)?.attempt().number))?;

@@ -35,7 +35,9 @@ impl<'a> Lifecycle<'_, 'a> {
                         self.ledger.apply(id, SlotEvent::AfterRenewed);
                     }
                 }
-                (AfterStage::Owed, Some(JobState::Succeeded { .. })) => self.ledger.apply(id, SlotEvent::AfterChanged(None)),
+                (AfterStage::Owed, Some(JobState::Succeeded { .. })) => {
+                    self.ledger.apply(id, SlotEvent::AfterChanged(None))
+                }
                 (AfterStage::Owed, Some(JobState::Failed { .. })) => self.after_has_failed(id, job),
                 (AfterStage::Owed, None) => self.ledger.apply(id, SlotEvent::AfterRenewed),
                 // Deleting the failed Job asks for another. With no node or no Plan, it is the only way to go on.
@@ -182,7 +184,9 @@ impl<'a> Lifecycle<'_, 'a> {
         let (plan, node) = (slot.plan(), slot.node());
         let remedy = match job.filter(|_| self.ledger.node_of(id).is_none()) {
             Some(job) => format!("do its work by hand, and delete Job {}", job.name),
-            None => format!("run `usher retry {plan} {node}`, or do its work by hand and run `usher skip {plan} {node}`"),
+            None => {
+                format!("run `usher retry {plan} {node}`, or do its work by hand and run `usher skip {plan} {node}`")
+            }
         };
         let is_told = slot.failure().is_some_and(|failure| failure.stage == FailureStage::After);
         let why = if is_told { String::new() } else { format!(" ({})", self.failure_of_after(job).message) };

@@ -21,7 +21,8 @@ impl Lifecycle<'_, '_> {
         let slot = self.ledger.slot(id);
         // No probe can say that a node which may be half upgraded needs nothing.
         let is_wanted = |step: &Step| step.has_job(&spec) && !(*step == Step::Probe && slot.is_half_upgraded());
-        let Some(step) = slot.job().map(|job| job.step).or_else(|| Step::after(slot.attempt().finished).find(is_wanted))
+        let Some(step) =
+            slot.job().map(|job| job.step).or_else(|| Step::after(slot.attempt().finished).find(is_wanted))
         else {
             return;
         };
@@ -66,9 +67,7 @@ impl Lifecycle<'_, '_> {
             self.ledger.apply(id, SlotEvent::Marked);
         }
         let Some(pod) = pod else { return self.bring_pod(id, job, spec) };
-        if self.wait_for_earlier_pods(id, job)
-            || (is_admitted && spec.cordons() && !self.cordon(id, spec))
-        {
+        if self.wait_for_earlier_pods(id, job) || (is_admitted && spec.cordons() && !self.cordon(id, spec)) {
             return self.stop_drain_clock(id);
         }
         let is_drained = match &spec.drain {
@@ -78,7 +77,8 @@ impl Lifecycle<'_, '_> {
         if !is_drained {
             return;
         }
-        if self.wait_for_guests(id) || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) != Permission::Given {
+        if self.wait_for_guests(id) || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) != Permission::Given
+        {
             return self.stop_drain_clock(id);
         }
         let boot_id = self.ledger.slot_node(id).map(|node| node.boot_id.clone()).unwrap_or_default();

@@ -58,7 +58,8 @@ impl Lifecycle<'_, '_> {
     fn await_boot(&mut self, id: SlotId, asked: Timestamp) {
         let (slot, spec) = (self.ledger.slot(id), &self.ledger.plan(self.ledger.plan_of(id)).spec);
         let exit = self.ledger.slot_job(id).and_then(|job| self.ledger.facts.jobs.last_exit(job));
-        let (has_booted, timeout) = (self.ledger.boot_id_changed(id), spec.reboot.clone().unwrap_or_default().timeout());
+        let (has_booted, timeout) =
+            (self.ledger.boot_id_changed(id), spec.reboot.clone().unwrap_or_default().timeout());
         let skip = format!("usher skip {} {}", slot.plan(), slot.node());
         let is_skipped = self.ledger.is_requested(id, names::SKIP)
             && (self.ledger.is_node_down(id) || self.out.wait_until(after(asked, SHUTDOWN_SHOWS)));

@@ -11,8 +11,8 @@ use crate::facts::{
 };
 use crate::plan::names;
 use crate::rollout::{
-    After, AfterStage, AfterWithdrawal, Attempt, ChangeKind, Ending, SlotEvent, FailedJob, JobRef, NodeClaim, PlanId, Slot, SlotKey, Standing, State, View,
-    capacity,
+    After, AfterStage, AfterWithdrawal, Attempt, ChangeKind, Ending, FailedJob, JobRef, NodeClaim, PlanId, Slot,
+    SlotEvent, SlotKey, Standing, State, View, capacity,
 };
 
 /// A slot as far as it has been pieced together.
@@ -74,7 +74,11 @@ impl<'a> Observer<'_, 'a> {
                 let key = SlotKey { id: stamp.slot, plan: stamp.plan, node: stamp.node, node_uid: Text::default() };
                 let attempt = Attempt { serial: stamp.attempt, target: stamp.target, ..Attempt::default() };
                 let state = State::Released { job: None, ending: Ending::NodeGone };
-                self.ledger.add(plan, Slot::adopted(key, attempt, state, view.now, NodeClaim::None), ChangeKind::Adopted);
+                self.ledger.add(
+                    plan,
+                    Slot::adopted(key, attempt, state, view.now, NodeClaim::None),
+                    ChangeKind::Adopted,
+                );
             }
         }
         // The Jobs are sorted, so this is its latest.
@@ -116,10 +120,14 @@ impl<'a> Observer<'_, 'a> {
         let stamp = job.stamp.clone().unwrap_or_else(|| stamp_for(view, plan, job));
         let own = JobRef { uid: job.uid.clone(), step: stamp.step };
         let (state, since) = match &job.state {
-            _ if own.step == Step::Reboot && stamp.reboots => (State::Rebooting { job: Some(own), asked: None }, view.now),
+            _ if own.step == Step::Reboot && stamp.reboots => {
+                (State::Rebooting { job: Some(own), asked: None }, view.now)
+            }
             _ if is_idle => (State::Withdrawing { job: Some(own), then: AfterWithdrawal::Readmit }, view.now),
             _ if !own.step.disrupts() => (State::Running { job: own }, view.now),
-            JobState::Succeeded { at } if own.step == Step::Upgrade && !stamp.reboots => (State::Settling { job: Some(own) }, view.now.min(*at)),
+            JobState::Succeeded { at } if own.step == Step::Upgrade && !stamp.reboots => {
+                (State::Settling { job: Some(own) }, view.now.min(*at))
+            }
             _ => (State::Running { job: own }, view.now.min(job.created)),
         };
         let mut found = Found { since, ..Found::new(view, stamp, node, state) };

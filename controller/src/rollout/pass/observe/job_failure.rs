@@ -15,8 +15,7 @@ impl Observer<'_, '_> {
     pub(super) fn job_has_failed(&mut self, id: SlotId, step: Step, job: Option<&JobFacts>) {
         job.into_iter().for_each(|job| self.count_failed_pods(id, job));
         let view = &**self.ledger;
-        let mut failure =
-            self.ledger.new_failure(step.failure_stage(), "its Job was deleted before it had ended");
+        let mut failure = self.ledger.new_failure(step.failure_stage(), "its Job was deleted before it had ended");
         let has_run = view.slot(id).attempt().upgrade_started || job.is_none_or(|job| may_have_run(view, id, job));
         failure.started = step.disrupts() && has_run;
         // Whoever deleted a Job did not ask for another, whatever became of the node.
@@ -30,7 +29,10 @@ impl Observer<'_, '_> {
     /// A pod's last state, and a node's new boot ID, can arrive after the Job's failure.
     pub(super) fn explain_failure(&mut self, id: SlotId, job: Option<&JobFacts>) {
         let (view, slot) = (&**self.ledger, self.ledger.slot(id));
-        let Some(known) = slot.failure().filter(|it| !matches!(it.stage, FailureStage::After | FailureStage::Release)) else { return };
+        let Some(known) = slot.failure().filter(|it| !matches!(it.stage, FailureStage::After | FailureStage::Release))
+        else {
+            return;
+        };
         let mut failure = known.clone();
         let age = view.now.duration_since(failure.at);
         if let Some(job) = job {

@@ -159,6 +159,8 @@ impl Observer<'_, '_> {
     }
 
     fn has_no_open_job(&self, id: SlotId) -> bool {
-        self.ledger.slot(id).after().is_none() && self.ledger.slot_job(id).is_none_or(is_retired) && self.jobs.of_slot(self.ledger.slot(id).id()).is_empty()
+        self.ledger.slot(id).after().is_none()
+            && self.ledger.slot_job(id).is_none_or(is_retired)
+            && self.jobs.of_slot(self.ledger.slot(id).id()).is_empty()
     }
 }

@@ -63,7 +63,9 @@ fn is_kept(slot: &Slot, job: &JobFacts) -> bool {
     match (stamp.step, slot.after()) {
         (Step::After, Some(After { job: Some(uid), .. })) => job.uid == *uid,
         (Step::After, after) => {
-            (after.is_some() || slot.phase() == Phase::Admitted) && stamp.attempt == slot.attempt().serial && !job.is_finished()
+            (after.is_some() || slot.phase() == Phase::Admitted)
+                && stamp.attempt == slot.attempt().serial
+                && !job.is_finished()
         }
         // Should the ledger be lost before the reboot has a Job, only this one tells that a reboot is due.
         (Step::Upgrade, _) => slot.phase() == Phase::Rebooting && job.is_finished(),
