@@ -70,7 +70,7 @@ fn a_probes_unlisted_exit_code_is_a_failure_and_a_node_that_is_not_needed_is_no_
     assert!(cluster.cordoned().is_empty() && cluster.node_hash("n1", "os").is_none());
 
     cluster.script(Script::any().container("probe").node("n1").fails(1, ""));
-    cluster.cli(&["retry", "os"]);
+    cluster.cli(&["retry", "os"]).succeeded();
     cluster.wait_complete("os", "v1");
     cluster.add_nodes(["n2", "n3"].map(node));
     cluster.wait_message("os", &["2/3 done", "soaking"]);
@@ -104,6 +104,17 @@ fn on_one_node_a_cluster_step_runs_there() {
     cluster.apply(plan("os").drain(json!({})).spec(hooks("noout")).spec(json!({"upgrade": {"runsOn": "cluster"}})));
     cluster.wait_complete("os", "v1");
     assert_eq!(story(&cluster), ["before n1", "upgrade n1", "after n1"]);
+}
+
+#[test]
+fn no_node_is_upgraded_under_a_pod_that_upgrades_another_from_there() {
+    let cluster = Cluster::with_nodes(2);
+    cluster.usher();
+    cluster.script(Script::any().takes(secs(2)));
+    cluster.apply(plan("os").concurrency(2).spec(json!({"upgrade": {"runsOn": "cluster"}})));
+    cluster.wait_complete("os", "v1");
+    let runs = cluster.upgrades();
+    assert!(runs.len() == 2 && runs.most_at_once() == 1 && runs.iter().all(|run| run.host != run.node));
 }
 
 #[test]
@@ -163,11 +174,11 @@ fn a_failed_after_stops_the_rollout_whatever_a_policy_would_skip_and_a_retry_run
     cluster.assert_stays_at("os", 1);
     assert_eq!(cluster.status("os").0["usher"]["state"], "stopped");
 
-    cluster.cli(&["retry", "os"]);
+    cluster.annotate("Node", &cluster.upgrades()[0].node, "retry", "os");
     wait_after(&cluster, 2);
     cluster.wait_message("os", &["no other node starts"]);
     cluster.assert_stays_at("os", 1);
-    cluster.cli(&["retry", "os"]);
+    cluster.cli(&["retry", "os"]).succeeded();
     cluster.wait_complete("os", "v1");
     let containers = Vec::from_iter(cluster.runs().iter().map(|run| run.container.clone()));
     assert_eq!(containers, ["before", "upgrade", "after", "after", "after", "before", "upgrade", "after"]);
@@ -195,7 +206,7 @@ fn a_pause_holds_the_reboot_which_then_comes_once_through_a_crash_and_a_lost_led
     let cluster = Cluster::with_nodes(2);
     let usher = start(&cluster);
     mid_upgrade(&cluster, json!({"reboot": {}}));
-    cluster.cli(&["pause", "os"]);
+    cluster.cli(&["pause", "os"]).succeeded();
     cluster.release_all();
     cluster.wait_message("os", &["n1", "paused"]);
     cluster.wait_held_pod("os");

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::cluster::{ApiError, Collection, Home, Kind};
 use crate::facts::{Timestamp, clip};
-use crate::plan::names::{self, PULL_CONTAINER, WAIT_CONTAINER, label_safe};
+use crate::plan::names::{self, CHECK_CONTAINER, WAIT_CONTAINER, label_safe};
 
 const UPGRADE_CONTAINER: &str = "upgrade";
 
@@ -55,7 +55,7 @@ impl JobPods {
     /// Oldest first. A pod that only waits, or never got to start, has none.
     pub fn runs(&self, container: Option<&str>) -> Vec<Run> {
         let is_wanted =
-            |name: &str| container.map_or(![WAIT_CONTAINER, PULL_CONTAINER].contains(&name), |wanted| name == wanted);
+            |name: &str| container.map_or(![WAIT_CONTAINER, CHECK_CONTAINER].contains(&name), |wanted| name == wanted);
         let of_pod = |pod| containers(pod).filter(|it| is_wanted(&it.name)).filter_map(move |it| Run::of(pod, it));
         self.0.iter().flat_map(of_pod).collect()
     }

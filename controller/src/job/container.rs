@@ -65,13 +65,13 @@ pub(super) fn of_usher(settings: &Settings, order: &Order, usher: &OwnImage, vol
     }
 }
 
-pub(super) fn pull(usher: &OwnImage) -> Container {
+pub(super) fn reboot_check(settings: &Settings, order: &Order, usher: &OwnImage, volumes: &Volumes) -> Container {
     Container {
-        name: names::PULL_CONTAINER.to_owned(),
-        image: text(&usher.image),
+        name: names::CHECK_CONTAINER.to_owned(),
         image_pull_policy: text(&usher.pull_policy),
-        args: Some(vec!["--version".to_owned()]),
-        ..Default::default()
+        args: Some(["node", "can-reboot"].map(str::to_owned).into()),
+        env: None,
+        ..of_usher(settings, order, usher, volumes)
     }
 }
 

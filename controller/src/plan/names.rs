@@ -89,8 +89,8 @@ pub const POD_INFO_VOLUME: (&str, &str) = ("pod-info", "/run/system-upgrade/pod"
 
 // What holds a pod before its `upgrade`: see `facts::Hold`.
 pub const WAIT_CONTAINER: &str = "wait";
-/// It only pulls the image that `reboot` will need after the drain.
-pub const PULL_CONTAINER: &str = "pull";
+/// It finds out before the drain that the node can be rebooted, and pulls the image for that.
+pub const CHECK_CONTAINER: &str = "check";
 pub const START_VOLUME: (&str, &str) = ("usher-start", "/run/usher-start");
 pub const START_VARIABLE: &str = "USHER_START";
 /// The exit code of the `wait` container when its signal is taken back.

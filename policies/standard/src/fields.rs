@@ -86,15 +86,16 @@ pub fn after_failure(slot: Slot) -> Option<Recover> {
     let is_wanted_by_another =
         || fleet::plans().into_iter().any(|other| other != plan && other.standing(slot.node()) == Standing::Pending);
     let ttl = plan.job_ttl().max(LEAST_PAUSE);
-    let retry = |why, pause: Duration| Recover::Retry(Wait::new(why).until(slot.since() + pause));
+    let retry = |why: &str, pause: Duration| Recover::Retry(Wait::new(why).until(slot.since() + pause));
     let stay = |why: &str| Recover::Stay(Wait::new(why).awaits_person(slot.remedy()));
-    let never_started = "upgrade never started, so it will be tried again";
+    let work = if plan.spec::<usher_sdk::serde_json::Value>("upgrade").is_some() { "upgrade" } else { "the reboot" };
+    let never_started = &format!("{work} never started, so it will be tried again");
     Some(match failure.stage {
         Stage::Release => stay("it is not tried again until a person has looked"),
         Stage::Prepare if is_wanted_by_another() => retry(never_started, ttl.max(PAUSE_AFTER_PREPARE)),
         Stage::Prepare | Stage::Drain => retry(never_started, ttl),
         _ if !slot.upgrade_started() => retry(never_started, ttl.min(PAUSE_AFTER_NO_START)),
-        _ if !failure.rebooted => stay("upgrade ran and failed, so it is not tried again by itself"),
+        _ if !failure.rebooted => stay(&format!("{work} ran and failed, so it is not tried again by itself")),
         _ if slot.attempt() < ATTEMPTS_WITH_REBOOTS => {
             retry("the node rebooted during the Job, so it will be tried again", LEAST_PAUSE)
         }

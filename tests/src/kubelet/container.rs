@@ -143,7 +143,7 @@ impl<'a> Container<'a> {
         let (pod, kubelets) = (self.pod, &self.pod.kubelets);
         let machine = pod.machine_up().await;
         // These are usher's own, and are not recorded.
-        if run.container == "pull" {
+        if run.container == "check" {
             return Exit::Code(0, String::new());
         }
         if run.container == "wait" {

@@ -27,6 +27,8 @@ enum Command {
     ProbeFile { path: PathBuf },
     /// Exit with 0 once usher lets the pod go on
     Wait,
+    /// Exit with 0 if `reboot` would work here, and do nothing
+    CanReboot,
     /// Ask the node's init for a clean reboot
     Reboot {
         /// Do nothing if the node has another
@@ -40,6 +42,7 @@ pub fn main() -> ExitCode {
     let result = match Command::parse_from(std::env::args_os().skip(1)) {
         Command::ProbeFile { path } => probe_file(&host, &path),
         Command::Wait => wait(&Path::new(names::POD_INFO_VOLUME.1).join("annotations")),
+        Command::CanReboot => reboot::check_pod(Path::new("/"), &host).and_then(|()| init::Init::of(&host)).map(|_| 0),
         Command::Reboot { boot_id } => reboot::run(&host, &boot_id).map(|()| 0),
     };
     ExitCode::from(result.unwrap_or_else(|error| {

@@ -22,7 +22,7 @@ const SMALL_PAGE: u32 = 10;
 /// Lists everything afresh. Until that is done, [`Cache::sees_all`] is false.
 pub(crate) fn start(home: &Home, shared: &Shared, mode: ListMode) -> Vec<Task> {
     // The controller's own pod has the first label too.
-    let ours = format!("{}={},{}", names::CONTROLLER_LABEL, names::label_safe(&home.name), names::PLAN_LABEL);
+    let ours = format!("{}={},{}", names::CONTROLLER_LABEL, names::label_safe(&home.name), names::NODE_LABEL);
     let policies = home.own(Kind::CONFIG_MAPS).labelled(names::POLICY_LABEL).in_pages_of(SMALL_PAGE);
     let ledger = home.own(Kind::CONFIG_MAPS).named(&home.ledger_name()).watching_metadata();
     let feeds = Starter { home, shared, mode };

@@ -28,7 +28,7 @@ impl<'a> OpenJobs<'a> {
             live_pods.entry(&*pod.node).or_default().push(pod);
         }
         let guests =
-            live_pods.values().flatten().copied().filter(|pod| pod.host != pod.node && !pod.is_idle()).collect();
+            live_pods.values().flatten().copied().filter(|pod| !pod.host.is_empty() && pod.host != pod.node).collect();
         Self { all, by_slot, live_pods, guests, jobs, by_attempt: OnceCell::new() }
     }
 
@@ -46,9 +46,9 @@ impl<'a> OpenJobs<'a> {
         self.by_attempt.get_or_init(stamped).get(&key(stamp)).copied()
     }
 
-    /// A pod that runs on the node for the sake of another.
-    pub fn guest_on(&self, node: &str) -> Option<&'a JobPod> {
-        self.guests.iter().copied().find(|pod| *pod.host == *node)
+    /// The pods that are on the node for the sake of another.
+    pub fn guests_on(&self, node: &str) -> impl Iterator<Item = &'a JobPod> {
+        self.guests.iter().copied().filter(move |pod| *pod.host == *node)
     }
 
     /// A pod of the Plan that has yet to end on the node, other than those of one Job.

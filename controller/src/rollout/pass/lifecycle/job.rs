@@ -69,10 +69,20 @@ impl<'a> Lifecycle<'_, 'a> {
         self.request(id, Action::SignalPod { pod: pod.into(), boot_id });
     }
 
-    /// Upgrading the node could kill a pod that works on another node from there. Gives whether the slot has to wait.
-    pub(super) fn wait_for_guests(&mut self, id: SlotId) -> bool {
-        let Some(pod) = self.jobs.guest_on(self.ledger.slot(id).node()) else { return false };
-        self.wait(id, Cause::Job, Reason::new(format!("pod {} runs there for node {}", pod.name, pod.node)));
+    /// Upgrading a node could kill a pod that works on another node from there. Gives whether the slot has to wait,
+    /// for such a pod on its node or because its own `pod` is on a node that is being upgraded.
+    pub(super) fn wait_for_guests(&mut self, id: SlotId, pod: &JobPod) -> bool {
+        let (view, node) = (&**self.ledger, self.ledger.slot(id).node());
+        let is_upgraded = |node: &str| {
+            let mut slots = view.facts.nodes.id(node).into_iter().flat_map(|node| view.all_slots_on(node));
+            slots.any(|slot| matches!(view.slot(slot).phase(), Phase::Upgrading | Phase::Rebooting))
+        };
+        let why = match self.jobs.guests_on(node).find(|guest| !guest.is_idle() || is_upgraded(&guest.node)) {
+            Some(guest) => format!("pod {} runs there for node {}", guest.name, guest.node),
+            None if pod.host != *node && is_upgraded(&pod.host) => format!("its pod is on {}, which is upgrading", pod.host),
+            None => return false,
+        };
+        self.wait(id, Cause::Job, Reason::new(why));
         true
     }
 

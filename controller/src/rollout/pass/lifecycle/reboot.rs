@@ -43,7 +43,7 @@ impl Lifecycle<'_, '_> {
             self.ledger.apply(id, SlotEvent::BootIdRead(boot_id.clone()));
         }
         let is_marked = self.ledger.open_mark(id).is_some_and(|open| open.boot_id == boot_id);
-        if missing.is_some() || has_problem || !is_marked || self.wait_for_guests(id) {
+        if missing.is_some() || has_problem || !is_marked || self.wait_for_guests(id, pod) {
             return;
         }
         if self.ledger.slot_node(id).is_some_and(|node| !node.unschedulable) {
