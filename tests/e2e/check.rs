@@ -99,6 +99,8 @@ fn what_is_legal_and_unlikely_to_be_meant_is_a_warning() {
         ("  nodeSelector: {}\n", String::new(), "write {} to select them all"),
         ("example/upgrade", "os:${TAG}".to_owned(), "holds a placeholder"),
         ("example/upgrade", "os@sha256:00:v1".to_owned(), "cannot be pulled"),
+        ("  upgrade:", "  before: {image: a, command: [chroot, /host, sync]}\n  upgrade:".to_owned(), "has no /host"),
+        ("example/upgrade", "a\n    args: [$(SYSTEM_UPGRADE_NODE_ADDRESS)]".to_owned(), "set runsOn: cluster"),
         ("  name: os", annotated("usher.upgrade.cattle.io/pause: x"), "did you mean usher.upgrade.cattle.io/paused?"),
         ("  name: os", annotated("usher.upgrade.cattle.io/roll-on: 'true'"), "write spec"),
         ("  name: os", annotated("usher.upgrade.cattle.io/urgent: 'true'"), "write the version that is urgent"),

@@ -15,7 +15,7 @@ fn the_nodes_that_did_not_fit_into_one_night_go_first_in_the_next() {
     let scenario = "
 start: 2030-01-07T00:00:00Z
 nodes: [{name: box, count: 30, labels: {kubernetes.io/os: linux}}]
-jobs: [{takes: 5m, rebootDelay: 1m, reboots: 2m}]
+jobs: [{container: prepare, takes: 8m}]
 events:
   - {at: 2030-01-18T18:00:00Z, plan: os, annotations: {usher.upgrade.cattle.io/run: week-2}}
   - {at: 2030-01-25T18:00:00Z, plan: os, annotations: {usher.upgrade.cattle.io/run: week-3}}";

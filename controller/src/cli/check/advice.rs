@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use crate::input::nearest;
 use crate::plan::schema::{self, Shape};
-use crate::plan::{DrainTimeout, Plan, PlanSpec, is_placeholder, munge_version, names};
+use crate::plan::{DrainTimeout, Plan, PlanSpec, RunsOn, is_placeholder, munge_version, names};
 
+const NODE_ADDRESS: &str = "SYSTEM_UPGRADE_NODE_ADDRESS";
 const OWN_PREFIX: &str = "usher.upgrade.cattle.io/";
 const OWN_ANNOTATIONS: [&str; 10] = [
     names::ABORTED,
@@ -61,6 +62,21 @@ fn on_spec(spec: &PlanSpec) -> Vec<(String, String)> {
             );
         }
         _ => {}
+    }
+    for (step, container) in spec.containers() {
+        let mut texts = container.command.iter().chain(&container.args);
+        let sets_address = container.envs.iter().any(|variable| variable.name == NODE_ADDRESS);
+        let path = format!("spec.{step}");
+        match spec.runs_on(step) {
+            // A path below it may be a Secret's.
+            RunsOn::Cluster if texts.any(|text| text.split_whitespace().any(|word| word == names::HOST_VOLUME.1)) => {
+                warn(&path, "runs in an ordinary pod, which has no /host; set runsOn: node");
+            }
+            RunsOn::Node if !sets_address && texts.any(|text| text.contains(NODE_ADDRESS)) => {
+                warn(&path, &format!("runs on the node, where {NODE_ADDRESS} is not set; set runsOn: cluster"));
+            }
+            _ => {}
+        }
     }
     let images = spec.containers().map(|(name, container)| (format!("spec.{name}.image"), &container.image));
     for (path, text) in [("spec.version".to_owned(), &spec.version)].into_iter().chain(images) {
