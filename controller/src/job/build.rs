@@ -125,7 +125,8 @@ fn pod(settings: &Settings, order: &Order) -> PodSpec {
     let is_first_to_disrupt = if order.stamp.reboots { step == Step::Upgrade } else { step == Step::Reboot };
     let checks_reboot = is_first_to_disrupt && order.is_on_its_node();
     let usher = settings.own_image.as_ref().ok().filter(|_| checks_reboot || order.runs_usher());
-    first.extend(usher.filter(|_| checks_reboot).map(|usher| container::reboot_check(settings, order, usher, &volumes)));
+    first
+        .extend(usher.filter(|_| checks_reboot).map(|usher| container::reboot_check(settings, order, usher, &volumes)));
     let main = match order.container() {
         Some(own) => Some(container::of_plan(settings, order, step, own, &volumes)),
         None => usher.map(|usher| container::of_usher(settings, order, usher, &volumes)),

@@ -62,7 +62,8 @@ impl Recorder {
                 Happening::Evicted { node, .. } => (None, node, "pods evicted".to_owned()),
                 &Happening::Started(run) => {
                     let run = &world.runs[run];
-                    let version = if *run.version == *run.container { String::new() } else { format!(" {}", run.version) };
+                    let version =
+                        if *run.version == *run.container { String::new() } else { format!(" {}", run.version) };
                     (Some(&run.plan), &run.node, format!("{}{version} starts", run.container))
                 }
                 &Happening::Ended(run) => match &world.runs[run] {

@@ -77,7 +77,8 @@ impl Lifecycle<'_, '_> {
         if !is_drained {
             return;
         }
-        if self.wait_for_guests(id, pod) || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) != Permission::Given
+        if self.wait_for_guests(id, pod)
+            || self.ask_permission(id, SlotStep::Upgrade, WhatIf::Nothing) != Permission::Given
         {
             return self.stop_drain_clock(id);
         }

@@ -79,7 +79,9 @@ impl<'a> Lifecycle<'_, 'a> {
         };
         let why = match self.jobs.guests_on(node).find(|guest| !guest.is_idle() || is_upgraded(&guest.node)) {
             Some(guest) => format!("pod {} runs there for node {}", guest.name, guest.node),
-            None if pod.host != *node && is_upgraded(&pod.host) => format!("its pod is on {}, which is upgrading", pod.host),
+            None if pod.host != *node && is_upgraded(&pod.host) => {
+                format!("its pod is on {}, which is upgrading", pod.host)
+            }
             None => return false,
         };
         self.wait(id, Cause::Job, Reason::new(why));
