@@ -42,9 +42,9 @@ pub fn obstacle(spec: &PlanSpec, node: &NodeFacts, has_secret: impl Fn(&str) -> 
     if let Some(field) = spec.needs_own_image().filter(|_| node.labels.get(names::OS_LABEL) == Some("windows")) {
         return Some(Obstacle::Windows(field));
     }
-    // `reboot` and a probe for a file have no container in the spec, and run on the node.
-    let needs_node =
-        spec.needs_own_image().is_some() || spec.containers().any(|(step, _)| spec.runs_on(step) == RunsOn::Node);
+    let needs_node = spec.runs_on("upgrade") == RunsOn::Node
+        || spec.needs_own_image().is_some()
+        || spec.containers().any(|(step, _)| spec.runs_on(step) == RunsOn::Node);
     untolerated(spec, node).filter(|_| needs_node).cloned().map(Obstacle::Taint)
 }
 

@@ -94,10 +94,12 @@ fn only_the_upgrade_job_has_the_hash_and_a_plan_overwrites_no_label() {
         names::CONTROLLER_LABEL: "usher",
         names::EXCLUSIVE_LABEL: "false",
         names::NODE_LABEL: "web.example.org",
-        names::PLAN_LABEL: "os",
         names::VERSION_LABEL: "v2",
     });
-    assert_eq!(json!(labels(Step::Prepare)), expected);
+    let mut of_step = expected.clone();
+    (of_step[names::STEP_PLAN_LABEL], of_step[names::STEP_LABEL]) = ("os".into(), "prepare".into());
+    assert_eq!(json!(labels(Step::Prepare)), of_step);
+    expected[names::PLAN_LABEL] = "os".into();
     expected["plan.upgrade.cattle.io/os"] = "ab".repeat(28).into();
     assert_eq!(json!(labels(Step::Upgrade)), expected);
 }

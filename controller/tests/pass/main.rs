@@ -7,6 +7,7 @@ mod layers;
 mod many_plans;
 mod mishaps;
 mod neighbours;
+mod steps;
 mod stored;
 
 use usher::facts::Facts;

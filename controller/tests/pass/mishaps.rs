@@ -241,7 +241,7 @@ fn a_job_does_not_run_again_on_a_new_node_of_its_name() {
     world.add_node(NodeFacts { uid: "another".into(), annotations: Default::default(), ..old });
     fleet.run_for(30 + 61);
     assert_eq!(fleet.world().runs.iter().filter(|run| run.job == job.uid).count(), 1);
-    assert_ne!(only_job(&fleet).uid, job.uid);
+    assert!(fleet.world().jobs.get(&job.uid).is_none_or(|job| job.facts.is_finished()));
     assert_eq!(phases(&fleet), [Phase::Upgrading]);
 }
 

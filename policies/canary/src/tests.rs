@@ -210,3 +210,12 @@ fn a_stopped_rollout_soaks_again_though_its_note_is_lost() {
     world.advance("2h").node("a").ready(true);
     assert_eq!(world.lose_notes().admit_plan("os").until, Some(world.after("1h")));
 }
+
+#[test]
+fn a_node_that_did_not_need_the_work_fills_no_step_and_its_ill_health_stops_nothing() {
+    let mut world = ten_nodes();
+    assert_eq!(world.fill("os"), ["n0"]);
+    world.not_needed("os", "n0").node("n0").ready(false);
+    assert_eq!(run_step(&mut world), 1);
+    assert_eq!(world.admit_plan("os"), "hold: step 1 (1 node) is soaking");
+}

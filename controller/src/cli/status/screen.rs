@@ -89,7 +89,9 @@ fn headline(entry: &Entry, progress: &Progress) -> String {
         Some(seconds) => format!(", about {} left", rough(seconds)),
         None => String::new(),
     };
-    format!("{}  {style}{}{style:#}{aside}", clip(&versions, 300), progress.state.name())
+    let not_needed = Some(progress.counts.not_needed).filter(|count| *count > 0);
+    let not_needed = not_needed.map(|count| format!(", {count} not needed")).unwrap_or_default();
+    format!("{}  {style}{}{style:#}{not_needed}{aside}", clip(&versions, 300), progress.state.name())
 }
 
 fn slot_line(slot: &SlotProgress, width: usize, now: Timestamp) -> String {

@@ -40,7 +40,7 @@ fn every_slot() -> Vec<Slot> {
     let slot = |state| {
         Slot::adopted(SlotKey::default(), attempt.clone(), state, Timestamp::default(), NodeClaim::AdoptedCordon)
     };
-    let rebooting = |slot: &Slot| Slot { attempt: Attempt { reboots: true, ..attempt.clone() }, ..slot.clone() };
+    let rebooting = |slot: &Slot| Slot { attempt: Attempt { reboots: true, ..slot.attempt.clone() }, ..slot.clone() };
     states.into_iter().map(slot).flat_map(|slot| [rebooting(&slot), slot]).collect()
 }
 

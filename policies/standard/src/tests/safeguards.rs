@@ -161,3 +161,12 @@ fn a_misspelt_waiver_is_pointed_out() {
     world.admit_plan("os");
     assert!(matches!(&world.remarks("os")[..], [remark] if remark.starts_with("\"qourum\"")));
 }
+
+#[test]
+fn a_node_that_is_down_is_passed_over_unless_the_plan_may_have_broken_it() {
+    let mut world = workers();
+    world.finish("os", "a").not_needed("os", "b").plan("os").version("v2");
+    ["a", "b", "c"].iter().for_each(|node| _ = world.node(node).ready(false));
+    assert_eq!(world.admit_node("os", "a"), "pass");
+    ["b", "c"].iter().for_each(|node| assert_says(world.admit_node("os", node), "passed over"));
+}

@@ -94,7 +94,11 @@ impl<'a> Lifecycle<'_, 'a> {
         let (plan, node, pods) = (slot.plan(), slot.node(), jobs.pods_of(&job.uid));
         let skip = format!("`usher skip {plan} {node}`");
         let ready = self.ledger.slot_node(id).and_then(|node| node.condition("Ready"));
-        let failed = jobs.last_exit(job).zip(Some(slot.attempt().failed_pods).filter(|count| *count > 0));
+        // Past the limit, the Job's own failure is about to say so.
+        let limit = slot.job().map_or(0, |job| self.ledger.settings.backoff_limit_of(job.step));
+        let count =
+            Some(slot.attempt().failed_pods).filter(|count| (1..=i64::from(limit)).contains(&i64::from(*count)));
+        let failed = jobs.last_exit(job).zip(count);
         let reason = if let Some(ready) = ready.filter(|ready| &*ready.status != "True") {
             let since = ready.transition.unwrap_or(ready.since);
             let way_out = format!("wait for a reboot to end, or run {skip}");

@@ -4,12 +4,15 @@ use jiff::SignedDuration;
 
 use super::Observer;
 use crate::facts::{Exit, Facts, Failure, FailureStage, JobFacts, JobPod, JobState, Step};
+use crate::rollout::pass::after;
 use crate::rollout::{ChangeKind, SlotEvent, SlotId, View, capacity};
 
 /// How long after a failure a new boot ID still explains it, if the node was not seen to go down.
 const REBOOT_TAKES: SignedDuration = SignedDuration::from_mins(30);
 /// By then a node that went down with the failure is no longer Ready.
 const DOWN_SHOWS: SignedDuration = SignedDuration::from_mins(3);
+/// The API server rounds an object's time of creation down to this.
+const A_SECOND: SignedDuration = SignedDuration::from_secs(1);
 
 impl Observer<'_, '_> {
     pub(super) fn job_has_failed(&mut self, id: SlotId, step: Step, job: Option<&JobFacts>) {
@@ -43,8 +46,10 @@ impl Observer<'_, '_> {
                 failure.message = capacity::failure_message(&failure.message);
             }
         }
-        // A script that has failed twice within one boot did not fail for a reboot.
-        let may_have_rebooted = failure.exit_code.is_some_and(|code| code > 128 || slot.attempt().failed_pods < 2);
+        // A script that has failed twice within one boot did not fail for a reboot, and a new Node is no sign of one.
+        let is_plausible = slot.attempt().failed_pods < 2
+            && view.node_facts_of(id).is_some_and(|node| after(node.created, A_SECOND) <= failure.at);
+        let may_have_rebooted = failure.exit_code.is_some_and(|code| code > 128 || is_plausible);
         if failure.node_down || (may_have_rebooted && age < REBOOT_TAKES) {
             failure.rebooted |= view.boot_id_changed(id);
         }

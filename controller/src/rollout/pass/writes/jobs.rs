@@ -93,6 +93,12 @@ fn retire(view: &View, job: &JobFacts, node_gone: bool) -> Vec<Action> {
         return Vec::new();
     }
     if job.is_finished() {
+        // Deleting its held pod has failed it. It has no log, and would raise alerts.
+        let pods = view.facts.jobs.pods_of(&job.uid);
+        let has_run_nothing = |pod: &JobPod| pod.deleting && pod.is_idle();
+        if !pods.is_empty() && pods.iter().all(has_run_nothing) && view.facts.jobs.started(job) == Started::No {
+            return vec![Action::DeleteJob(job.into())];
+        }
         return vec![Action::ExpireJob(job.into(), view.settings.ttl())];
     }
     if job.stamp.as_ref().is_some_and(|stamp| !stamp.step.disrupts()) {
