@@ -49,7 +49,9 @@ fn a_real_node_is_drained_only_for_a_pod_that_is_ready_and_upgrade_starts_only_a
     assert!(pods(&cluster).contains("Init:0/1"), "{}", pods(&cluster));
     let events = cluster.list("Event", NAMESPACE);
     let warnings = events.iter().filter(|event| event["involvedObject"]["name"] == *pod && event["type"] == "Warning");
-    assert_eq!(Vec::from_iter(warnings), [&Value::Null; 0]);
+    // These nodes have no DNS, which their kubelet says of every pod.
+    let reasons = warnings.map(|event| &event["reason"]).filter(|reason| *reason != "MissingClusterDNS");
+    assert_eq!(Vec::from_iter(reasons), [&Value::Null; 0]);
     // A signal that is taken back ends the pod, and the node is given back and taken again.
     cluster.annotate("Pod", &pod, "start", "");
     eventually("another pod waits", || cluster.wait_held_pod("os") != pod);
