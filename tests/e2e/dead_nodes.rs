@@ -66,6 +66,23 @@ fn a_node_that_dies_under_its_job_is_reported_at_once_and_a_skip_frees_its_slot_
 }
 
 #[test]
+fn an_upgrade_that_was_aborted_while_its_node_was_down_and_succeeds_after_all_is_not_run_again() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.usher();
+    cluster.script(Script::any().held());
+    cluster.apply(tolerant());
+    cluster.wait_upgrades("os", 1);
+    cluster.set_condition("n1", "Ready", false);
+    ["aborted", "paused"].iter().for_each(|key| cluster.annotate("Plan", "os", key, "true"));
+    cluster.wait_message("os", &["n1 failed", "aborted"]);
+
+    cluster.set_condition("n1", "Ready", true);
+    cluster.release_all();
+    cluster.wait_complete("os", "v1");
+    assert_eq!((cluster.upgrades().len(), cluster.cordoned().len()), (1, 0));
+}
+
+#[test]
 fn a_boot_that_outlasts_the_deadline_is_retried_though_the_script_exited_with_1() {
     let cluster = Cluster::with_nodes(1);
     cluster.controller().env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", "99").start();

@@ -185,6 +185,40 @@ fn a_failed_after_stops_the_rollout_whatever_a_policy_would_skip_and_a_retry_run
 }
 
 #[test]
+fn an_after_that_someone_resumes_early_runs_again_in_its_turn_and_one_that_cannot_start_can_be_skipped() {
+    let cluster = Cluster::with_nodes(2);
+    start(&cluster);
+    mid_upgrade(&cluster, json!({"jobActiveDeadlineSecs": 0}));
+    let jobs = cluster.jobs("os");
+    let early = jobs.iter().find(|job| job["spec"]["suspend"] == true).expect("the Job of after");
+    cluster.patch("Job", early["metadata"]["name"].as_str().unwrap(), json!({"spec": {"suspend": false}}));
+    wait_after(&cluster, 1);
+    eventually("it has succeeded", || {
+        cluster.jobs("os").iter().filter(|job| job["status"]["succeeded"] == 1).count() == 2
+    });
+    never("upgrade ends", secs(2), || cluster.upgrades().running().is_empty());
+
+    cluster.script(Script::any().container("after").image_is_missing());
+    cluster.finish("n1");
+    cluster.wait_message("os", &["after has yet to end", "ImagePullBackOff", "usher skip os n1"]);
+    cluster.cli(&["skip", "os", "n1"]).succeeded();
+    cluster.wait_complete("os", "v1");
+}
+
+#[test]
+fn after_runs_on_a_node_that_was_cordoned_when_its_job_was_made_if_its_own_node_has_died() {
+    let cluster = Cluster::with_nodes(2);
+    start(&cluster);
+    cluster.patch("Node", "n2", json!({"spec": {"unschedulable": true}}));
+    mid_upgrade(&cluster, json!({}));
+    cluster.patch("Node", "n2", json!({"spec": {"unschedulable": false}}));
+    cluster.lose_node("n1");
+    cluster.annotate("Node", "n1", "skip", "os");
+    cluster.wait_complete("os", "v1");
+    assert_eq!(Vec::from_iter(cluster.runs().iter().map(|run| &*run.host)), ["n1", "n1", "n2"]);
+}
+
+#[test]
 fn a_skip_that_ends_a_slot_does_not_excuse_the_after_that_then_fails() {
     let cluster = Cluster::with_nodes(2);
     start(&cluster);

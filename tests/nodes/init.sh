@@ -10,6 +10,7 @@ mount --make-rshared /
 hostname "$name"
 mkdir -p /run/systemd/system
 # SIGRTMIN+5 in glibc.
+# shellcheck disable=SC2172 # a real-time signal has no name here
 trap 'touch /reboot' 39
 
 containerd >>/var/log/containerd.log 2>&1 &

@@ -93,6 +93,12 @@ impl Facts {
         open.progress != Progress::Running && !self.plans.contains_key(&open.plan)
     }
 
+    /// Whether the pod was on another node than the one that it works on, and will not be seen to end: that is down.
+    pub fn is_stranded(&self, pod: &JobPod) -> bool {
+        let is_elsewhere = !pod.host.is_empty() && pod.host != pod.node;
+        pod.deleting && is_elsewhere && self.nodes.named(&pod.host).is_none_or(|host| !host.is_ready())
+    }
+
     /// Forgets refusals and dry runs that are too old to matter.
     pub fn forget_old(&mut self, now: Timestamp) {
         let recent = |at: Timestamp| now.duration_since(at).as_secs() < 600;

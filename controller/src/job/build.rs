@@ -54,7 +54,9 @@ pub fn build(settings: &Settings, order: &Order) -> Job {
             parallelism: Some(1),
             completions: Some(1),
             backoff_limit: Some(settings.backoff_limit_of(order.stamp.step)),
-            active_deadline_seconds: settings.deadline(&order.spec).map(|deadline| deadline.as_secs()),
+            active_deadline_seconds: settings
+                .deadline_of(&order.spec, order.stamp.step)
+                .map(|deadline| deadline.as_secs()),
             pod_replacement_policy: Some(settings.pod_replacement_policy.clone()),
             template: PodTemplateSpec {
                 metadata: Some(ObjectMeta {

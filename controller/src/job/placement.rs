@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{
     Affinity, NodeAffinity, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodAffinityTerm, PodAntiAffinity,
-    Toleration,
+    PreferredSchedulingTerm, Toleration,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
@@ -13,6 +13,7 @@ use crate::facts::{NodeFacts, Nodes, Step, Taint};
 use crate::plan::names::{self, label_safe};
 use crate::plan::{PlanSpec, RunsOn};
 
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 /// More would only lengthen the pod.
 const MOST_TAINTS: usize = 16;
 
@@ -25,6 +26,8 @@ pub enum Placement {
     Elsewhere(Vec<Taint>),
     /// An ordinary pod on the slot's node, since no other can take it.
     Alone,
+    /// As `Elsewhere`, but on the slot's node or a cordoned one if need be. `after` is made long before it runs.
+    Anywhere(Vec<Taint>),
 }
 
 pub fn placement(spec: &PlanSpec, step: Step, own: &str, nodes: &Nodes) -> Placement {
@@ -35,40 +38,50 @@ pub fn placement(spec: &PlanSpec, step: Step, own: &str, nodes: &Nodes) -> Place
         let is_in_service = node.is_ready() && !node.unschedulable && !node.is_being_removed();
         *node.name != *own && is_in_service && !node.is_windows() && untolerated(spec, node).is_none()
     };
-    let mut hosts = nodes.ids().map(|id| &nodes[id]).filter(can_host).peekable();
-    if hosts.peek().is_none() {
+    let is_made_early = step == Step::After;
+    let is_host = |node: &&NodeFacts| can_host(node) || (is_made_early && *node.name == *own);
+    let mut hosts = nodes.ids().map(|id| &nodes[id]).filter(is_host).peekable();
+    if hosts.peek().is_none() && !is_made_early {
         return Placement::Alone;
     }
     let mut taints = Vec::new();
-    for taint in hosts.flat_map(|node| &node.taints).filter(|taint| &*taint.effect != "PreferNoSchedule") {
+    // Kubernetes' own say that a node is ill.
+    let is_lasting =
+        |taint: &&Taint| &*taint.effect != "PreferNoSchedule" && !taint.key.starts_with("node.kubernetes.io/");
+    for taint in hosts.flat_map(|node| &node.taints).filter(is_lasting) {
         let taint = Taint { added: None, ..taint.clone() };
         if taints.len() < MOST_TAINTS && !taints.contains(&taint) {
             taints.push(taint);
         }
     }
-    Placement::Elsewhere(taints)
+    if is_made_early { Placement::Anywhere(taints) } else { Placement::Elsewhere(taints) }
+}
+
+fn tolerating(key: &str, effect: &str) -> Toleration {
+    Toleration { key: text(key), operator: text("Exists"), effect: text(effect), ..Default::default() }
 }
 
 /// Those of a pod on the slot's own node.
 pub(super) fn own_tolerations(spec: &PlanSpec) -> Vec<Toleration> {
-    let cordon = Toleration {
-        key: text("node.kubernetes.io/unschedulable"),
-        operator: text("Exists"),
-        effect: text("NoSchedule"),
-        ..Default::default()
-    };
-    [cordon].into_iter().chain(spec.tolerations.iter().cloned()).collect()
+    [tolerating(CORDON, "NoSchedule")].into_iter().chain(spec.tolerations.iter().cloned()).collect()
 }
 
 pub(super) fn tolerations(order: &Order) -> Vec<Toleration> {
-    let Placement::Elsewhere(taints) = &order.placement else { return own_tolerations(&order.spec) };
+    let (taints, more) = match &order.placement {
+        Placement::Node | Placement::Alone => return own_tolerations(&order.spec),
+        Placement::Elsewhere(taints) => (taints, Vec::new()),
+        // A soft taint on the other nodes would outweigh the preference for them.
+        Placement::Anywhere(taints) => {
+            (taints, vec![tolerating(CORDON, "NoSchedule"), tolerating("", "PreferNoSchedule")])
+        }
+    };
     let of = |taint: &Taint| Toleration {
         key: text(&taint.key),
         value: text(&taint.value),
         effect: text(&taint.effect),
         ..Default::default()
     };
-    taints.iter().map(of).collect()
+    taints.iter().map(of).chain(more).collect()
 }
 
 pub(super) fn affinity(order: &Order) -> Affinity {
@@ -76,11 +89,14 @@ pub(super) fn affinity(order: &Order) -> Affinity {
         let values = Some(vec![value.to_owned()]);
         Some(vec![NodeSelectorRequirement { key: key.to_owned(), operator: operator.to_owned(), values }])
     };
+    let (not_windows, not_own) =
+        (require(names::OS_LABEL, "NotIn", "windows"), require("metadata.name", "NotIn", &order.stamp.node));
+    let preference = NodeSelectorTerm { match_expressions: None, match_fields: not_own.clone() };
+    let preferred = matches!(order.placement, Placement::Anywhere(_))
+        .then(|| vec![PreferredSchedulingTerm { preference, weight: 100 }]);
     let node = match order.placement {
-        Placement::Elsewhere(_) => NodeSelectorTerm {
-            match_expressions: require(names::OS_LABEL, "NotIn", "windows"),
-            match_fields: require("metadata.name", "NotIn", &order.stamp.node),
-        },
+        Placement::Elsewhere(_) => NodeSelectorTerm { match_expressions: not_windows, match_fields: not_own },
+        Placement::Anywhere(_) => NodeSelectorTerm { match_expressions: not_windows, match_fields: None },
         // Nothing keeps hostname labels unique, so the node's name is asked for as well.
         Placement::Node | Placement::Alone => NodeSelectorTerm {
             match_expressions: require(names::HOSTNAME_LABEL, "In", &order.hostname),
@@ -90,7 +106,7 @@ pub(super) fn affinity(order: &Order) -> Affinity {
     Affinity {
         node_affinity: Some(NodeAffinity {
             required_during_scheduling_ignored_during_execution: Some(NodeSelector { node_selector_terms: vec![node] }),
-            ..Default::default()
+            preferred_during_scheduling_ignored_during_execution: preferred,
         }),
         pod_anti_affinity: order.is_on_its_node().then(|| away_from_rivals(order)),
         pod_affinity: None,

@@ -77,6 +77,11 @@ impl Settings {
         Some(SignedDuration::from_secs(seconds))
     }
 
+    /// Nothing else would end an `after` that hangs, and its slot cannot end without it.
+    pub fn deadline_of(&self, spec: &PlanSpec, step: Step) -> Option<SignedDuration> {
+        self.deadline(spec).or((step == Step::After).then_some(SignedDuration::from_hours(1)))
+    }
+
     /// A probe's exit code is its answer, and a reboot is asked for only once.
     pub fn backoff_limit_of(&self, step: Step) -> i32 {
         if matches!(step, Step::Probe | Step::Reboot) { 0 } else { self.backoff_limit }

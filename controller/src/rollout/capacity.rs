@@ -16,7 +16,7 @@ pub const MAX_NOTE_BYTES: usize = 256;
 const MAX_FAILURE_BYTES: usize = 320;
 const MAX_POLICY_NAME_BYTES: usize = 64;
 /// All of a slot but its names, target and notes.
-const SLOT_BYTES: usize = 1_400;
+const SLOT_BYTES: usize = 1_440;
 /// All of a Plan's record but its name, targets, spec and notes.
 const RECORD_BYTES: usize = 600;
 const SCHEDULE_BYTES: usize = 120;

@@ -30,3 +30,23 @@ fn a_module_of_the_first_release_orders_a_plan_with_every_later_step_and_no_upgr
     let expected = "2 probe,2 before,2 reboot,2 after,0 probe,1 probe,1 before,1 reboot,1 after";
     assert_eq!(Vec::from_iter(story).join(","), expected);
 }
+
+#[test]
+fn a_node_whose_runtime_dies_in_a_step_gives_up_its_slot_and_keeps_no_later_firing_from_the_others() {
+    let mut fleet = crate::fleet(2, &[]);
+    let does = Behaviour { image_missing: true, ..Behaviour::default() };
+    fleet.world().rules = vec![Rule { step: Step::Prepare, does, ..Rule::default() }];
+    let nightly = json!({
+        "concurrency": 1, "cordon": true, "prepare": {"image": "fetch"}, "tolerations": [{"operator": "Exists"}],
+        "jobActiveDeadlineSecs": 600, "schedule": {"cron": "1 12 * * *"},
+    });
+    fleet.put_plan("os", nightly);
+    fleet.run_for(90);
+    let sick = fleet.reports[0].slots[0].node.clone();
+    fleet.world().rules[0].node = Some(sick.clone());
+    fleet.world().set_ready(&sick, false);
+
+    fleet.run_for(26 * 3600);
+    let upgrades = Vec::from_iter(fleet.world().runs.iter().filter(|run| run.container == "upgrade"));
+    assert!(upgrades.len() == 2 && upgrades.iter().all(|run| run.node != sick), "{upgrades:?}");
+}

@@ -93,7 +93,7 @@ policy!(
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
             self.part(plan, "schedule", || self.schedule.admit_node(plan, node))?;
-            self.part(plan, "health", || health::is_up(plan, node, plan.retrying().is_some()))?;
+            self.part(plan, "health", || health::is_up(plan, node, plan.retrying().is_some_and(Slot::upgrade_started)))?;
             self.part(plan, "skew", || self.skew.admit_node(plan, node))?;
             self.part(plan, "exclusive", || self.no_exclusive_neighbour(plan, node))?;
             self.part(plan, "one-per-node", || self.one_per_node.admit(plan, node))?;

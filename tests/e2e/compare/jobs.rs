@@ -21,6 +21,14 @@ pub fn in_common_form(jobs: Vec<Value>) -> Value {
     if let Some(policy) = wait.map(|wait| wait["imagePullPolicy"].clone()) {
         pod["containers"][0]["imagePullPolicy"] = policy;
     }
+    // On Windows a mount holds the pod.
+    for (list, name) in [
+        ("/volumes", "usher-start"),
+        ("/containers/0/volumeMounts", "usher-start"),
+        ("/containers/0/env", "USHER_START"),
+    ] {
+        pod.pointer_mut(list).and_then(Value::as_array_mut).unwrap().retain(|item| item["name"] != name);
+    }
     let own_jobs = others.iter().map(|job| &job["spec"]["template"]["spec"]["containers"][0]);
     let first = items(&pod["initContainers"]).iter().filter(|container| container["name"] == "prepare");
     pod["initContainers"] = first.chain(own_jobs).cloned().collect();

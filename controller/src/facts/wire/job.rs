@@ -57,7 +57,8 @@ impl Job {
     fn state(&self) -> JobState {
         let holding = |kind| self.status.conditions.iter().find(|condition| condition.holds(kind));
         let at = |condition: &Condition| condition.last_transition_time.or(self.metadata.creation_timestamp);
-        if let Some(complete) = holding("Complete") {
+        // `Complete` waits for the pods that are being deleted, which on a dead node is for ever.
+        if let Some(complete) = holding("SuccessCriteriaMet").or_else(|| holding("Complete")) {
             JobState::Succeeded { at: at(complete).unwrap_or_default() }
         } else if let Some(failed) = holding("FailureTarget").or_else(|| holding("Failed")) {
             JobState::Failed { at: at(failed).unwrap_or_default(), cause: cause(&failed.reason, &failed.message) }

@@ -70,6 +70,13 @@ fn a_job_has_failed_as_soon_as_it_is_bound_to() {
 }
 
 #[test]
+fn a_job_has_succeeded_though_an_earlier_pod_on_a_dead_node_keeps_it_from_being_complete() {
+    let status =
+        json!({"succeeded": 1, "terminating": 1, "conditions": [{"type": "SuccessCriteriaMet", "status": "True"}]});
+    assert!(matches!(reduce::<super::Job, JobFacts>(json!({"status": status})).state, JobState::Succeeded { .. }));
+}
+
+#[test]
 fn only_the_steps_between_a_jobs_creation_and_its_end_are_routine() {
     let job = |status: Value| reduce::<super::Job, JobFacts>(json!({"metadata": {"uid": "j"}, "status": status}));
     let complete = json!({"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]});

@@ -268,7 +268,7 @@ fn obstacle(view: &View, plan: PlanId, id: NodeId, what_if: &WhatIf) -> Option<R
     if view.holder(plan, &node.name).is_some_and(|holder| !is_readmitted(holder)) {
         return Some(Reason::new("its last Job has yet to be cleared away"));
     }
-    wanted::obstacle(view, plan, id)
+    view.obstacle(plan, id)
 }
 
 fn first_attempt(view: &View, plan: PlanId, node: NodeId) -> Attempt {

@@ -38,7 +38,7 @@ use crate::facts::Timestamp;
 pub(super) fn run<'a>(input: Input<'a>, policies: &'a mut dyn Policies, index: &mut NodeIndex) -> Outcome {
     let empty = Ledger::default();
     let stored = input.ledger.unwrap_or(&empty);
-    let jobs = OpenJobs::of(&input.facts.jobs);
+    let jobs = OpenJobs::of(input.facts);
     let mut view = View::new(input.facts.clone(), input.settings.clone(), input.now, std::mem::take(index));
     view.policies = policies.begin_pass(input.now);
     view.plans = targets::plan_views(&view, stored, &jobs, policies);

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use crate::facts::{JobFacts, JobPod, Jobs, Stamp, Step};
+use crate::facts::{Facts, JobFacts, JobPod, Jobs, Stamp, Step};
 
 pub(super) struct OpenJobs<'a> {
     pub all: Vec<&'a JobFacts>,
@@ -17,14 +17,15 @@ pub(super) struct OpenJobs<'a> {
 }
 
 impl<'a> OpenJobs<'a> {
-    pub fn of(jobs: &'a Jobs) -> Self {
+    pub fn of(facts: &'a Facts) -> Self {
+        let jobs = &facts.jobs;
         let all: Vec<_> = jobs.iter().filter(|job| !is_retired(job)).collect();
         let mut by_slot: HashMap<_, Vec<_>> = HashMap::new();
         for (stamp, job) in all.iter().filter_map(|job| Some((job.stamp.as_ref()?, *job))) {
             by_slot.entry(&*stamp.slot).or_default().push(job);
         }
         let mut live_pods: HashMap<_, Vec<&JobPod>> = HashMap::new();
-        for pod in jobs.live_pods() {
+        for pod in jobs.live_pods().filter(|pod| !facts.is_stranded(pod)) {
             live_pods.entry(&*pod.node).or_default().push(pod);
         }
         let guests =

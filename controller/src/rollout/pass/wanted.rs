@@ -1,17 +1,14 @@
-//! Whether what a slot was admitted for is still wanted, and still possible.
+//! Whether what a slot was admitted for is still wanted.
 
 use jiff::SignedDuration;
 
 use super::{LedgerEditor, Output, after};
-use crate::facts::{NodeId, Text};
-use crate::job;
+use crate::facts::Text;
 use crate::plan::names;
-use crate::rollout::{Ending, PlanId, Reason, SlotEvent, SlotId, Standing, View};
+use crate::rollout::{Ending, SlotEvent, SlotId, Standing, View};
 
 /// How long a node's failure outlasts the node, or its selection, since either may be back in a moment.
 const CHURN_TAKES: SignedDuration = SignedDuration::from_secs(10);
-
-pub(super) const SILENT: &str = "it is not Ready and its kubelet is silent, so it is passed over until it is back";
 
 /// Why the Plan, or a person, no longer wants this node done.
 pub(super) fn called_off(view: &View, id: SlotId) -> Option<(Ending, Text)> {
@@ -56,19 +53,6 @@ pub(super) fn reason_to_stop(view: &View, id: SlotId) -> Option<&'static str> {
     } else {
         (is_failing && view.slot_standing_by_label(id) == Some(Standing::Disabled)).then_some("the node was disabled")
     }
-}
-
-/// Why the Plan's Job could not run on the node.
-pub(super) fn obstacle(view: &View, plan: PlanId, node: NodeId) -> Option<Reason> {
-    let (plan, node) = (view.plan(plan), view.node(node));
-    if node.has_unreadable_mark(&plan.mark) {
-        return Some(Reason::new(format!("its annotation {} cannot be read: remove it", plan.mark)));
-    }
-    if node.is_silent() {
-        return Some(Reason::new(SILENT));
-    }
-    let obstacle = job::obstacle(&plan.spec, node, |name| view.facts.secrets.contains_key(name));
-    Some(Reason::new(obstacle.or_else(|| job::lacks_own_image(&view.settings, &plan.spec))?.to_string()))
 }
 
 /// Has the slot's Plan start nothing for a moment after the node, or its selection, has gone. Gives whether that

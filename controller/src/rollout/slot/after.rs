@@ -1,5 +1,7 @@
 //! The `after` step that an attempt owes, whatever state its slot is in.
 
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Text;
@@ -13,6 +15,22 @@ pub struct After {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Text>,
     pub stage: AfterStage,
+    /// The node's skip annotation is older than any trouble with `after`, and so does not excuse it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub under_skip: bool,
+    /// A failure of one of its pods has been reported.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub pod_failed: bool,
+}
+
+impl After {
+    pub fn new(job: Option<Text>, stage: AfterStage) -> Self {
+        Self { job, stage, under_skip: false, pod_failed: false }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.stage == AfterStage::Failed
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,12 +40,4 @@ pub enum AfterStage {
     Ready,
     Owed,
     Failed,
-    /// It has failed while the node's skip annotation stood. That request was not about this failure, and has to go.
-    FailedUnderSkip,
-}
-
-impl AfterStage {
-    pub fn has_failed(self) -> bool {
-        matches!(self, Self::Failed | Self::FailedUnderSkip)
-    }
 }

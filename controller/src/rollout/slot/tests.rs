@@ -52,7 +52,7 @@ fn every_event() -> Vec<SlotEvent> {
         SlotEvent::NotNeeded,
         SlotEvent::RebootAsked,
         SlotEvent::Rebooted,
-        SlotEvent::AfterChanged(Some(After { job: Some("uid".into()), stage: AfterStage::Owed })),
+        SlotEvent::AfterChanged(Some(After::new(Some("uid".into()), AfterStage::Owed))),
         SlotEvent::AfterRenewed,
         SlotEvent::RetryAnswered,
         SlotEvent::Failed { failure: failure(FailureStage::Upgrade), keeps_job: true },
@@ -181,7 +181,12 @@ fn a_slot_at_its_largest_fits_what_was_reserved_at_admission() {
             attempt: attempt.clone(),
             state,
             claim: NodeClaim::AdoptedCordon,
-            after: Some(After { job: Some(admitted.key.node_uid.clone()), stage: AfterStage::FailedUnderSkip }),
+            after: Some(After {
+                job: Some(admitted.key.node_uid.clone()),
+                stage: AfterStage::Failed,
+                under_skip: true,
+                pod_failed: true,
+            }),
             rests_until: Some(at),
             ..admitted.clone()
         };

@@ -53,7 +53,7 @@ pub enum SlotEvent {
     /// The node's boot ID, just before `upgrade`.
     BootIdRead(Text),
     AfterChanged(Option<After>),
-    /// `after` is owed once more, with a new Job.
+    /// `after` needs a new Job.
     AfterRenewed,
     UpgradeSeen,
     EvictionsBegan,
@@ -204,17 +204,12 @@ impl Slot {
 
         match (&mut self.state, event) {
             (
-                State::Admitted { job: job @ None }
-                | State::Draining { job: job @ None, .. }
-                | State::Rebooting { job: job @ None, .. },
+                State::Admitted { job: job @ None } | State::Rebooting { job: job @ None, .. },
                 Event::JobCreated(made),
             ) => {
                 *job = Some(made);
             }
-            (
-                State::Admitted { job: None } | State::Draining { job: None, .. } | State::Rebooting { job: None, .. },
-                Event::JobNameTaken,
-            ) => {
+            (State::Admitted { job: None } | State::Rebooting { job: None, .. }, Event::JobNameTaken) => {
                 self.attempt.serial = self.attempt.serial.saturating_add(1);
             }
             (
@@ -243,7 +238,8 @@ impl Slot {
             }
             (_, Event::AfterRenewed) => {
                 self.attempt.serial = self.attempt.serial.saturating_add(1);
-                self.after = Some(After { job: None, stage: AfterStage::Owed });
+                let is_owed = self.after.as_ref().is_some_and(|after| after.stage != AfterStage::Ready);
+                self.after = Some(After::new(None, if is_owed { AfterStage::Owed } else { AfterStage::Ready }));
             }
             (state, Event::UpgradeSeen) if state.job().is_some() => self.attempt.upgrade_started = true,
             (State::Draining { began, .. }, Event::EvictionsBegan) => {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{PlanId, View};
 use crate::facts::{NodeFacts, NodeId, Record, Text, Timestamp};
+use crate::job;
 use crate::plan::names;
-use crate::rollout::Groups;
+use crate::rollout::{Groups, Reason};
 
 /// The bits of [`View::states`].
 pub mod state {
@@ -30,6 +31,21 @@ impl View {
 
     pub fn node(&self, node: NodeId) -> &NodeFacts {
         &self.facts.nodes[node]
+    }
+
+    /// Why the Plan's Job could not run on the node.
+    pub(in crate::rollout) fn obstacle(&self, plan: PlanId, node: NodeId) -> Option<Reason> {
+        let (plan, node) = (self.plan(plan), self.node(node));
+        if node.has_unreadable_mark(&plan.mark) {
+            return Some(Reason::new(format!("its annotation {} cannot be read: remove it", plan.mark)));
+        }
+        if node.is_silent() {
+            return Some(Reason::new(
+                "it is not Ready and its kubelet is silent, so it is passed over until it is back",
+            ));
+        }
+        let obstacle = job::obstacle(&plan.spec, node, |name| self.facts.secrets.contains_key(name));
+        Some(Reason::new(obstacle.or_else(|| job::lacks_own_image(&self.settings, &plan.spec))?.to_string()))
     }
 
     pub fn cordoned(&self, id: NodeId) -> Cordoned {
@@ -58,7 +74,7 @@ impl View {
 
     /// Each node on which a Job's pod has yet to end, with its Plan's name. One that only waits is left out.
     pub fn job_pods(&self) -> Vec<(NodeId, Text)> {
-        let pods = self.facts.jobs.live_pods().filter(|pod| !pod.is_idle());
+        let pods = self.facts.jobs.live_pods().filter(|pod| !pod.is_idle() && !self.facts.is_stranded(pod));
         let pods = pods.filter_map(|pod| Some((self.facts.nodes.id(&pod.node)?, pod.plan.clone())));
         // Such a Job has no slot that would stand for it between two pods.
         pods.chain(self.outliving_slots().map(|(slot, node)| (node, self.slot(slot).plan().clone()))).collect()

@@ -2,7 +2,6 @@
 
 use super::{PlanId, View};
 use crate::facts::{Firings, NodeId, Outcome};
-use crate::job;
 use crate::plan::names;
 
 impl View {
@@ -23,14 +22,9 @@ impl View {
         })
     }
 
-    /// The pending nodes on which the Plan's Job cannot run.
+    /// The pending nodes that are down, or on which the Plan's Job cannot run.
     pub fn blocked_nodes(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
-        let view = self.plan(plan);
-        self.pending_by_label(plan).filter(move |&node| {
-            let node = self.node(node);
-            node.is_silent()
-                || node.has_unreadable_mark(&view.mark)
-                || job::obstacle(&view.spec, node, |_| true).is_some()
-        })
+        self.pending_by_label(plan)
+            .filter(move |&node| !self.node(node).is_ready() || self.obstacle(plan, node).is_some())
     }
 }

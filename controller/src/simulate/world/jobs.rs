@@ -56,7 +56,8 @@ impl Job {
 impl World {
     /// Adds a Job that was there before the simulation began. What its pods have yet to do, they begin afresh.
     pub fn add_job(&mut self, facts: JobFacts, spec: Arc<Spec>, pods: &[JobPod]) {
-        let facts = JobFacts { began: None, deadline: self.settings.deadline(&spec), ..facts };
+        let deadline = self.settings.deadline_of(&spec, facts.stamp.as_ref().map_or(Step::Upgrade, |stamp| stamp.step));
+        let facts = JobFacts { began: None, deadline, ..facts };
         let uid = facts.uid.clone();
         let job = Job {
             has_run: pods.iter().any(|pod| pod.upgrade_started),

@@ -1,15 +1,10 @@
 //! The `after` step. Once it is owed, the slot neither ends nor tries again until it has run, or a person says so.
 
-use jiff::SignedDuration;
-
-use super::Lifecycle;
-use crate::facts::{Failure, FailureStage, JobFacts, JobState, Step};
+use super::{Lifecycle, POD_STOPS};
+use crate::facts::{Failure, FailureStage, JobFacts, JobState, Stamp, Step, Text};
 use crate::plan::names;
 use crate::rollout::pass::{after, observe};
 use crate::rollout::{Action, After, AfterStage, Cause, ChangeKind, Phase, Reason, SlotEvent, SlotId, State};
-
-/// A pod that takes longer to stop is on a dead node.
-const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
 
 impl<'a> Lifecycle<'_, 'a> {
     /// Gives whether its Job exists, as it must before anything starts that it would follow.
@@ -23,12 +18,12 @@ impl<'a> Lifecycle<'_, 'a> {
     /// Takes note of the Jobs that have ended or gone.
     pub fn hear_from_afters(&mut self) {
         for id in self.ledger.slot_ids() {
-            let Some(After { job: Some(uid), stage }) = self.ledger.slot(id).after().cloned() else { continue };
+            let Some(After { job: Some(uid), stage, .. }) = self.ledger.slot(id).after().cloned() else { continue };
             let job = self.ledger.facts.jobs.get(&uid);
             let has_node = self.ledger.node_of(id).is_some();
             match (stage, job.map(|job| &job.state)) {
                 (AfterStage::Ready, Some(JobState::Suspended)) => {}
-                (AfterStage::Ready, _) => self.ledger.apply(id, SlotEvent::AfterChanged(None)),
+                (AfterStage::Ready, _) => self.ledger.apply(id, SlotEvent::AfterRenewed),
                 // Someone else has run it too early, or deleted it.
                 (AfterStage::Owed, state) if self.is_working(id) => {
                     if state != Some(&JobState::Suspended) && job.is_none_or(JobFacts::is_finished) {
@@ -43,8 +38,8 @@ impl<'a> Lifecycle<'_, 'a> {
                 // Deleting the failed Job asks for another. With no node or no Plan, it is the only way to go on.
                 (_, None) if has_node && !self.ledger.is_plan_deleted(id) => self.retry_after(id),
                 (_, None) => self.ledger.apply(id, SlotEvent::AfterChanged(None)),
-                (AfterStage::FailedUnderSkip, _) if !self.ledger.is_requested(id, names::SKIP) => {
-                    self.set_after_stage(id, AfterStage::Failed);
+                _ if !self.ledger.is_requested(id, names::SKIP) => {
+                    self.edit_after(id, |after| after.under_skip = false)
                 }
                 _ => {}
             }
@@ -53,9 +48,10 @@ impl<'a> Lifecycle<'_, 'a> {
 
     pub fn run_afters(&mut self) {
         for id in self.ledger.slot_ids() {
-            match self.ledger.slot(id).after().map(|after| after.stage) {
-                Some(AfterStage::Owed) if !self.is_working(id) => self.run_after(id),
-                Some(AfterStage::Failed | AfterStage::FailedUnderSkip) => self.stop_for_after(id),
+            match self.ledger.slot(id).after() {
+                Some(after) if after.has_failed() => self.stop_for_after(id),
+                Some(After { job: None, .. }) if self.is_working(id) => self.replace_deleted_after_job(id),
+                Some(After { stage: AfterStage::Owed, .. }) if !self.is_working(id) => self.run_after(id),
                 _ => {}
             }
         }
@@ -72,7 +68,7 @@ impl<'a> Lifecycle<'_, 'a> {
     /// What a person can do about a failed one. An edit to the Plan may have mended it, too.
     pub(super) fn follow_requests_for_after(&mut self, id: SlotId) {
         let (slot, spec) = (self.ledger.slot(id), &self.ledger.plan(self.ledger.plan_of(id)).spec);
-        if slot.after().is_none_or(|after| after.stage != AfterStage::Failed) {
+        if slot.after().is_none_or(|after| !after.has_failed() || after.under_skip) {
             return;
         }
         let ran = self.ledger.after_job(id).and_then(|job| job.stamp.as_ref());
@@ -101,20 +97,54 @@ impl<'a> Lifecycle<'_, 'a> {
         slot.state().is_trying() && slot.phase() != Phase::Withdrawing
     }
 
+    /// One that someone else has resumed is replaced only when its time has come, or they would resume the next too.
+    fn replace_deleted_after_job(&mut self, id: SlotId) {
+        let (slot, spec) = (self.ledger.slot(id), &self.ledger.plan(self.ledger.plan_of(id)).spec);
+        let last = Stamp { attempt: slot.attempt().serial.saturating_sub(1), ..slot.stamp(Step::After) };
+        if self.jobs.namesake(&last).is_none() && slot.attempt().job_digest == spec.job_digest {
+            self.find_or_make_after_job(id, slot.after().map_or(AfterStage::Ready, |after| after.stage));
+        }
+    }
+
     fn run_after(&mut self, id: SlotId) {
-        let job = self.ledger.slot(id).after().and_then(|after| self.ledger.facts.jobs.get(after.job.as_ref()?));
-        if job.is_none_or(|job| job.state == JobState::Suspended) && !self.is_after_due(id) {
+        let (jobs, is_skipped) = (&self.ledger.facts.jobs, self.ledger.is_requested(id, names::SKIP));
+        let job = self.ledger.slot(id).after().and_then(|after| jobs.get(after.job.as_ref()?));
+        if let Some(job) = job.filter(|job| job.state != JobState::Suspended) {
+            return self.await_after_job(id, job);
+        }
+        self.edit_after(id, |after| after.under_skip = is_skipped);
+        if !self.is_after_due(id) {
             return;
         }
-        let Some(job) = job.or_else(|| self.find_or_make_after_job(id, AfterStage::Owed)) else { return };
-        if job.state == JobState::Suspended {
+        if let Some(job) = job.or_else(|| self.find_or_make_after_job(id, AfterStage::Owed)) {
             self.request(id, Action::ResumeJob(job.into()));
         }
-        let pods = self.ledger.facts.jobs.pods_of(&job.uid);
+    }
+
+    fn await_after_job(&mut self, id: SlotId, job: &JobFacts) {
+        let (jobs, slot) = (&self.ledger.facts.jobs, self.ledger.slot(id));
+        let Some(known) = slot.after().cloned() else { return };
+        let (pods, exit) = (jobs.pods_of(&job.uid), jobs.last_exit(job).map(|exit| Text::from(exit.to_string())));
+        let skip = format!("do its work by hand and run `usher skip {} {}`", slot.plan(), slot.node());
+        let lacks_pod = pods.is_empty() && self.out.wait_until(after(slot.since(), POD_STOPS));
         let trouble = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.clone());
-        let exit = self.ledger.facts.jobs.last_exit(job).map(|exit| exit.to_string().into());
-        let why = trouble.or(exit).map(|why| format!(": {why}")).unwrap_or_default();
-        self.wait(id, Cause::Job, Reason::new(format!("after has yet to end{why}")));
+        let trouble = trouble.or(exit.clone()).or(lacks_pod.then(|| format!("Job {} has no pod", job.name).into()));
+        if exit.is_some() && !known.pod_failed {
+            self.ledger.report(id, ChangeKind::PodFailed, exit);
+        }
+        let is_skipped = self.ledger.is_requested(id, names::SKIP);
+        if trouble.is_some() && is_skipped && !known.under_skip {
+            return self.ledger.apply(id, SlotEvent::AfterChanged(None));
+        }
+        self.edit_after(id, |after| (after.under_skip, after.pod_failed) = (is_skipped, jobs.last_exit(job).is_some()));
+        let reason = match trouble {
+            Some(trouble) if is_skipped => Reason::new(format!("after has yet to end: {trouble}")),
+            Some(trouble) => {
+                Reason::new(format!("after has yet to end: {trouble}")).awaiting_person(format!("mend that, or {skip}"))
+            }
+            None => Reason::new("after has yet to end"),
+        };
+        self.wait(id, Cause::Job, reason);
     }
 
     /// It follows the uncordon, and every other pod of the slot.
@@ -126,8 +156,8 @@ impl<'a> Lifecycle<'_, 'a> {
         let mut jobs = self.jobs.of_slot(slot.id()).into_iter().chain(view.job_of(id)).filter(is_other);
         let pod = self.jobs.live_pod(slot.plan(), slot.node(), None).filter(|pod| !pod.is_idle());
         let is_dead = view.node_of(id).is_none() || view.is_node_down(id);
-        let may_run = |job: &JobFacts| !job.is_finished() && !job.deleting && !(is_dead && job.hold.is_some());
-        if awaits_uncordon || jobs.any(may_run) {
+        let is_over = |job: &JobFacts| job.is_finished() || job.deleting || (is_dead && job.hold.is_some());
+        if awaits_uncordon || !jobs.all(is_over) {
             self.wait(id, Cause::Job, Reason::new("after waits for the slot's other work to end"));
             return false;
         }
@@ -144,11 +174,12 @@ impl<'a> Lifecycle<'_, 'a> {
         match self.jobs.namesake(&stamp) {
             Some(job) if job.deleting => {}
             // Someone else has run it before its time.
-            Some(job) if stage == AfterStage::Ready && job.state != JobState::Suspended => {
-                self.ledger.apply(id, SlotEvent::AfterChanged(Some(After { job: None, stage })));
+            Some(job) if self.is_working(id) && job.state != JobState::Suspended => {
+                self.ledger.apply(id, SlotEvent::AfterRenewed);
             }
             Some(job) => {
-                self.ledger.apply(id, SlotEvent::AfterChanged(Some(After { job: Some(job.uid.clone()), stage })));
+                let known = self.ledger.slot(id).after().cloned().unwrap_or(After::new(None, stage));
+                self.ledger.apply(id, SlotEvent::AfterChanged(Some(After { job: Some(job.uid.clone()), ..known })));
                 return Some(job);
             }
             None => match self.order(id, Step::After).filter(|order| order.spec.after.is_some()) {
@@ -162,7 +193,7 @@ impl<'a> Lifecycle<'_, 'a> {
 
     fn after_has_failed(&mut self, id: SlotId, job: Option<&JobFacts>) {
         let is_skipped = self.ledger.is_requested(id, names::SKIP);
-        self.set_after_stage(id, if is_skipped { AfterStage::FailedUnderSkip } else { AfterStage::Failed });
+        self.edit_after(id, |after| (after.stage, after.under_skip) = (AfterStage::Failed, is_skipped));
         let phase = self.ledger.slot(id).phase();
         let failure = Failure { started: phase == Phase::Settling, ..self.failure_of_after(job) };
         if matches!(phase, Phase::Settling | Phase::Withdrawing) {
@@ -195,8 +226,13 @@ impl<'a> Lifecycle<'_, 'a> {
         self.wait(id, Cause::Failure, reason);
     }
 
-    fn set_after_stage(&mut self, id: SlotId, stage: AfterStage) {
-        let after = self.ledger.slot(id).after().map(|after| After { stage, ..after.clone() });
-        self.ledger.apply(id, SlotEvent::AfterChanged(after));
+    fn edit_after(&mut self, id: SlotId, edit: impl FnOnce(&mut After)) {
+        let mut edited = self.ledger.slot(id).after().cloned();
+        if let Some(after) = &mut edited {
+            edit(after);
+        }
+        if edited.as_ref() != self.ledger.slot(id).after() {
+            self.ledger.apply(id, SlotEvent::AfterChanged(edited));
+        }
     }
 }

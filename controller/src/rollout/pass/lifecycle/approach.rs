@@ -12,9 +12,7 @@ impl Lifecycle<'_, '_> {
             return;
         }
         let plan = self.ledger.plan_of(id);
-        let missing = self.panel.missing_policy(plan);
-        missing.iter().for_each(|opinion| self.out.note_opinion(plan, None, opinion));
-        if missing.is_some() || self.ledger.plan(plan).problem.is_some() {
+        if self.wait_for_plan(id) {
             return self.stop_drain_clock(id);
         }
         let spec = self.ledger.plan(plan).spec.clone();
@@ -52,12 +50,13 @@ impl Lifecycle<'_, '_> {
         if spec.drain.is_some() || self.ledger.wants_baselines(self.ledger.plan_of(id)) {
             self.out.needs.pods.insert(self.ledger.slot(id).node().clone());
         }
-        let job = self.ensure_job(id, step);
+        let is_admitted = self.ledger.slot(id).phase() == Phase::Admitted;
+        let job =
+            if is_admitted { self.ensure_job(id, step) } else { self.ledger.slot_job(id).filter(|job| !job.deleting) };
         if job.is_some_and(|job| job.hold.is_none()) {
             return self.replace_unheld_job(id);
         }
         let pod = job.filter(|job| job.state == JobState::Running).and_then(|job| self.ledger.facts.jobs.held_pod(job));
-        let is_admitted = self.ledger.slot(id).phase() == Phase::Admitted;
         if pod.is_none() && !is_admitted {
             // The drain may have evicted what another pod would need, such as a webhook or the registry.
             return self.give_back(id, "the pod that waited for the drain is gone".into());

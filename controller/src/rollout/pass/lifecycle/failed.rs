@@ -1,17 +1,12 @@
 //! A failed slot: it stays until a person, an edit or a policy says otherwise.
 
-use jiff::SignedDuration;
-
-use super::Lifecycle;
+use super::{Lifecycle, POD_STOPS};
 use crate::facts::{Failure, FailureStage, JobPod, JobState, NodeFacts, Text};
 use crate::plan::names;
 use crate::rollout::pass::{after, wanted};
 use crate::rollout::{
     Cause, ChangeKind, Ending, FailedJob, Phase, Question, Reason, SlotEvent, SlotId, Standing, State, Verdict, WhatIf,
 };
-
-/// Twice a pod's grace period. A pod that takes longer to stop is on a dead node, and never will.
-const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
 
 impl Lifecycle<'_, '_> {
     pub(super) fn failed(&mut self, id: SlotId) {
@@ -38,8 +33,12 @@ impl Lifecycle<'_, '_> {
         if !is_half_upgraded && self.ledger.is_aborted(id) {
             return self.give_up(id, Ending::Returned, Some("the Plan was aborted".into()));
         }
-        if !is_half_upgraded && self.ledger.slot_node(id).is_some_and(NodeFacts::is_silent) {
-            return self.give_up(id, Ending::Returned, Some(wanted::SILENT.into()));
+        if !is_half_upgraded && self.ledger.is_node_down(id) {
+            // A policy may let a node that still reports start again at once.
+            let is_silent = self.ledger.slot_node(id).is_some_and(NodeFacts::is_silent);
+            if is_silent || self.out.wait_until(after(self.ledger.slot(id).since(), POD_STOPS)) {
+                return self.give_up(id, Ending::Returned, Some("it is not Ready".into()));
+            }
         }
         if self.ledger.slot(id).rests_until().is_some_and(|until| self.out.wait_until(until)) {
             self.ledger.apply(id, SlotEvent::Rests(None));

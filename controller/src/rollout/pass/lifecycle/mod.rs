@@ -2,19 +2,26 @@
 
 mod after;
 mod approach;
+mod delay;
 mod drain;
 mod failed;
 mod job;
+mod other_pods;
 mod reboot;
 mod running;
 mod settling;
 mod start;
 mod withdraw;
 
+use jiff::SignedDuration;
+
 pub(super) use self::settling::DELETED_PLAN_SETTLES;
 use super::panel::Asking;
 use super::{LedgerEditor, OpenJobs, Output, PolicyPanel};
 use crate::rollout::{Action, Cause, Question, Reason, SlotId, SlotStep, State, Verdict, WhatIf};
+
+/// Twice a pod's grace period. A pod that takes longer to stop is on a dead node, and never will.
+const POD_STOPS: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct Lifecycle<'p, 'a> {
     pub ledger: &'p mut LedgerEditor<'a>,
@@ -71,6 +78,14 @@ impl<'a> Lifecycle<'_, 'a> {
             None if opinions.all_pass() => Permission::Given,
             None => Permission::Awaited,
         }
+    }
+
+    /// Gives whether the Plan has a problem, or lacks a policy that it requires.
+    fn wait_for_plan(&mut self, id: SlotId) -> bool {
+        let plan = self.ledger.plan_of(id);
+        let missing = self.panel.missing_policy(plan);
+        missing.iter().for_each(|opinion| self.out.note_opinion(plan, None, opinion));
+        missing.is_some() || self.ledger.plan(plan).problem.is_some()
     }
 
     fn wait(&mut self, id: SlotId, cause: Cause, reason: Reason) {

@@ -30,8 +30,7 @@ impl Lifecycle<'_, '_> {
         if let Some(why) = why {
             return self.fail_reboot(id, &format!("it was upgraded and not rebooted, since {why}"), None);
         }
-        let missing = self.panel.missing_policy(plan);
-        missing.iter().for_each(|opinion| self.out.note_opinion(plan, None, opinion));
+        let is_held = self.wait_for_plan(id);
         let Some(job) = self.ensure_job(id, Step::Reboot) else { return };
         if job.state == JobState::Suspended {
             return self.request(id, Action::ResumeJob(job.into()));
@@ -43,12 +42,13 @@ impl Lifecycle<'_, '_> {
             self.ledger.apply(id, SlotEvent::BootIdRead(boot_id.clone()));
         }
         let is_marked = self.ledger.open_mark(id).is_some_and(|open| open.boot_id == boot_id);
-        if missing.is_some() || has_problem || !is_marked || self.wait_for_guests(id, pod) {
+        if is_held || !is_marked || self.wait_for_guests(id, pod) {
             return;
         }
-        if self.ledger.slot_node(id).is_some_and(|node| !node.unschedulable) {
-            let reason = Reason::new("someone has uncordoned it, so it is not rebooted");
-            return self.wait(id, Cause::Drain, reason.awaiting_person("drain it again, or skip it"));
+        let Some(is_drained) = self.is_still_drained(id) else { return };
+        if !is_drained {
+            let reason = Reason::new("it was uncordoned, or has got a pod, since its drain, so it is not rebooted");
+            return self.wait(id, Cause::Drain, reason.awaiting_person("drain it again with kubectl, or skip it"));
         }
         if self.ask_permission(id, SlotStep::Upgrade, WhatIf::NotYetStarted(id)) == Permission::Given {
             self.signal(id, pod);

@@ -2,6 +2,7 @@
 
 use super::Lifecycle;
 use crate::facts::{Failure, FailureStage, JobFacts, JobState, Signal};
+use crate::plan::names;
 use crate::rollout::pass::wanted;
 use crate::rollout::{Cause, Phase, Reason, SlotId};
 
@@ -16,7 +17,11 @@ impl Lifecycle<'_, '_> {
         }
         let reason_to_stop = wanted::reason_to_stop(self.ledger, id).filter(|_| may_have_started);
         if let Some(why) = reason_to_stop {
-            if self.ledger.facts.jobs.is_between_pods(job) || self.ledger.is_node_down(id) {
+            // A pod that works from another node sees its node go down as a matter of course.
+            let pods = self.ledger.facts.jobs.pods_of(&job.uid);
+            let goes_on = pods.iter().any(|pod| pod.may_be_upgrading() && pod.host != pod.node);
+            let is_lost = self.ledger.is_node_down(id) && (!goes_on || self.ledger.is_requested(id, names::SKIP));
+            if self.ledger.facts.jobs.is_between_pods(job) || is_lost {
                 return self.stop_job(id, job, why);
             }
             self.wait(id, Cause::Job, Reason::new(format!("{why}, so its Job ends with the pod that is running")));

@@ -22,10 +22,7 @@ impl Lifecycle<'_, '_> {
 
     /// None while the node's pods are being listed.
     fn may_still_start(&mut self, id: SlotId) -> Option<bool> {
-        let plan = self.ledger.plan_of(id);
-        let missing = self.panel.missing_policy(plan);
-        missing.iter().for_each(|opinion| self.out.note_opinion(plan, None, opinion));
-        if missing.is_some() || self.ledger.plan(plan).problem.is_some() || wanted::is_unwanted(self.ledger, id) {
+        if self.wait_for_plan(id) || wanted::is_unwanted(self.ledger, id) {
             return Some(false);
         }
         if !self.is_still_drained(id)? {
@@ -40,7 +37,7 @@ impl Lifecycle<'_, '_> {
         Some(self.ask_permission(id, SlotStep::Upgrade, WhatIf::NotYetStarted(id)) == Permission::Given)
     }
 
-    fn is_still_drained(&mut self, id: SlotId) -> Option<bool> {
+    pub(super) fn is_still_drained(&mut self, id: SlotId) -> Option<bool> {
         let (spec, node) = (&self.ledger.plan(self.ledger.plan_of(id)).spec, self.ledger.slot_node(id)?);
         let Some(drain) = spec.drain.as_ref().filter(|_| node.unschedulable) else {
             return Some(node.unschedulable || !spec.cordons());

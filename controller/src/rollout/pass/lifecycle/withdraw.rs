@@ -17,7 +17,7 @@ impl Lifecycle<'_, '_> {
         let is_resumed = view.job_of(id).is_some_and(|job| job.state != JobState::Suspended);
         // A pod that has its place is past the node's taints.
         let is_in_doubt = |node: &NodeId| !is_resumed || view.node(*node).is_silent();
-        let obstacle = || wanted::obstacle(view, plan, view.node_of(id).filter(is_in_doubt)?);
+        let obstacle = || view.obstacle(plan, view.node_of(id).filter(is_in_doubt)?);
         let (then, why) = if let Some((ending, why)) = wanted::called_off(view, id) {
             (AfterWithdrawal::End(ending), why)
         } else if view.is_aborted(id) {
@@ -56,7 +56,11 @@ impl Lifecycle<'_, '_> {
         let unfinished: Vec<_> = jobs.filter(|job| !job.is_finished() && !is_after(job)).collect();
         let pod = self.jobs.live_pod(slot.plan(), slot.node(), slot.after().and_then(|after| after.job.as_deref()));
         // A pod on a dead node never ends, and that is what people skip a node for.
-        let is_dead = then == AfterWithdrawal::End(Ending::Skipped) || self.ledger.is_node_down(id);
+        let facts = self.ledger.facts;
+        let is_stranded = |job: &&JobFacts| facts.jobs.pods_of(&job.uid).iter().any(|pod| facts.is_stranded(pod));
+        let is_dead = then == AfterWithdrawal::End(Ending::Skipped)
+            || self.ledger.is_node_down(id)
+            || (pod.is_none() && unfinished.iter().any(is_stranded));
         let is_abandoned = is_dead && unfinished.iter().all(|job| job.deleting);
         if !is_abandoned && (job.is_some() || pod.is_some() || !unfinished.is_empty()) {
             let what = pod.map_or("its Job".to_owned(), |pod| format!("pod {}", pod.name));

@@ -88,7 +88,7 @@ impl<'a> Observer<'_, 'a> {
         };
         let has_failed = self.ledger.slot(slot).failure().is_some_and(|failure| failure.stage == FailureStage::After);
         let stage = if has_failed && job.is_finished() { AfterStage::Failed } else { AfterStage::Owed };
-        self.ledger.apply(slot, SlotEvent::AfterChanged(Some(After { job: Some(job.uid.clone()), stage })));
+        self.ledger.apply(slot, SlotEvent::AfterChanged(Some(After::new(Some(job.uid.clone()), stage))));
         true
     }
 

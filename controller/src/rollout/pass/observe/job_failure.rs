@@ -29,6 +29,25 @@ impl Observer<'_, '_> {
         self.ledger.fail(id, failure, job.is_some_and(|job| !job.has_ttl && !job.deleting));
     }
 
+    /// The slot was failed while its node was down, and the pod that was left alone has since done its work.
+    pub(super) fn has_succeeded_after_all(&mut self, id: SlotId, job: &JobFacts) -> bool {
+        let slot = self.ledger.slot(id);
+        let is_all_done = matches!(job.state, JobState::Succeeded { .. })
+            && slot.job().is_some_and(|job| job.step == Step::Upgrade)
+            && !slot.attempt().reboots
+            && slot.after().is_none_or(|after| !after.has_failed());
+        let Some(failure) =
+            slot.failure().filter(|it| is_all_done && it.node_down && it.stage == FailureStage::Upgrade)
+        else {
+            return false;
+        };
+        let only_unchecked = Failure { stage: FailureStage::Release, ..failure.clone() };
+        self.ledger.apply(id, SlotEvent::UpgradeSeen);
+        self.ledger.apply(id, SlotEvent::FailureExplained(only_unchecked));
+        self.ledger.apply(id, SlotEvent::CheckedAgain);
+        true
+    }
+
     /// A pod's last state, and a node's new boot ID, can arrive after the Job's failure.
     pub(super) fn explain_failure(&mut self, id: SlotId, job: Option<&JobFacts>) {
         let (view, slot) = (&**self.ledger, self.ledger.slot(id));

@@ -62,12 +62,13 @@ impl Observer<'_, '_> {
             self.ledger.end(id, Ending::Returned, Some("it had already ended: the ledger is an old copy".into()));
         } else if self.observe_reboot(id) || self.observe_probe(id) {
         } else if let Some(step) = self.ledger.slot(id).job().map(|job| job.step) {
-            let slot = self.ledger.slot(id);
-            match (slot.phase(), self.ledger.slot_job(id)) {
+            let has_started = self.ledger.slot(id).attempt().upgrade_started;
+            match (self.ledger.slot(id).phase(), self.ledger.slot_job(id)) {
                 (Phase::Settling, _) => {}
+                (Phase::Failed, Some(job)) if self.has_succeeded_after_all(id, job) => {}
                 (Phase::Failed, job) => self.explain_failure(id, job),
                 (_, Some(job)) => self.observe_job(id, step, job),
-                (Phase::Admitted | Phase::Draining | Phase::Withdrawing, None) if !slot.attempt().upgrade_started => {
+                (Phase::Admitted | Phase::Draining | Phase::Withdrawing, None) if !has_started => {
                     self.ledger.apply(id, SlotEvent::JobGone);
                 }
                 (_, None) => self.job_has_failed(id, step, None),

@@ -43,7 +43,7 @@ impl Observer<'_, '_> {
         match slot.state() {
             // Only its timeout had failed it, or a person has done the rest.
             State::Failed { failure, .. } if failure.stage == FailureStage::Reboot && failure.started => {
-                if is_back && slot.after().is_none_or(|after| !after.stage.has_failed()) {
+                if is_back && slot.after().is_none_or(|after| !after.has_failed()) {
                     self.ledger.report(id, ChangeKind::Retried, None);
                     self.ledger.apply(id, SlotEvent::CheckedAgain);
                 }

@@ -3,8 +3,11 @@
 use jiff::SignedDuration;
 
 use crate::facts::{JobFacts, JobPod, JobState, Progress, Signal, Started, Step};
-use crate::rollout::pass::{OpenJobs, Output};
+use crate::rollout::pass::{OpenJobs, Output, after};
 use crate::rollout::{Action, After, Cause, Ending, FailedJob, Phase, Slot, SlotId, State, View};
+
+/// A shorter wait at the hold is not worth two writes to the Job.
+const BRIEF_WAIT: SignedDuration = SignedDuration::from_secs(20);
 
 /// `strays` are the Jobs that no slot wants.
 pub(in crate::rollout::pass) fn to_jobs(
@@ -14,7 +17,7 @@ pub(in crate::rollout::pass) fn to_jobs(
     strays: Vec<&JobFacts>,
 ) {
     for id in view.slot_ids() {
-        actions_for_slot(view, jobs, id).into_iter().for_each(|action| out.request_for(view, id, action));
+        actions_for_slot(view, out, jobs, id).into_iter().for_each(|action| out.request_for(view, id, action));
     }
     for job in strays {
         for action in retire(view, job, view.facts.nodes.id(&job.node).is_none()) {
@@ -25,7 +28,7 @@ pub(in crate::rollout::pass) fn to_jobs(
     }
 }
 
-fn actions_for_slot(view: &View, jobs: &OpenJobs<'_>, id: SlotId) -> Vec<Action> {
+fn actions_for_slot(view: &View, out: &mut Output<'_>, jobs: &OpenJobs<'_>, id: SlotId) -> Vec<Action> {
     let (slot, own) = (view.slot(id), view.job_of(id));
     let node_gone = slot.ending() == Some(Ending::NodeGone);
     let mut actions = match own.zip(slot.job()) {
@@ -39,12 +42,12 @@ fn actions_for_slot(view: &View, jobs: &OpenJobs<'_>, id: SlotId) -> Vec<Action>
         }
         Some((job, _)) if is_through_with(view, id, job) => retire(view, job, node_gone),
         Some((job, _)) if slot.failure().is_some() && !job.is_finished() => end(view, job, true),
-        Some((job, _)) => Vec::from_iter(adjust_deadline(view, id, job)),
+        Some((job, _)) => Vec::from_iter(adjust_deadline(view, out, id, job)),
         None => Vec::new(),
     };
     let is_to_come = |step: Step| match slot.state() {
         State::Admitted { .. } => !step.disrupts() || own.is_none(),
-        State::Draining { .. } | State::Rebooting { .. } => step.disrupts() && own.is_none(),
+        State::Rebooting { .. } => step.disrupts() && own.is_none(),
         _ => false,
     };
     for job in jobs.of_slot(slot.id()) {
@@ -126,14 +129,15 @@ fn end(view: &View, job: &JobFacts, keeps_logs: bool) -> Vec<Action> {
 }
 
 /// The deadline is lifted while usher keeps the pod waiting, and begins anew afterwards.
-fn adjust_deadline(view: &View, id: SlotId, job: &JobFacts) -> Option<Action> {
+fn adjust_deadline(view: &View, out: &mut Output<'_>, id: SlotId, job: &JobFacts) -> Option<Action> {
     let (slot, spec) = (view.slot(id), &view.plan(view.plan_of(id)).spec);
     if job.hold.is_none() || job.state != JobState::Running || slot.attempt().job_digest != spec.job_digest {
         return None;
     }
     let is_let_go = matches!(slot.state(), State::Running { .. } | State::Rebooting { asked: Some(_), .. });
     if !is_let_go && view.facts.jobs.held_pod(job).is_some() {
-        return job.deadline.map(|_| Action::SetDeadline(job.into(), None));
+        let matters = |deadline: &SignedDuration| out.wait_until(after(slot.since(), (*deadline / 20).min(BRIEF_WAIT)));
+        return job.deadline.filter(matters).map(|_| Action::SetDeadline(job.into(), None));
     }
     let limit = view.settings.deadline(spec).filter(|_| job.deadline.is_none())?;
     let spent = SignedDuration::from_secs(view.now.duration_since(job.began?).as_secs().max(0) + 1);

@@ -3,7 +3,7 @@
 use super::marks::new_record;
 use crate::facts::{Mark, NodeId, Outcome, Record};
 use crate::plan::names;
-use crate::rollout::{AfterStage, Ending, NodePatch, PlanId, Standing, State, View};
+use crate::rollout::{Ending, NodePatch, PlanId, Standing, State, View};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Request {
@@ -40,7 +40,7 @@ fn answer(view: &View, plan: PlanId, id: NodeId, request: Request, patch: &mut N
         return answer_without_slot(view, plan, id, request, patch);
     };
     match (request, view.slot(slot).state()) {
-        (Request::Skip, _) if view.slot(slot).after().is_some_and(|it| it.stage == AfterStage::FailedUnderSkip) => true,
+        (Request::Skip, _) if view.slot(slot).after().is_some_and(|it| it.has_failed() && it.under_skip) => true,
         (Request::Skip, State::Released { ending, .. }) => *ending == Ending::Skipped,
         (Request::Retry, State::Failed { retry_requested, .. }) => *retry_requested,
         (Request::Skip, _) | (Request::Retry, State::Released { .. }) | (Request::Release, State::Settling { .. }) => {
