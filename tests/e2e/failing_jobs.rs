@@ -84,3 +84,22 @@ fn an_abort_lets_a_running_upgrade_end_starts_no_other_pod_and_gives_back_a_node
         (1, false, vec!["n1".into()])
     );
 }
+
+#[test]
+fn a_pause_of_everything_holds_its_next_pod_and_a_node_that_was_skipped_is_repaired_by_a_revert() {
+    let cluster = Cluster::with_nodes(1);
+    start(&cluster);
+    cluster.apply(plan("os").cordon());
+    cluster.wait_complete("os", "v1");
+    failing(&cluster);
+    cluster.cli(&["pause", "--all"]).succeeded();
+    cluster.wait_held_pod("os");
+    cluster.assert_stays_at("os", cluster.upgrades().len());
+    cluster.wait_held_pod("os");
+
+    cluster.cli(&["skip", "os", "n1"]).succeeded();
+    cluster.cli(&["resume", "--all"]).succeeded();
+    cluster.set_version("os", "v1");
+    cluster.wait_complete("os", "v1");
+    assert_eq!(cluster.upgrades().version("v1").len(), 2);
+}

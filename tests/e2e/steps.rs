@@ -219,6 +219,27 @@ fn after_runs_on_a_node_that_was_cordoned_when_its_job_was_made_if_its_own_node_
 }
 
 #[test]
+fn a_revert_gets_past_a_version_whose_image_before_or_after_cannot_pull() {
+    let cluster = Cluster::with_nodes(1);
+    start(&cluster);
+    ["before", "after"]
+        .iter()
+        .for_each(|step| cluster.script(Script::any().version("v2").container(step).image_is_missing()));
+    cluster.script(Script::any().version("v3").container("after").image_is_missing());
+    cluster.apply(plan("os").version("v2").spec(hooks("noout")));
+    cluster.wait_message("os", &["running before", "ceph:v2"]);
+    cluster.set_version("os", "v3");
+    cluster.wait_message("os", &["after has yet to end", "ceph:v3"]);
+    assert!(cluster.cli(&["abort", "os"]).failed().contains("Still running `after`"));
+    cluster.cli(&["resume", "os"]).succeeded();
+
+    cluster.set_version("os", "v1");
+    cluster.wait_complete("os", "v1");
+    let ran = Vec::from_iter(cluster.runs().iter().map(|run| format!("{} {}", run.container, run.version())));
+    assert_eq!(ran, ["before v3", "upgrade v3", "after v1", "before v1", "upgrade v1", "after v1"]);
+}
+
+#[test]
 fn a_skip_that_ends_a_slot_does_not_excuse_the_after_that_then_fails() {
     let cluster = Cluster::with_nodes(2);
     start(&cluster);

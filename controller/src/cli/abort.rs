@@ -9,7 +9,7 @@ use super::job_pods::JobPods;
 use super::live_plan::{self, LivePlan};
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::Home;
-use crate::facts::{NodeFacts, Outcome, Text, clip};
+use crate::facts::{NodeFacts, Outcome, Step, Text, clip};
 use crate::plan::names;
 use crate::report::{Progress, SlotProgress, text};
 use crate::rollout::Phase;
@@ -37,6 +37,8 @@ enum Fate {
     Failed,
     Upgraded,
     Running,
+    Rebooting,
+    RunningAfter,
     /// The controller has yet to deal with it.
     Unanswered,
 }
@@ -96,7 +98,7 @@ impl Aborted {
         self.unlisted = if is_cut_short { progress.counts.under_way - listed as u32 } else { 0 };
         Ok(match self.nodes.values().max() {
             Some(Fate::Unanswered) => Seen::Nothing,
-            Some(Fate::Running) => Seen::Hold,
+            Some(Fate::Running | Fate::Rebooting | Fate::RunningAfter) => Seen::Hold,
             _ if self.unlisted > 0 => Seen::Hold,
             _ => Seen::Effect,
         })
@@ -107,6 +109,8 @@ impl Aborted {
         let is_running = || node.is_ready() && pods.is_some_and(|pods| pods.upgrading(&node.name).is_some());
         match now.map(|slot| slot.phase) {
             _ if is_running() => Fate::Running,
+            _ if now.is_some_and(|slot| slot.step == Some(Step::After)) => Fate::RunningAfter,
+            Some(Phase::Rebooting) => Fate::Rebooting,
             Some(Phase::Failed) if matches!(first.phase, Phase::Upgrading | Phase::Rebooting) => Fate::Ended,
             Some(Phase::Failed) => Fate::Failed,
             Some(Phase::Settling) => Fate::Upgraded,
@@ -132,6 +136,8 @@ impl Aborted {
             (Fate::Failed, "Failed"),
             (Fate::Upgraded, "Upgraded"),
             (Fate::Running, "Still running `upgrade`, which is never killed; no pod follows it"),
+            (Fate::Rebooting, "Still rebooting"),
+            (Fate::RunningAfter, "Still running `after`, which is owed; `usher skip` ends one that fails"),
             (Fate::Unanswered, "Not stopped yet"),
         ] {
             let nodes = Vec::from_iter(self.nodes.iter().filter(|(_, own)| **own == fate).map(|(node, _)| node));

@@ -70,5 +70,7 @@ pub(super) fn still_at_work(plan: &LivePlan) -> String {
         return String::new();
     }
     let (name, nodes) = (&plan.facts.name, text::few_names(&nodes, nodes.len()));
-    format!(" {name} goes on upgrading {nodes}; `usher abort {name}` ends a Job between two pods.")
+    format!(
+        " {name} goes on upgrading {nodes}; no further pod starts. `usher abort {name}` ends a Job between two pods."
+    )
 }

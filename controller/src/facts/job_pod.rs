@@ -45,6 +45,8 @@ pub struct JobPod {
     pub signal: Signal,
     /// Whether its `upgrade` or `reboot` container is running or has run. A status of "container not found" does not count.
     pub upgrade_started: bool,
+    /// Whether any of its containers is running or has run.
+    pub has_run: bool,
     /// Its phase is Succeeded or Failed.
     pub ended: bool,
     pub succeeded: bool,

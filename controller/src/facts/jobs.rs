@@ -115,6 +115,7 @@ impl Jobs {
             return true;
         };
         pod.upgrade_started |= known.upgrade_started;
+        pod.has_run |= known.has_run;
         pod.trouble = pod.trouble.or_else(|| known.trouble.clone().filter(|_| pod.deleting));
         let changed = *known != pod;
         *known = pod;
@@ -178,6 +179,15 @@ impl Jobs {
     /// The Job's pod that waits for its signal, or has been given it and has yet to move on.
     pub fn held_pod(&self, job: &JobFacts) -> Option<&JobPod> {
         self.pods_of(&job.uid).iter().find(|pod| pod.awaits_signal())
+    }
+
+    /// Whether the Job is over, and each of its pods is known to have run nothing.
+    pub fn has_run_nothing(&self, job: &JobFacts) -> bool {
+        let pods = self.pods_of(&job.uid);
+        let is_over = |pod: &JobPod| pod.ended || (pod.deleting && pod.host.is_empty());
+        job.is_finished()
+            && job.pods_counted as usize <= pods.len()
+            && pods.iter().all(|pod| is_over(pod) && !pod.has_run)
     }
 
     pub fn lacks_shell(&self, job: &JobFacts) -> bool {

@@ -41,7 +41,14 @@ pub fn free_slot(plan: Plan) -> Verdict {
 
 pub fn open_window(plan: Plan) -> Verdict {
     // A changed Secret gives a rollout under way a new target, which has not begun.
-    if plan.is_under_way() && plan.first_began().is_some() {
+    // Nor has one whose only slots were given back.
+    let has_done_anything = || {
+        plan.upgrade_started()
+            || plan.retrying().is_some()
+            || !plan.slots().is_empty()
+            || plan.count(&[Standing::Done, Standing::Skipped]) > 0
+    };
+    if plan.is_under_way() && plan.first_began().is_some() && has_done_anything() {
         return Ok(());
     }
     let mend = |reason: String| Wait::new(reason).awaits_person("mend spec.window");

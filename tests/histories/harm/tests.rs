@@ -76,6 +76,9 @@ fn histories_with_rare_turns_do_no_harm() {
 #[test]
 fn every_before_has_its_after_and_no_attempt_reboots_twice_in_a_quick_batch() {
     assert_eq!(failures(0..QUICK_BATCH, Kind::Steps, &mut Totals::default()), [""; 0]);
+    for rare in [280, 664, 1055] {
+        assert_eq!(failures(rare..rare + 1, Kind::Steps, &mut Totals::default()), [""; 0]);
+    }
 }
 
 #[test]

@@ -206,6 +206,7 @@ impl From<JobPod> for facts::JobPod {
             lacks_shell: status.lacks_shell(),
             signal,
             upgrade_started: upgrade.any(Container::has_run),
+            has_run: status.containers().any(Container::has_run),
             ended: matches!(&*status.phase, "Succeeded" | "Failed"),
             succeeded: status.phase == "Succeeded",
             deleting: metadata.deletion_timestamp.is_some(),

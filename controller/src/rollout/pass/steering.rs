@@ -75,8 +75,7 @@ fn steers(view: &View, out: &Output<'_>, id: PlanId) -> bool {
     if !plan.spec.drain.as_ref().is_some_and(|drain| drain.avoid_pending) {
         return false;
     }
-    let is_paused = plan.facts.as_ref().is_none_or(|facts| facts.annotations.get(names::PAUSED).is_some());
-    let is_halted = is_paused || view.facts.paused_all.is_some() || findings.stopped || !findings.staying.is_empty();
+    let is_halted = view.is_paused(id) || findings.stopped || !findings.staying.is_empty();
     let is_moving = || view.slots_of(id).any(|slot| view.slot(slot).phase() != Phase::Failed);
     plan.facts.is_some() && if is_halted { is_moving() } else { view.rollout(id).is_some() || is_moving() }
 }

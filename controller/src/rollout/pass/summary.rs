@@ -124,7 +124,11 @@ fn report(view: &View, findings: Findings, plan: PlanId, deadlock: &[PlanId]) ->
         applying,
         locked: findings.locked,
         not_needed: view.not_needed(plan),
-        unrolled: known.column.as_ref().map_or(0, |column| column.unrolled.len() as u32),
+        unrolled: known
+            .column
+            .as_ref()
+            .map_or(0, |column| column.unrolled.len() as u32)
+            .min(view.counts(plan)[Standing::Done]),
         slots,
         waits: findings.waits.into_vec(),
         deadlock: deadlock.iter().map(|&party| view.plan(party).name.clone()).collect(),

@@ -50,6 +50,11 @@ impl View {
         &self.plans[plan.index()]
     }
 
+    pub(in crate::rollout) fn is_paused(&self, plan: PlanId) -> bool {
+        let own = self.plan(plan).facts.as_ref().and_then(|facts| facts.annotations.get(names::PAUSED));
+        own.is_some() || self.facts.paused_all.is_some()
+    }
+
     pub fn record(&self, plan: PlanId) -> Option<&PlanRecord> {
         self.ledger.plans.get(&self.plan(plan).name)
     }

@@ -284,7 +284,7 @@ impl World {
         self.happenings.push(Happening::Started(run));
         self.after(does.takes.unwrap_or(0), super::WorldEvent::Pod(uid.clone(), PodEvent::Exit(run)));
         self.set_stage(uid, Stage::Running { container, run, does }, |status| {
-            (status.trouble, status.is_held) = (None, false);
+            (status.trouble, status.is_held, status.has_run) = (None, false, true);
             status.upgrade_started |= step.disrupts();
         });
     }

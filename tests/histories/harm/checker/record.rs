@@ -152,7 +152,8 @@ impl Record {
     pub fn plans_done<'a>(&'a self, before: &NodeFacts, after: &NodeFacts) -> Vec<&'a str> {
         let is_done = |plan: &&str| {
             let label = names::done_label(plan);
-            before.labels.get(&label) != after.labels.get(&label) || new_outcome(plan, before, after) == "done"
+            after.labels.get(&label).is_some_and(|hash| before.labels.get(&label) != Some(hash))
+                || new_outcome(plan, before, after) == "done"
         };
         self.plans.keys().map(|plan| &**plan).filter(is_done).collect()
     }

@@ -34,7 +34,9 @@ impl<'a> Lifecycle<'_, 'a> {
                     self.ledger.apply(id, SlotEvent::AfterChanged(None))
                 }
                 (AfterStage::Owed, Some(JobState::Failed { .. })) => self.after_has_failed(id, job),
-                (AfterStage::Owed, None) => self.ledger.apply(id, SlotEvent::AfterRenewed),
+                (AfterStage::Owed, None) if !self.ledger.is_plan_deleted(id) => {
+                    self.ledger.apply(id, SlotEvent::AfterRenewed)
+                }
                 // Deleting the failed Job asks for another. With no node or no Plan, it is the only way to go on.
                 (_, None) if has_node && !self.ledger.is_plan_deleted(id) => self.retry_after(id),
                 (_, None) => self.ledger.apply(id, SlotEvent::AfterChanged(None)),
@@ -51,7 +53,7 @@ impl<'a> Lifecycle<'_, 'a> {
             match self.ledger.slot(id).after() {
                 Some(after) if after.has_failed() => self.stop_for_after(id),
                 Some(After { job: None, .. }) if self.is_working(id) => self.replace_deleted_after_job(id),
-                Some(After { stage: AfterStage::Owed, .. }) if !self.is_working(id) => self.run_after(id),
+                Some(_) if !self.is_working(id) => self.run_after(id),
                 _ => {}
             }
         }
@@ -67,20 +69,38 @@ impl<'a> Lifecycle<'_, 'a> {
 
     /// What a person can do about a failed one. An edit to the Plan may have mended it, too.
     pub(super) fn follow_requests_for_after(&mut self, id: SlotId) {
-        let (slot, spec) = (self.ledger.slot(id), &self.ledger.plan(self.ledger.plan_of(id)).spec);
+        let slot = self.ledger.slot(id);
         if slot.after().is_none_or(|after| !after.has_failed() || after.under_skip) {
             return;
         }
-        let ran = self.ledger.after_job(id).and_then(|job| job.stamp.as_ref());
-        let can_start = !self.ledger.is_plan_deleted(id) && self.ledger.plan(self.ledger.plan_of(id)).problem.is_none();
-        let is_edited = can_start && ran.is_some_and(|stamp| stamp.job_digest != spec.job_digest);
         if self.ledger.is_requested(id, names::SKIP) {
             self.ledger.apply(id, SlotEvent::AfterChanged(None));
         } else if self.ledger.is_requested(id, names::RETRY) {
             self.ledger.apply(id, SlotEvent::RetryRequested);
-        } else if is_edited || matches!(slot.state(), State::Failed { retry_requested: true, .. }) {
+        } else if self.is_after_edited(id) || matches!(slot.state(), State::Failed { retry_requested: true, .. }) {
             self.retry_after(id);
         }
+    }
+
+    /// Whether a new Job would run something else: an image with no tag has the Plan's version.
+    fn is_after_edited(&self, id: SlotId) -> bool {
+        let plan = self.ledger.plan(self.ledger.plan_of(id));
+        let (Some(ran), Some(next)) =
+            (self.ledger.after_job(id).and_then(|job| job.stamp.as_ref()), self.after_stamp(id))
+        else {
+            return false;
+        };
+        plan.facts.is_some() && (&ran.job_digest, &ran.target.version) != (&next.job_digest, &next.target.version)
+    }
+
+    /// A new Job is made from the Plan as it is now. None while that has a problem.
+    pub(super) fn after_stamp(&self, id: SlotId) -> Option<Stamp> {
+        let (plan, stamp) = (self.ledger.plan_of(id), self.ledger.slot(id).stamp(Step::After));
+        let spec = &self.ledger.plan(plan).spec;
+        let target = self.ledger.active_target(plan).map(|active| active.target.running(&spec.content));
+        let stamp =
+            Stamp { job_digest: spec.job_digest.clone(), target: target.unwrap_or(stamp.target.clone()), ..stamp };
+        self.ledger.plan(plan).problem.is_none().then_some(stamp)
     }
 
     fn retry_after(&mut self, id: SlotId) {
@@ -107,6 +127,9 @@ impl<'a> Lifecycle<'_, 'a> {
     }
 
     fn run_after(&mut self, id: SlotId) {
+        if !self.owes_after(id) {
+            return;
+        }
         let (jobs, is_skipped) = (&self.ledger.facts.jobs, self.ledger.is_requested(id, names::SKIP));
         let job = self.ledger.slot(id).after().and_then(|after| jobs.get(after.job.as_ref()?));
         if let Some(job) = job.filter(|job| job.state != JobState::Suspended) {
@@ -116,7 +139,11 @@ impl<'a> Lifecycle<'_, 'a> {
         if !self.is_after_due(id) {
             return;
         }
-        if let Some(job) = job.or_else(|| self.find_or_make_after_job(id, AfterStage::Owed)) {
+        // Its image may be missing for the same reason as that of `before`.
+        let before = self.jobs.namesake(&self.ledger.slot(id).stamp(Step::Before));
+        if before.is_some_and(|before| jobs.has_run_nothing(before)) {
+            self.ledger.apply(id, SlotEvent::AfterChanged(None));
+        } else if let Some(job) = job.or_else(|| self.find_or_make_after_job(id, AfterStage::Owed)) {
             self.request(id, Action::ResumeJob(job.into()));
         }
     }
@@ -136,12 +163,16 @@ impl<'a> Lifecycle<'_, 'a> {
         if trouble.is_some() && is_skipped && !known.under_skip {
             return self.ledger.apply(id, SlotEvent::AfterChanged(None));
         }
+        // One failed pod may be chance, and is no reason to leave the spec that `before` ran under.
+        let is_broken = trouble.is_some() && pods.iter().filter(|pod| pod.exit.is_some()).count() != 1;
+        if is_broken && self.is_after_edited(id) {
+            return self.ledger.apply(id, SlotEvent::AfterRenewed);
+        }
         self.edit_after(id, |after| (after.under_skip, after.pod_failed) = (is_skipped, jobs.last_exit(job).is_some()));
         let reason = match trouble {
             Some(trouble) if is_skipped => Reason::new(format!("after has yet to end: {trouble}")),
-            Some(trouble) => {
-                Reason::new(format!("after has yet to end: {trouble}")).awaiting_person(format!("mend that, or {skip}"))
-            }
+            Some(trouble) => Reason::new(format!("after has yet to end: {trouble}"))
+                .awaiting_person(format!("mend that or the Plan, or {skip}")),
             None => Reason::new("after has yet to end"),
         };
         self.wait(id, Cause::Job, reason);
@@ -182,6 +213,7 @@ impl<'a> Lifecycle<'_, 'a> {
                 self.ledger.apply(id, SlotEvent::AfterChanged(Some(After { job: Some(job.uid.clone()), ..known })));
                 return Some(job);
             }
+            None if self.after_stamp(id).is_none() => {}
             None => match self.order(id, Step::After).filter(|order| order.spec.after.is_some()) {
                 Some(order) => self.request(id, Action::CreateJob(order)),
                 // Its Job was deleted, and nothing is left to make another from.

@@ -33,7 +33,7 @@ impl Lifecycle<'_, '_> {
             let way_out = format!("read `usher logs {plan} {node}`, and end it with {skip} or `usher abort {plan}`");
             Reason::new(format!("{pods} failed: {exit}")).awaiting_person(way_out)
         } else if let Some(trouble) = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.as_ref()) {
-            Reason::new(trouble)
+            Reason::new(trouble).awaiting_person(format!("mend that, or run {skip} or `usher abort {plan}`"))
         } else if !pods.iter().any(JobPod::is_live) && job.active == 0 && slot.phase() != Phase::Upgrading {
             return self.explain_missing_pod(id, job);
         } else {

@@ -39,10 +39,7 @@ impl<'a> Lifecycle<'_, 'a> {
         if node.is_none() && matches!(placement, Placement::Node | Placement::Alone) {
             return None;
         }
-        let mut stamp = slot.stamp(step);
-        if step == Step::After {
-            stamp.job_digest = plan.spec.job_digest.clone();
-        }
+        let stamp = if step == Step::After { self.after_stamp(id)? } else { slot.stamp(step) };
         Some(Box::new(Order {
             stamp,
             hostname: node.map_or(slot.node(), NodeFacts::hostname).clone(),

@@ -25,7 +25,8 @@ impl Lifecycle<'_, '_> {
             settling.filter(|slot| slot.phase() == Phase::Settling).map(|slot| after(slot.since(), REBOOT_SHOWS)).max();
         let may_go_down = host.is_some_and(|host| is_upgraded(&pod.host) || !view.node(host).is_ready())
             || calm.is_some_and(|calm| !self.out.wait_until(calm));
-        let why = match self.jobs.guests_on(node).find(|guest| !guest.is_idle() || is_upgraded(&guest.node)) {
+        let is_at_work = |guest: &&JobPod| guest.trouble.is_none() && (!guest.is_idle() || is_upgraded(&guest.node));
+        let why = match self.jobs.guests_on(node).find(is_at_work) {
             Some(guest) => format!("pod {} runs there for node {}", guest.name, guest.node),
             None if may_go_down => format!("its pod is on {}, which is down or being upgraded", pod.host),
             None => return false,

@@ -47,8 +47,8 @@ impl Lifecycle<'_, '_> {
         }
         let Some(is_drained) = self.is_still_drained(id) else { return };
         if !is_drained {
-            let reason = Reason::new("it was uncordoned, or has got a pod, since its drain, so it is not rebooted");
-            return self.wait(id, Cause::Drain, reason.awaiting_person("drain it again with kubectl, or skip it"));
+            let why = "it was upgraded and not rebooted, since it was uncordoned or has got a pod after its drain";
+            return self.fail_reboot(id, why, None);
         }
         if self.ask_permission(id, SlotStep::Upgrade, WhatIf::NotYetStarted(id)) == Permission::Given {
             self.signal(id, pod);

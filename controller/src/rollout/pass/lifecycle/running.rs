@@ -35,6 +35,8 @@ impl Lifecycle<'_, '_> {
         }
         if job.hold.is_some() && !self.ledger.slot(id).attempt().upgrade_started {
             self.starting(id, job);
+        } else if self.ledger.is_paused(self.ledger.plan_of(id)) && self.ledger.slot(id).attempt().failed_pods > 0 {
+            self.wait(id, Cause::Job, Reason::new("its Job gets no further pod while the Plan is paused"));
         } else if reason_to_stop.is_none() {
             // The node is half upgraded, so Kubernetes' next pod needs no new permission.
             let next = self.ledger.facts.jobs.held_pod(job).filter(|pod| pod.signal != Signal::Given);
@@ -46,7 +48,7 @@ impl Lifecycle<'_, '_> {
     }
 
     /// A failed slot signals no pod, and its Job is ended as soon as that cuts nothing short.
-    fn stop_job(&mut self, id: SlotId, job: &JobFacts, why: &str) {
+    pub(super) fn stop_job(&mut self, id: SlotId, job: &JobFacts, why: &str) {
         let (exit, node_down) = (self.ledger.facts.jobs.last_exit(job), self.ledger.is_node_down(id));
         let last = match exit {
             _ if node_down => "the node is not Ready".to_owned(),

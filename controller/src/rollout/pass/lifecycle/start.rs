@@ -10,7 +10,7 @@ impl Lifecycle<'_, '_> {
     /// The pod has its signal for as long as all that allowed it still holds. A crash may have come in between, or
     /// a kubelet that is slow or cut off.
     pub(super) fn starting(&mut self, id: SlotId, job: &JobFacts) {
-        let Some(may_start) = self.may_still_start(id) else { return };
+        let Some(may_start) = self.may_still_start(id, job) else { return };
         match self.ledger.facts.jobs.held_pod(job) {
             Some(pod) if may_start && pod.signal != Signal::Given => self.signal(id, pod),
             Some(pod) if !may_start && pod.signal == Signal::Given => {
@@ -21,16 +21,18 @@ impl Lifecycle<'_, '_> {
     }
 
     /// None while the node's pods are being listed.
-    fn may_still_start(&mut self, id: SlotId) -> Option<bool> {
+    fn may_still_start(&mut self, id: SlotId, job: &JobFacts) -> Option<bool> {
         if self.wait_for_plan(id) || wanted::is_unwanted(self.ledger, id) {
             return Some(false);
         }
         if !self.is_still_drained(id)? {
             let why = "it was uncordoned, or has got a pod, since its drain";
-            if self.ledger.may_have_started(id) {
-                self.wait(id, Cause::Drain, Reason::new(why));
-            } else {
+            if !self.ledger.may_have_started(id) {
                 self.give_back(id, why.into());
+            } else if self.ledger.facts.jobs.is_between_pods(job) {
+                self.stop_job(id, job, why);
+            } else {
+                self.wait(id, Cause::Drain, Reason::new(why));
             }
             return Some(false);
         }

@@ -104,8 +104,14 @@ fn retire(view: &View, job: &JobFacts, node_gone: bool) -> Vec<Action> {
         }
         return vec![Action::ExpireJob(job.into(), view.settings.ttl())];
     }
-    if job.stamp.as_ref().is_some_and(|stamp| !stamp.step.disrupts()) {
-        return vec![Action::DeleteJob(job.into())];
+    match job.stamp.as_ref().map(|stamp| stamp.step) {
+        // It has to stay until its pods have shown whether `after` is owed.
+        Some(Step::Before) if job.state == JobState::Running => {
+            let is_ended = job.deadline == Some(JobFacts::ENDED);
+            return Vec::from_iter((!is_ended).then(|| Action::SetDeadline(job.into(), Some(JobFacts::ENDED))));
+        }
+        Some(step) if !step.disrupts() => return vec![Action::DeleteJob(job.into())],
+        _ => {}
     }
     end(view, job, !node_gone && view.facts.jobs.started(job) == Started::Yes)
 }

@@ -90,11 +90,23 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
             }
             record(Outcome::Done, None)
         }
+        // It no longer has what its label says, and must not pass for done when the Plan goes back to that.
+        Ending::Skipped if was_touched(view, id) && label.is_some_and(|label| &**label != names::DISABLED) => {
+            patch.labels.insert(label_key, None);
+            record(Outcome::Skipped, None)
+        }
         Ending::Skipped => record(Outcome::Skipped, label.cloned()),
         Ending::Returned | Ending::NodeGone => before.cloned(),
     };
     let upgraded = mark.and_then(Mark::upgraded_at).max(view.upgrade_ended(id));
     Mark { last, closed: Some(slot.id().clone()), slot: None, upgraded, recovering: recovery::left_by(view, id) }
+}
+
+fn was_touched(view: &View, id: SlotId) -> bool {
+    let has_failed_on_it = |open: &OpenSlot| {
+        open.earlier.is_some() || matches!(&open.progress, Progress::Failed(failure) if failure.has_touched_node())
+    };
+    view.slot(id).attempt().upgrade_started || view.open_mark(id).is_some_and(has_failed_on_it)
 }
 
 /// It keeps the run token of the record `before` it, so that putting the same token back reruns nothing.
