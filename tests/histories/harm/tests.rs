@@ -57,6 +57,7 @@ planted! {
 #[test]
 fn histories_with_rare_turns_do_no_harm() {
     let seeds = [
+        (509, "a new version ends a Job whose next pod has a signal that is yet to be seen"),
         (1509, "a new version fails on one node while another has yet to retry with it"),
         (2216, "a policy skips a drained node"),
         (4424, "a node goes down in the second of its release"),
@@ -76,7 +77,7 @@ fn histories_with_rare_turns_do_no_harm() {
 #[test]
 fn every_before_has_its_after_and_no_attempt_reboots_twice_in_a_quick_batch() {
     assert_eq!(failures(0..QUICK_BATCH, Kind::Steps, &mut Totals::default()), [""; 0]);
-    for rare in [280, 664, 1055] {
+    for rare in [280, 615, 664, 1055, 1328] {
         assert_eq!(failures(rare..rare + 1, Kind::Steps, &mut Totals::default()), [""; 0]);
     }
 }

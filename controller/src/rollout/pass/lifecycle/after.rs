@@ -153,7 +153,7 @@ impl<'a> Lifecycle<'_, 'a> {
         let Some(known) = slot.after().cloned() else { return };
         let (pods, exit) = (jobs.pods_of(&job.uid), jobs.last_exit(job).map(|exit| Text::from(exit.to_string())));
         let skip = format!("do its work by hand and run `usher skip {} {}`", slot.plan(), slot.node());
-        let lacks_pod = pods.is_empty() && self.out.wait_until(after(slot.since(), POD_STOPS));
+        let lacks_pod = pods.is_empty() && job.began.is_some_and(|began| self.out.wait_until(after(began, POD_STOPS)));
         let trouble = pods.iter().filter(|pod| pod.is_live()).find_map(|pod| pod.trouble.clone());
         let trouble = trouble.or(exit.clone()).or(lacks_pod.then(|| format!("Job {} has no pod", job.name).into()));
         if exit.is_some() && !known.pod_failed {
@@ -163,8 +163,10 @@ impl<'a> Lifecycle<'_, 'a> {
         if trouble.is_some() && is_skipped && !known.under_skip {
             return self.ledger.apply(id, SlotEvent::AfterChanged(None));
         }
-        // One failed pod may be chance, and is no reason to leave the spec that `before` ran under.
-        let is_broken = trouble.is_some() && pods.iter().filter(|pod| pod.exit.is_some()).count() != 1;
+        // One failed pod, or no node to run on, is no reason to leave the spec that `before` ran under.
+        let is_broken = lacks_pod
+            || pods.iter().any(|pod| pod.is_live() && pod.trouble.is_some() && !pod.host.is_empty())
+            || pods.iter().filter(|pod| pod.exit.is_some()).count() > 1;
         if is_broken && self.is_after_edited(id) {
             return self.ledger.apply(id, SlotEvent::AfterRenewed);
         }
@@ -172,7 +174,7 @@ impl<'a> Lifecycle<'_, 'a> {
         let reason = match trouble {
             Some(trouble) if is_skipped => Reason::new(format!("after has yet to end: {trouble}")),
             Some(trouble) => Reason::new(format!("after has yet to end: {trouble}"))
-                .awaiting_person(format!("mend that or the Plan, or {skip}")),
+                .awaiting_person(format!("mend that{}, or {skip}", if is_broken { " or the Plan" } else { "" })),
             None => Reason::new("after has yet to end"),
         };
         self.wait(id, Cause::Job, reason);

@@ -4,7 +4,7 @@ use super::Lifecycle;
 use crate::facts::{Failure, FailureStage, JobFacts, JobState, Signal};
 use crate::plan::names;
 use crate::rollout::pass::wanted;
-use crate::rollout::{Cause, Phase, Reason, SlotId};
+use crate::rollout::{Action, Cause, Phase, Reason, SlotId};
 
 impl Lifecycle<'_, '_> {
     pub(super) fn upgrading(&mut self, id: SlotId) {
@@ -50,6 +50,12 @@ impl Lifecycle<'_, '_> {
     /// A failed slot signals no pod, and its Job is ended as soon as that cuts nothing short.
     pub(super) fn stop_job(&mut self, id: SlotId, job: &JobFacts, why: &str) {
         let (exit, node_down) = (self.ledger.facts.jobs.last_exit(job), self.ledger.is_node_down(id));
+        // A signal may be on its way, or not yet seen. Only the pod's deletion proves that it will not start.
+        let waiting = self.ledger.facts.jobs.pods_of(&job.uid).iter().find(|pod| pod.is_live() && !pod.deleting);
+        if let Some(pod) = waiting.filter(|_| !node_down) {
+            self.request(id, Action::DeleteJobPod(pod.into()));
+            return self.wait(id, Cause::Job, Reason::new(format!("its Job is being ended, since {why}")));
+        }
         let last = match exit {
             _ if node_down => "the node is not Ready".to_owned(),
             Some(exit) => exit.to_string(),

@@ -22,7 +22,13 @@ impl Lifecycle<'_, '_> {
 
     /// None while the node's pods are being listed.
     fn may_still_start(&mut self, id: SlotId, job: &JobFacts) -> Option<bool> {
-        if self.wait_for_plan(id) || wanted::is_unwanted(self.ledger, id) {
+        if self.wait_for_plan(id) {
+            return Some(false);
+        }
+        if wanted::is_unwanted(self.ledger, id) {
+            if self.ledger.may_have_started(id) && self.ledger.facts.jobs.is_between_pods(job) {
+                self.stop_job(id, job, "the Plan no longer asks for it");
+            }
             return Some(false);
         }
         if !self.is_still_drained(id)? {

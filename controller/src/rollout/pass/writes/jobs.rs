@@ -84,6 +84,8 @@ fn is_through_with(view: &View, id: SlotId, job: &JobFacts) -> bool {
         State::Released { .. } => !job.is_finished() || view.is_closed(id),
         // A request that arrived late has made a copy of the Job that ran.
         State::Settling { .. } if job.state == JobState::Suspended => true,
+        // The node has rebooted without it.
+        State::Settling { .. } if !job.is_finished() => job.stamp.as_ref().is_some_and(|it| it.step == Step::Reboot),
         State::Settling { .. } | State::Failed { job: FailedJob::Expiring(_), .. } => {
             job.is_finished() && is_recorded()
         }
