@@ -230,7 +230,8 @@ fn a_revert_gets_past_a_version_whose_image_before_or_after_cannot_pull() {
     cluster.wait_message("os", &["running before", "ceph:v2"]);
     cluster.set_version("os", "v3");
     cluster.wait_message("os", &["after has yet to end", "ceph:v3"]);
-    assert!(cluster.cli(&["abort", "os"]).failed().contains("Still running `after`"));
+    let abort = cluster.cli(&["abort", "os"]);
+    assert!(abort.code == Some(1) && abort.stdout.contains("Still running `after`"), "{}", abort.stdout);
     cluster.cli(&["resume", "os"]).succeeded();
 
     cluster.set_version("os", "v1");

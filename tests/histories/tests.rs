@@ -48,6 +48,11 @@ fn the_guarantees_hold_through_a_quick_batch_of_histories() {
 }
 
 #[test]
+fn a_rollout_ends_although_the_ledger_is_lost_while_an_edit_ends_its_job() {
+    assert_eq!(failures([2372], Kind::Core, &mut Totals::default()), [""; 0]);
+}
+
+#[test]
 fn a_seed_replays_the_same_history() {
     let [first, second] = [(); 2].map(|()| {
         let mut totals = Totals::default();
