@@ -89,12 +89,14 @@ impl Surroundings for Faults {
     }
 
     fn pass(&mut self, number: u64, input: Input<'_>, policies: &mut Registry, node_index: &mut NodeIndex) -> Outcome {
-        if !self.testifies {
-            return legal(rollout::pass(input, policies, node_index));
+        let mut outcome;
+        if self.testifies {
+            let mut witness = Witness::new(number, policies, self.whim.as_mut(), self.bug == Some(Bug::IgnoresAHold));
+            outcome = legal(rollout::pass(input, &mut witness, node_index));
+            self.testimony.push(witness.testify());
+        } else {
+            outcome = legal(rollout::pass(input, policies, node_index));
         }
-        let mut witness = Witness::new(number, policies, self.whim.as_mut(), self.bug == Some(Bug::IgnoresAHold));
-        let mut outcome = legal(rollout::pass(input, &mut witness, node_index));
-        self.testimony.push(witness.testify());
         self.bug.inspect(|bug| bug.spoil(input.facts, &mut outcome));
         outcome
     }

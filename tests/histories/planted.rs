@@ -87,11 +87,21 @@ impl Bug {
                 }
                 let is_copy = |job: &&JobFacts| job.stamp.as_ref().is_some_and(|stamp| stamp.attempt > 100);
                 for job in facts.jobs.iter().filter(is_copy) {
-                    outcome.actions.retain(|action| !matches!(action, Action::DeleteJob(it) if it.uid == job.uid));
-                    let pod = facts.jobs.held_pod(job).map(ObjectRef::from);
-                    outcome.actions.retain(|action| !matches!(action, Action::DeleteJobPod(it) | Action::TakeSignalBack(it) if Some(it) == pod.as_ref()));
-                    outcome.actions.push(Action::ResumeJob(job.into()));
-                    outcome.actions.extend(pod.map(|pod| Action::SignalPod { pod, boot_id: None }));
+                    let is_its = |it: &ObjectRef| {
+                        it.uid == job.uid || facts.jobs.pods_of(&job.uid).iter().any(|pod| pod.uid == it.uid)
+                    };
+                    outcome.actions.retain(|action| match action {
+                        Action::DeleteJob(it) | Action::DeleteJobPod(it) | Action::TakeSignalBack(it) => !is_its(it),
+                        _ => true,
+                    });
+                    outcome.actions.extend((job.state == JobState::Suspended).then(|| Action::ResumeJob(job.into())));
+                    let is_the_first = |other: &&JobFacts| {
+                        other.node == job.node && other.stamp.as_ref().is_some_and(|stamp| stamp.step == Step::Reboot)
+                    };
+                    let mut pods = facts.jobs.iter().filter(is_the_first).flat_map(|it| facts.jobs.pods_of(&it.uid));
+                    let is_due = pods.any(|pod| pod.upgrade_started);
+                    let pod = facts.jobs.held_pod(job).filter(|pod| is_due && pod.is_idle());
+                    outcome.actions.extend(pod.map(|pod| Action::SignalPod { pod: pod.into(), boot_id: None }));
                 }
             }
             Self::WaitsInSilence => outcome.reports.iter_mut().for_each(|report| report.waits.clear()),

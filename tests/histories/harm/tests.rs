@@ -82,17 +82,26 @@ fn every_before_has_its_after_and_no_attempt_reboots_twice_in_a_quick_batch() {
     }
 }
 
-#[test]
-fn the_checker_of_steps_catches_an_after_that_is_missing_or_early_and_a_second_reboot() {
+fn is_caught_in_steps(bug: Bug, harm: &str) {
     let stock = Stock::load();
-    for (bug, harm) in [
-        (Bug::NeverRunsAfter, "before with no after"),
-        (Bug::RunsAfterEarly, "after too early"),
-        (Bug::RebootsAgain, "two reboots"),
-    ] {
-        let play = |seed| {
-            History { seed, kind: Kind::Steps, bug: Some(bug), traces: false }.play(&stock, &mut Totals::default())
-        };
-        assert!((0..40).any(|seed| play(seed).is_err_and(|it| it.guarantee == harm)), "{bug:?} went unnoticed");
-    }
+    let play =
+        |seed| History { seed, kind: Kind::Steps, bug: Some(bug), traces: false }.play(&stock, &mut Totals::default());
+    let is_caught =
+        |seed| play(seed).inspect_err(|it| println!("{seed}: {}", it.guarantee)).is_err_and(|it| it.guarantee == harm);
+    assert!((0..40).any(is_caught), "{bug:?} went unnoticed");
+}
+
+#[test]
+fn the_checker_of_steps_catches_a_missing_after() {
+    is_caught_in_steps(Bug::NeverRunsAfter, "before with no after");
+}
+
+#[test]
+fn the_checker_of_steps_catches_an_early_after() {
+    is_caught_in_steps(Bug::RunsAfterEarly, "after too early");
+}
+
+#[test]
+fn the_checker_of_steps_catches_a_second_reboot() {
+    is_caught_in_steps(Bug::RebootsAgain, "two reboots");
 }
