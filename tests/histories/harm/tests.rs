@@ -60,6 +60,7 @@ fn histories_with_rare_turns_do_no_harm() {
         (509, "a new version ends a Job whose next pod has a signal that is yet to be seen"),
         (1509, "a new version fails on one node while another has yet to retry with it"),
         (2216, "a policy skips a drained node"),
+        (3369, "a Job is seen to fail while its pod still looks held"),
         (4424, "a node goes down in the second of its release"),
         (4975, "a failed agent fills concurrency, ahead of its server"),
         (5050, "a member's failed slot is given back"),

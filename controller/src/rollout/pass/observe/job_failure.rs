@@ -94,10 +94,11 @@ impl Observer<'_, '_> {
     }
 }
 
-/// A pod that nothing holds, and that has not been seen to end, may have started since it was last heard of.
+/// A pod that has not been seen to end may have started since it was last heard of, unless it is held with no signal.
 pub(super) fn may_have_run(view: &View, id: SlotId, job: &JobFacts) -> bool {
     let is_loose = |pod: &JobPod| pod.is_live() && job.hold.is_none();
-    view.may_have_run(id, job) || view.facts.jobs.pods_of(&job.uid).iter().any(is_loose)
+    let is_let_go = view.slot(id).attempt().signalled && view.facts.jobs.held_pod(job).is_some();
+    is_let_go || view.may_have_run(id, job) || view.facts.jobs.pods_of(&job.uid).iter().any(is_loose)
 }
 
 pub(in crate::rollout::pass) fn describe(facts: &Facts, failure: &mut Failure, job: &JobFacts) {
