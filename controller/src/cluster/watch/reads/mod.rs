@@ -60,7 +60,7 @@ impl Reader {
         match read {
             Read::Objects { api_version, kind, namespace, selector, .. } => {
                 if let Some(collection) = self.discover(&api_version, &kind, namespace.as_deref()).await {
-                    self.watch(collection.labelled(selector.to_string())).await;
+                    self.watch(collection.labelled(selector.to_string()), &kind).await;
                 }
             }
             // Its address is one inside the cluster, and its token is the controller's.

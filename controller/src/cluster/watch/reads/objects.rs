@@ -43,12 +43,20 @@ impl Reader {
         }
     }
 
-    pub(super) async fn watch(&self, collection: Collection) {
+    pub(super) async fn watch(&self, collection: Collection, kind: &str) {
         let gone = format!("the cluster no longer has {}: install its CRD", collection.kind);
         let (mut index, mut listed) = (Index::default(), Vec::new());
+        let api_version = collection.kind.api_version.to_string();
+        // The items of a list lack these two fields, which every object has in a watch and for kubectl.
+        let typed = |mut object: Value| {
+            if let Some(fields) = object.as_object_mut() {
+                fields.extend([("apiVersion".into(), api_version.as_str().into()), ("kind".into(), kind.into())]);
+            }
+            object
+        };
         let sink = |seen| {
             let (object, deleted) = match seen {
-                WatchEvent::Item(object) => return index.apply(&mut listed, object, false).map(drop),
+                WatchEvent::Item(object) => return index.apply(&mut listed, typed(object), false).map(drop),
                 WatchEvent::Listed(_) => {
                     self.show(Availability::Known(Reading {
                         items: std::mem::take(&mut listed),
@@ -61,7 +69,7 @@ impl Reader {
                     self.unavailable(&if error.is_not_found() { gone.clone() } else { error.to_string() });
                     return Ok(());
                 }
-                WatchEvent::Put(object) => (object, false),
+                WatchEvent::Put(object) => (typed(object), false),
                 WatchEvent::Deleted(object) => (object, true),
             };
             let changed = self.shared.write(|cache| match cache.facts_mut().reads.get_mut(&self.key) {
@@ -85,10 +93,7 @@ struct Index {
 impl Index {
     /// Gives whether the items changed.
     fn apply(&mut self, items: &mut Vec<Value>, mut object: Value, deleted: bool) -> Result<bool, ApiError> {
-        // Only a watch gives each object its kind, and these two change with every write.
-        if let Some(fields) = object.as_object_mut() {
-            fields.retain(|field, _| !matches!(&**field, "apiVersion" | "kind"));
-        }
+        // These two change with every write.
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.retain(|field, _| !matches!(&**field, "managedFields" | "resourceVersion"));
         }
