@@ -6,7 +6,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: bench help tools manifests test-alerts test-nodes test-install policies reference bindings build test demo lint
+.PHONY: bench help tools registry-tools manifests test-alerts test-nodes test-install policies reference bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -18,12 +18,17 @@ tools: ## Install Rust, etcd, Kubernetes and the rest (needs micromamba, mamba o
 build: tools ## Build target/debug/usher and the tests
 	$(CARGO) build --locked --workspace --bins --tests
 
-test: build ## Run all tests; with ONLY=word, those that have it in their name
+registry-tools: tools
+	@tests/install-from-debian.sh "$(PREFIX)" docker-registry docker-registry
+	@tests/install-tools.sh tests/cosign-2.yml "$(PREFIX)/cosign-2"
+	@ln -sf ../cosign-2/bin/cosign "$(PREFIX)/bin/cosign-2"
+
+test: build registry-tools ## Run all tests; with ONLY=word, those that have it in their name
 	$(CARGO) nextest run --locked --workspace $(ONLY)
 	$(CARGO) test --locked --workspace --doc $(ONLY)
 
 test-alerts: tools ## Test the Prometheus alert rules with promtool
-	@tests/install-promtool.sh "$(PREFIX)"
+	@tests/install-from-debian.sh "$(PREFIX)" promtool promtool prometheus
 	promtool check rules deploy/chart/alerts.yaml && promtool test rules tests/alerts.yaml
 
 test-nodes: tools ## Run the tests on real kubelets and containerd (needs root)

@@ -10,5 +10,8 @@ dependencies:
   - kubernetes-node=1.34.3
   - kubernetes-helm
   - kustomize
+  - argocd-cli
+  - cosign=3.0
+  - oras
   - prometheus
   - shellcheck
