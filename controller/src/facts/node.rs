@@ -1,7 +1,7 @@
 //! One node, without the fields that a heartbeat changes.
 
 use super::text::Pool;
-use super::{Mark, Pairs, Text, Timestamp};
+use super::{Mark, Pairs, Resources, Text, Timestamp};
 use crate::plan::names;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +25,7 @@ pub struct NodeFacts {
     /// Its first internal address, or else an external one or a host name.
     pub address: Text,
     pub kubelet_version: Text,
+    pub allocatable: Resources,
     pub boot_id: Text,
     /// Set by [`super::Nodes::put`].
     pub boot_id_since: Timestamp,

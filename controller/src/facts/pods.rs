@@ -1,6 +1,6 @@
 //! The pods on a node that holds a slot.
 
-use super::{Pairs, Text, Timestamp, WorkloadRef};
+use super::{Pairs, Resources, Text, Timestamp, WorkloadRef};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodFacts {
@@ -17,6 +17,8 @@ pub struct PodFacts {
     /// It tolerates a cordon, or was made for its node and never scheduled.
     pub passes_cordon: bool,
     pub priority: i32,
+    /// What the scheduler sets aside for it, with one of `pods`.
+    pub requests: Resources,
     /// Its PersistentVolumeClaims, each as `namespace/name`.
     pub claims: Vec<Text>,
     /// Its `deletionTimestamp`.

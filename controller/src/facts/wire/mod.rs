@@ -7,6 +7,7 @@ mod job;
 mod job_pod;
 mod node;
 mod pod;
+mod requests;
 mod storage;
 #[cfg(test)]
 mod tests;

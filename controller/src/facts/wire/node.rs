@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::{Meta, Named, or_default};
-use crate::facts::{self, NodeFacts, Text, Timestamp};
+use crate::facts::{self, NodeFacts, Resources, Text, Timestamp};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -39,6 +39,7 @@ struct Taint {
 struct Status {
     #[serde(deserialize_with = "or_default")]
     addresses: Vec<Address>,
+    allocatable: Resources,
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "or_default")]
@@ -95,6 +96,7 @@ impl From<Node> for NodeFacts {
             deleting: metadata.deletion_timestamp.is_some(),
             address: status.addresses.into_iter().min_by_key(rank).unwrap_or_default().address,
             kubelet_version: status.node_info.kubelet_version,
+            allocatable: status.allocatable,
             boot_id: status.node_info.boot_id,
             conditions: status.conditions.into_iter().map(condition).collect(),
             ..Self::default()

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::requests::{Container, Requirements, pod_requests};
 use super::{Condition, Meta, or_default};
-use crate::facts::{Owner, PodFacts, Text};
+use crate::facts::{Owner, PodFacts, Resources, Text};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -20,6 +21,13 @@ struct Spec {
     node_name: Text,
     priority: Option<i32>,
     restart_policy: String,
+    #[serde(deserialize_with = "or_default")]
+    containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    init_containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    overhead: Resources,
     #[serde(deserialize_with = "or_default")]
     volumes: Vec<Volume>,
     #[serde(deserialize_with = "or_default")]
@@ -83,6 +91,12 @@ impl Pod {
         &self.spec.node_name
     }
 
+    /// What the scheduler sets aside for it, with one of `pods`. A finished pod takes no room, whatever this says.
+    pub fn requests(&self) -> Resources {
+        let Spec { containers, init_containers, resources, overhead, .. } = &self.spec;
+        pod_requests(containers, init_containers, resources, overhead)
+    }
+
     /// Whether a disruption budget has any say in its eviction.
     pub fn is_under_budgets(&self) -> bool {
         self.metadata.deletion_timestamp.is_none() && !matches!(&*self.status.phase, "Pending" | "Succeeded" | "Failed")
@@ -99,7 +113,8 @@ impl Pod {
 }
 
 impl From<Pod> for PodFacts {
-    fn from(Pod { metadata, spec, status }: Pod) -> Self {
+    fn from(pod: Pod) -> Self {
+        let (requests, Pod { metadata, spec, status }) = (pod.requests(), pod);
         let is_pinned = metadata.managed_fields.iter().any(|entry| entry.fields_v1.spec.node_name.is_some());
         let tolerates_cordon = spec.tolerations.iter().any(|Toleration { key, effect }| {
             matches!(&**key, "" | "node.kubernetes.io/unschedulable") && matches!(&**effect, "" | "NoSchedule")
@@ -122,6 +137,7 @@ impl From<Pod> for PodFacts {
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             passes_cordon: is_pinned || tolerates_cordon,
             priority: spec.priority.unwrap_or_default(),
+            requests,
             deleted_at: metadata.deletion_timestamp,
         }
     }

@@ -108,3 +108,19 @@ fn a_pod_belongs_to_its_controller_and_not_to_other_owners() {
     let pod = reduce::<super::Pod, PodFacts>(json!({"metadata": {"ownerReferences": owners}, "spec": spec}));
     assert_eq!((&*pod.owner.unwrap().name, pod.has_empty_dir), ("db", true));
 }
+
+#[test]
+fn a_pod_requests_its_containers_and_sidecars_or_its_largest_init_container() {
+    let asks = |cpu: &str, memory: &str| json!({"resources": {"requests": {"cpu": cpu, "memory": memory}}});
+    let mut sidecar = asks("100m", "10");
+    sidecar["restartPolicy"] = json!("Always");
+    let mut spec = json!({
+        "initContainers": [sidecar, asks("2", "5")],
+        "containers": [asks("500m", "100"), asks("250m", "100"), {"resources": null}],
+        "overhead": {"cpu": "10m"},
+    });
+    let requests = |spec: &Value| reduce::<super::Pod, PodFacts>(json!({"spec": spec})).requests;
+    assert_eq!(Vec::from_iter(requests(&spec).iter()), [("cpu", 2_110), ("memory", 210), ("pods", 1)]);
+    spec["resources"] = json!({"requests": {"memory": "1k"}});
+    assert_eq!((requests(&spec).cpu, requests(&spec).memory), (2_110, 1_000));
+}
