@@ -72,15 +72,15 @@ pub mod words;
 
 pub use config::{ConfigError, ParseError};
 pub use facts::{
-    Condition, Cordon, Count, Failure, Grant, Groups, Item, Lease, Mark, Node, Phase, Plan, Read, Sample, Slot, Stage,
-    Standing, State, Status, Taint, Tally, Target, Workload, fleet,
+    Condition, Cordon, Count, DisruptionBudget, Failure, Grant, Groups, Item, Lease, Mark, Node, Phase, Plan, Pod,
+    Read, Sample, Slot, Stage, Standing, Start, State, Status, Taint, Tally, Target, Workload, fleet,
 };
 pub use key::Key;
 pub use memo::Memo;
 pub use policy::{Policy, log, policy_name};
 pub use settings::{Amount, Glob, Selector, Version};
 pub use time::{Date, Duration, Firings, Opening, Time, TimeOfDay, Weekday, Window, Zone};
-pub use verdict::{Proceed, Recover, Release, Review, Step, Supersede, Verdict};
+pub use verdict::{Need, Proceed, Recover, Release, Review, Step, Supersede, Verdict};
 pub use wait::Wait;
 pub use {schemars, serde, serde_json};
 
@@ -90,9 +90,9 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
 
     pub use crate::{
-        Amount, ConfigError, Cordon, Duration, Firings, Glob, Grant, Key, Memo, Node, Phase, Plan, Policy, Proceed,
-        Read, Recover, Release, Review, Selector, Slot, Stage, Standing, State, Status, Step, Supersede, Time, Verdict,
-        Version, Wait, fleet, policy, words,
+        Amount, ConfigError, Cordon, Duration, Firings, Glob, Grant, Key, Memo, Need, Node, Phase, Plan, Policy,
+        Proceed, Read, Recover, Release, Review, Selector, Slot, Stage, Standing, State, Status, Step, Supersede, Time,
+        Verdict, Version, Wait, fleet, policy, words,
     };
 }
 

@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 
 use crate::host::{self, export::Source};
 use crate::{
-    ConfigError, Firings, Grant, Key, Node, Plan, Proceed, Recover, Release, Review, Slot, Step, Supersede, Verdict,
+    ConfigError, Firings, Grant, Key, Need, Node, Plan, Proceed, Recover, Release, Review, Slot, Step, Supersede,
+    Verdict,
 };
 
 /// A policy: its settings, and its answers to the controller's questions.
@@ -83,6 +84,14 @@ pub trait Policy: DeserializeOwned + JsonSchema + 'static {
     /// May this Plan start this node? It may be asked about thousands of nodes, again after each slot that is granted:
     /// take counts from [`fleet::count`](crate::fleet::count), and keep other work in a [`Memo`](crate::Memo).
     fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
+        Ok(())
+    }
+
+    /// Does this pending node need the Plan at all? It is asked whenever the Plan may start a node.
+    ///
+    /// [`Need::NotNeeded`] makes the node done with no Job. That loosens a rule, so a policy with this method loads only
+    /// if its manifest has `allow: [not-needed]`.
+    fn need(&self, plan: Plan, node: Node) -> Verdict<Need> {
         Ok(())
     }
 

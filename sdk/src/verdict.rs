@@ -17,6 +17,16 @@ pub enum Supersede {
     Refuse(Wait),
 }
 
+/// An objection to running a Plan on a node at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Need {
+    /// It cannot be told yet. The node stays pending, and does not start.
+    Wait(Wait),
+    /// The node has what the Plan would give it. It is done with no Job, unless another policy waits.
+    NotNeeded(Wait),
+}
+
 /// What a slot is about to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -74,6 +84,12 @@ pub enum Review {
 impl From<Wait> for Supersede {
     fn from(wait: Wait) -> Self {
         Self::Defer(wait)
+    }
+}
+
+impl From<Wait> for Need {
+    fn from(wait: Wait) -> Self {
+        Self::Wait(wait)
     }
 }
 

@@ -21,9 +21,14 @@ impl Whim {
             name: "whim".into(),
             shadow: dice.percent(10),
             state: PolicyState::Ready,
-            hooks: Hook::ALL.into_iter().filter(|hook| *hook != Hook::Schedule && dice.percent(70)).collect(),
+            hooks: Hook::ALL
+                .into_iter()
+                .filter(|hook| !matches!(hook, Hook::Schedule | Hook::Need) && dice.percent(70))
+                .collect(),
             replaces: Vec::new(),
             workloads: dice.percent(40),
+            pods: false,
+            budgets: false,
             reads: Vec::new(),
         };
         let spares = dice.pick([None, None, Some(crate::start::PLANS[1])]).unwrap();
@@ -67,7 +72,7 @@ impl Whim {
             Hook::Release => &[Verdict::Wait, Verdict::Wait, Verdict::Fail],
             Hook::Recover => &[Verdict::Wait, Verdict::Retry, Verdict::Retry, Verdict::Skip, Verdict::Stop],
             Hook::Review => &[Verdict::Wait, Verdict::Stop],
-            Hook::Admit | Hook::Rank | Hook::Schedule => &[Verdict::Wait],
+            Hook::Admit | Hook::Need | Hook::Rank | Hook::Schedule => &[Verdict::Wait],
         };
         let until = (hook != Hook::Recover || self.dice.percent(50)).then_some(soon);
         let reason = Reason { keep_cordon: self.dice.percent(50), ..Reason::new("on a whim").until(until) };

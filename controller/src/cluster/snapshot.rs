@@ -57,7 +57,7 @@ pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
 }
 
 impl Snapshot {
-    /// Reads what a pass has asked for, and what the policies are granted. Prometheus is not asked.
+    /// Reads what a pass has asked for, and what the policies are granted. Prometheus and URLs are not asked.
     ///
     /// Gives whether that added anything, and so whether another pass can tell more.
     pub async fn fill(&mut self, home: &Home, needs: &Needs, registry: &Registry) -> bool {
@@ -70,6 +70,9 @@ impl Snapshot {
             attachments: needs.attachments.iter().filter(|it| !facts.attachments.contains_key(*it)).cloned().collect(),
             // They change the order of nodes, and no verdict.
             budgets: false,
+            all_pods: needs.all_pods && facts.all_pods.is_none(),
+            all_budgets: needs.all_budgets && facts.all_budgets.is_none(),
+            requests: needs.requests.iter().filter(|it| !facts.replies.contains_key(*it)).cloned().collect(),
         };
         let shared = Shared::default();
         let fetch = async {
@@ -77,6 +80,7 @@ impl Snapshot {
                 (OnDemand::new(&home.api, &shared, ListMode::Once), Reads::new(home, &shared, ListMode::Once));
             on_demand.meet(&missing);
             reads.grant(registry.reads().filter(|(key, _)| !facts.reads.contains_key(key)));
+            reads.request(&missing.requests);
             finish(on_demand.tasks().chain(reads.tasks())).await;
         };
         LocalSet::new().run_until(fetch).await;
@@ -88,6 +92,9 @@ impl Snapshot {
         facts.claims.extend(found.claims);
         facts.attachments.extend(found.attachments);
         facts.reads.extend(found.reads);
+        facts.replies.extend(found.replies);
+        facts.all_pods = facts.all_pods.take().or(found.all_pods);
+        facts.all_budgets = facts.all_budgets.take().or(found.all_budgets);
         !cache.inbox.is_empty()
     }
 }

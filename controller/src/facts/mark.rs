@@ -43,7 +43,7 @@ pub struct Record {
     /// A person has said to go on though the node is not healthy.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub excused: bool,
-    /// It is done only in that its probe found nothing to do.
+    /// It is done only in that its probe or a policy found nothing to do.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub not_needed: bool,
     /// The namespace of the controller that wrote it.

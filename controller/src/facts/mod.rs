@@ -2,6 +2,7 @@
 //!
 //! A driver fills them in. Each `put` and `remove` says whether anything that a decision can rest on has changed.
 
+mod all_pods;
 mod firings;
 mod job_pod;
 mod jobs;
@@ -21,6 +22,7 @@ mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use all_pods::{AllPods, BudgetFacts, PodSummary};
 pub use firings::Firings;
 pub use jiff::Timestamp;
 
@@ -32,7 +34,7 @@ pub use mark::{
 };
 pub use node::{Condition, NodeFacts, Taint};
 pub use nodes::{NodeId, Nodes};
-pub use outside::{Availability, ChannelFacts, LeaseFacts, ReadKey, Reading};
+pub use outside::{Availability, ChannelFacts, LeaseFacts, ReadKey, Reading, Request};
 pub use plans::{PlanFacts, Spec};
 pub use pods::{Owner, PodFacts, ProtectedPod};
 pub use refusal::{Refusal, Subject};
@@ -75,6 +77,11 @@ pub struct Facts {
 
     /// The results of the reads that policies declare. A missing entry is still being fetched.
     pub reads: BTreeMap<ReadKey, Availability<Reading>>,
+    /// The replies to reads with a `url`. This and the next two hold only what the last pass asked for.
+    pub replies: BTreeMap<Request, Availability<Reading>>,
+    pub all_pods: Option<Availability<AllPods>>,
+    /// By namespace and name.
+    pub all_budgets: Option<Availability<Vec<BudgetFacts>>>,
     /// Actions that were turned down, until one on the same subject succeeds.
     pub refusals: BTreeMap<Subject, Refusal>,
     /// The Jobs, by name, whose pod the API server has accepted in a dry run.

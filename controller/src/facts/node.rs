@@ -25,6 +25,8 @@ pub struct NodeFacts {
     /// Its first internal address, or else an external one or a host name.
     pub address: Text,
     pub kubelet_version: Text,
+    pub os_image: Text,
+    pub kernel_version: Text,
     pub allocatable: Resources,
     pub boot_id: Text,
     /// Set by [`super::Nodes::put`].
@@ -125,6 +127,8 @@ impl NodeFacts {
         self.labels.share(pool);
         self.annotations.share(pool);
         pool.share(&mut self.kubelet_version);
+        pool.share(&mut self.os_image);
+        pool.share(&mut self.kernel_version);
         for condition in &mut self.conditions {
             pool.share(&mut condition.kind);
             pool.share(&mut condition.status);

@@ -34,6 +34,15 @@ pub struct ReadKey {
     pub name: Text,
 }
 
+/// A read with a `url`, and the values of the placeholders that it has.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Request {
+    pub read: ReadKey,
+    pub plan: Option<Text>,
+    pub version: Option<Text>,
+    pub node: Option<Text>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
     /// Objects, or a query's samples as `{"labels": {…}, "value": number}`.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::header::HeaderValue;
 use reqwest::{Client, RequestBuilder, Response, Url, redirect};
 
 use super::Error;
@@ -40,6 +41,25 @@ pub(super) fn server(url: &Url) -> String {
 
 pub(super) async fn send(request: RequestBuilder, url: &Url) -> Result<Response, Error> {
     request.send().await.map_err(|error| failure(error, url))
+}
+
+/// The response's body. None if it is over the limit.
+pub(super) async fn body(mut response: Response, url: &Url, limit: usize) -> Result<Option<Vec<u8>>, Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| failure(error, url))? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+pub(super) fn bearer(token: &str) -> Result<HeaderValue, Error> {
+    let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+        .map_err(|_| Error::new("the token has a line break or a control character in it; store it as one line"))?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 pub(super) fn failure(error: reqwest::Error, url: &Url) -> Error {

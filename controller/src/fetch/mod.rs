@@ -2,6 +2,7 @@
 
 pub mod channel;
 mod client;
+pub mod json;
 #[cfg(test)]
 mod mock;
 pub mod prometheus;

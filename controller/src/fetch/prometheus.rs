@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::Error;
-use super::client::{client, failure, parse_url, send, server};
+use super::client::{bearer, body, client, parse_url, send, server};
 
 /// An upper bound only: each read has a shorter timeout of its own.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -43,7 +43,7 @@ impl Prometheus {
     pub async fn query(&self, promql: &str) -> Result<Vec<Value>, Error> {
         let response = self.get("query", &[("query", promql)]).await?;
         let status = response.status();
-        let Some(body) = self.body(response, MAX_ANSWER_BYTES).await? else {
+        let Some(body) = body(response, &self.url, MAX_ANSWER_BYTES).await? else {
             return Err(Error::new("the answer is over 1 MiB; aggregate in the query, with sum or max"));
         };
         samples(&server(&self.url), status, &body)
@@ -67,7 +67,7 @@ impl Prometheus {
             return Err(Error::new(format!("{} answered {status} for {endpoint}", server(&self.url))));
         }
         let date = response.headers().get(DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
-        let body = self.body(response, MAX_DESCRIPTION_BYTES).await?.filter(|_| status.is_success());
+        let body = body(response, &self.url, MAX_DESCRIPTION_BYTES).await?.filter(|_| status.is_success());
         let described = body.and_then(|body| serde_json::from_slice(&body).ok());
         Ok(described.map(|Described { data }| (data, date.unwrap_or_else(Timestamp::now))))
     }
@@ -81,25 +81,6 @@ impl Prometheus {
         }
         send(request, &self.url).await
     }
-
-    /// The response's body. None if it is over the limit.
-    async fn body(&self, mut response: Response, limit: usize) -> Result<Option<Vec<u8>>, Error> {
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| failure(error, &self.url))? {
-            if body.len() + chunk.len() > limit {
-                return Ok(None);
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Some(body))
-    }
-}
-
-fn bearer(token: &str) -> Result<HeaderValue, Error> {
-    let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
-        .map_err(|_| Error::new("the token has a line break or a control character in it; store it as one line"))?;
-    value.set_sensitive(true);
-    Ok(value)
 }
 
 #[derive(Deserialize)]

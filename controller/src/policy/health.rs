@@ -87,6 +87,7 @@ impl Failed {
             Question::AdmitNodes(of, ids) => {
                 Self::Nodes(|of, ids| Question::AdmitNodes(of, ids), plan(&of), nodes(ids))
             }
+            Question::Need(of, ids) => Self::Nodes(|of, ids| Question::Need(of, ids), plan(&of), nodes(ids)),
             Question::Release(ids) => Self::Slots(|ids| Question::Release(ids), slots(ids)),
             Question::Recover(ids) => Self::Slots(|ids| Question::Recover(ids), slots(ids)),
             Question::Proceed(ids, SlotStep::Evict) => {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::compile::NotCompiled;
+use super::manifest::{BUDGETS, PODS, WORKLOADS};
 use super::sandbox::{Grants, Module};
 use super::{Description, Manifest, Read};
 use crate::facts::Text;
@@ -20,7 +21,6 @@ pub(super) struct Parts {
     pub compiled: Option<Arc<Compiled>>,
     /// Its config, as JSON.
     pub config: String,
-    pub reads: Vec<Read>,
     pub grants: Arc<Grants>,
     pub fault: Option<Text>,
 }
@@ -68,12 +68,20 @@ impl Loaded {
 
     /// What it is granted by name. A policy that did not load is granted nothing.
     pub fn reads(&self) -> &[Read] {
-        &self.0.reads
+        &self.0.grants.reads
     }
 
     /// Whether it is granted `workloads`.
     pub fn workloads(&self) -> bool {
         self.0.grants.workloads
+    }
+
+    /// The facts that it is granted by a word, such as `pods`.
+    pub fn facts(&self) -> impl Iterator<Item = &'static str> {
+        let Grants { workloads, pods, budgets, .. } = *self.0.grants;
+        [(WORKLOADS, workloads), (PODS, pods), (BUDGETS, budgets)]
+            .into_iter()
+            .filter_map(|(fact, has)| has.then_some(fact))
     }
 
     pub(super) fn module(&self) -> Option<&Arc<Module>> {

@@ -11,11 +11,11 @@ use sha2::{Digest, Sha256};
 use super::compile::{Cache, NotCompiled, unpack};
 use super::limits::{COMPILE_TIMEOUT, MAX_READS};
 use super::loaded::{Compiled, Parts};
-use super::manifest::WORKLOADS;
+use super::manifest::{BUDGETS, NOT_NEEDED, PODS, WORKLOADS};
 use super::sandbox::{Grants, Module, Runtime};
 use super::{Compiler, Loaded, MANIFEST_KEY, MODULE_KEY, Manifest, Read, STANDARD, Source, hex, stock};
 use crate::facts::{Text, clip};
-use crate::rollout::Reason;
+use crate::rollout::{Hook, Reason};
 
 /// It runs guests on its caller's thread: see [`super::STACK_BYTES`].
 pub struct Loader {
@@ -71,6 +71,13 @@ impl Loader {
             (None, Ok(module)) => {
                 let compiled = parts.compiled.insert(self.compiled(module, &parts.name)).clone();
                 match &compiled.outcome {
+                    Ok((_, described))
+                        if described.hooks.contains(&Hook::Need) && !parts.manifest.allows_not_needed =>
+                    {
+                        Err(format!(
+                            "it can call nodes done with no Job; if that is meant, add `allow: [{NOT_NEEDED}]` to {MANIFEST_KEY}"
+                        ))
+                    }
                     Ok((module, _)) => configure(&mut parts, module),
                     Err(NotCompiled::Refused(cause) | NotCompiled::Interrupted(cause)) => Err(cause.clone()),
                 }
@@ -137,27 +144,28 @@ fn configure(parts: &mut Parts, module: &Arc<Module>) -> Result<(), String> {
     let (mut instance, view) = module.alone(&parts.name)?;
     let needs: Vec<Value> = serde_json::from_str(&instance.check(&view, &parts.config)?)
         .map_err(|error| format!("in check it gave malformed output: {error}"))?;
-    let (reads, workloads) = grant(&parts.manifest, &needs)?;
-    parts.grants = Arc::new(Grants { workloads, reads: reads.iter().map(|read| read.name().clone()).collect() });
-    parts.reads = reads;
+    parts.grants = Arc::new(grant(&parts.manifest, &needs)?);
     Ok(())
 }
 
 /// Works out what the policy may read. A stock policy gets what it asks for. A custom module gets only what its
 /// manifest grants, which must cover the names that it asks for.
-fn grant(manifest: &Manifest, needs: &[Value]) -> Result<(Vec<Read>, bool), String> {
-    let listed = |name: &str| {
-        (name == WORKLOADS && manifest.workloads) || manifest.reads.iter().any(|read| **read.name() == *name)
+fn grant(manifest: &Manifest, needs: &[Value]) -> Result<Grants, String> {
+    let listed = |need: &Value| match need.as_str() {
+        Some(fact) => manifest.facts.contains(&fact),
+        None => manifest.reads.iter().any(|read| need["name"] == **read.name()),
     };
     let name_of = |need: &Value| need.as_str().or(need["name"].as_str()).unwrap_or_default().to_owned();
-    let unlisted: Vec<Value> = needs.iter().filter(|need| !listed(&name_of(need))).cloned().collect();
+    let unlisted: Vec<Value> = needs.iter().filter(|need| !listed(need)).cloned().collect();
     if let (None, Some(need)) = (&manifest.stock, unlisted.first()) {
         let name = name_of(need);
         return Err(format!("it needs {name:?}, which is not granted; list it under reads in {MANIFEST_KEY}: {need}"));
     }
-    let (needed, workloads) = Read::list(&unlisted).map_err(|fault| format!("config: {fault}"))?;
+    let (needed, facts) = Read::list(&unlisted).map_err(|fault| format!("config: {fault}"))?;
     if manifest.reads.len() + needed.len() > MAX_READS {
         return Err(format!("it has more than {MAX_READS} reads; split it into several policies"));
     }
-    Ok(([manifest.reads.clone(), needed].concat(), manifest.workloads || workloads))
+    let [workloads, pods, budgets] =
+        [WORKLOADS, PODS, BUDGETS].map(|it| manifest.facts.contains(&it) || facts.contains(&it));
+    Ok(Grants { workloads, pods, budgets, reads: [manifest.reads.clone(), needed].concat() })
 }

@@ -19,7 +19,9 @@ pub use compile::{COMPILE_COMMAND, Compiler, MODULE_CACHE_VARIABLE, compile_main
 pub use limits::STACK_BYTES;
 pub use loaded::Loaded;
 pub use loader::{Loader, NoSandbox};
-pub use manifest::{Manifest, Mode, Read, STANDARD_PARTS, SecretKey, Selection, nearest};
+pub use manifest::{
+    FieldSelector, KeptFields, Manifest, Mode, Read, STANDARD_PARTS, SecretKey, Selection, UrlTemplate, nearest,
+};
 pub use registry::{Listed, Registry, Usage, shown_name};
 pub use sandbox::Description;
 pub use settings::Setting;

@@ -175,7 +175,15 @@ impl Policies for Registry {
             hooks: entry.hooks(),
             replaces: entry.loaded.manifest().replaces.clone(),
             workloads: entry.loaded.workloads(),
-            reads: entry.loaded.0.grants.reads.clone(),
+            pods: entry.loaded.0.grants.pods,
+            budgets: entry.loaded.0.grants.budgets,
+            reads: entry
+                .loaded
+                .reads()
+                .iter()
+                .filter(|it| !matches!(it, Read::Url { .. }))
+                .map(|it| it.name().clone())
+                .collect(),
         };
         self.entries.iter().enumerate().map(info).collect()
     }

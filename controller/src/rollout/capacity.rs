@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Attempt, Ledger, PlanRecord, Slot};
+use super::{Attempt, Ledger, MAX_STARTS_BYTES, PlanRecord, Slot};
 use crate::facts::{Target, Text, clip};
 
 pub const MAX_SLOTS: usize = 500;
@@ -21,9 +21,9 @@ const SLOT_BYTES: usize = 1_440;
 const RECORD_BYTES: usize = 600;
 const SCHEDULE_BYTES: usize = 120;
 
-/// Whether the ledger can grow by so much.
+/// Whether the ledger can grow by so much. The record of starts always has its room.
 pub(super) fn fits(ledger: &Ledger, more: usize) -> bool {
-    of_records(ledger) + ledger.slots.iter().map(of_slot).sum::<usize>() + more <= MAX_LEDGER_BYTES
+    MAX_STARTS_BYTES + of_records(ledger) + ledger.slots.iter().map(of_slot).sum::<usize>() + more <= MAX_LEDGER_BYTES
 }
 
 /// Whether its Plans' records can.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Slot;
+use super::{Slot, Starts};
 use crate::facts::{Firings, Spec, Target, Text, Timestamp};
 
 /// Raise it with any change that an earlier release would misread, and go on reading the earlier formats.
@@ -20,6 +20,8 @@ pub struct Ledger {
     pub granted: u64,
     pub plans: BTreeMap<Text, PlanRecord>,
     pub slots: Vec<Slot>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starts: Option<Arc<Starts>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,7 +108,7 @@ pub enum Unreadable {
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self { format: LEDGER_FORMAT, granted: 0, plans: BTreeMap::new(), slots: Vec::new() }
+        Self { format: LEDGER_FORMAT, granted: 0, plans: BTreeMap::new(), slots: Vec::new(), starts: None }
     }
 }
 

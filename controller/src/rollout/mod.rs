@@ -22,6 +22,7 @@ mod pass;
 mod policies;
 mod report;
 mod slot;
+mod starts;
 mod verdict;
 mod view;
 mod wait;
@@ -39,11 +40,12 @@ pub use slot::{
     After, AfterStage, AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot,
     SlotEvent, SlotKey, State, Transition,
 };
+pub use starts::{MAX_STARTS, MAX_STARTS_BYTES, Starts};
 pub use verdict::{Reason, Verdict};
-pub use view::{Cordoned, PlanId, PlanView, SlotId, Unknown, View, WhatIf, Which, state};
+pub use view::{Cordoned, Placeholders, PlanId, PlanView, SlotId, Unknown, View, WhatIf, Which, state};
 pub use wait::{Cause, Wait, WaitSource};
 
-use crate::facts::{Facts, Text, Timestamp, WorkloadRef};
+use crate::facts::{Facts, Request, Text, Timestamp, WorkloadRef};
 use crate::job;
 
 #[derive(Clone, Copy)]
@@ -103,6 +105,10 @@ pub struct Needs {
     pub attachments: BTreeSet<Text>,
     /// The pods that disruption budgets protect.
     pub budgets: bool,
+    pub all_pods: bool,
+    pub all_budgets: bool,
+    /// The replies from URLs, the most urgent first.
+    pub requests: Vec<Request>,
 }
 
 /// Decides everything that can be decided now. `node_index` only saves work: an empty one gives the same outcome.

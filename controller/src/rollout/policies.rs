@@ -37,7 +37,10 @@ pub struct PolicyInfo {
     pub replaces: Vec<Text>,
     /// Whether it is granted `workloads`.
     pub workloads: bool,
-    /// The names of its other reads.
+    /// Whether it is granted `pods`, and `budgets`.
+    pub pods: bool,
+    pub budgets: bool,
+    /// The names of its other reads, but for those with a `url`, which are fetched only when it asks.
     pub reads: Vec<Text>,
 }
 
@@ -63,6 +66,7 @@ pub enum Hook {
     Supersede,
     Rank,
     Admit,
+    Need,
     Proceed,
     Release,
     Recover,
@@ -84,6 +88,7 @@ pub enum Question<'a> {
     RankNodes(PlanId, &'a [NodeId]),
     AdmitPlans(&'a [PlanId]),
     AdmitNodes(PlanId, &'a [NodeId]),
+    Need(PlanId, &'a [NodeId]),
     Proceed(&'a [SlotId], SlotStep),
     Release(&'a [SlotId]),
     Recover(&'a [SlotId]),
@@ -121,11 +126,12 @@ pub enum Note {
 }
 
 impl Hook {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Schedule,
         Self::Supersede,
         Self::Rank,
         Self::Admit,
+        Self::Need,
         Self::Proceed,
         Self::Release,
         Self::Recover,
@@ -138,6 +144,7 @@ impl Hook {
             Self::Supersede => "supersede",
             Self::Rank => "rank",
             Self::Admit => "admit",
+            Self::Need => "need",
             Self::Proceed => "proceed",
             Self::Release => "release",
             Self::Recover => "recover",
@@ -159,6 +166,7 @@ impl Hook {
             (Verdict::GiveBack(_), _) => "give back",
             (Verdict::Fail(_), _) => "fail",
             (Verdict::Retry(_), _) => "retry",
+            (Verdict::Skip(_), Self::Need) => "not needed",
             (Verdict::Skip(_), _) => "skip",
             (Verdict::Stop(_), _) => "stop",
         }
@@ -172,10 +180,25 @@ impl Question<'_> {
             Self::Supersede(_) => Hook::Supersede,
             Self::RankPlans(_) | Self::RankNodes(..) => Hook::Rank,
             Self::AdmitPlans(_) | Self::AdmitNodes(..) => Hook::Admit,
+            Self::Need(..) => Hook::Need,
             Self::Proceed(..) => Hook::Proceed,
             Self::Release(_) => Hook::Release,
             Self::Recover(_) => Hook::Recover,
             Self::Review(_) => Hook::Review,
+        }
+    }
+
+    /// The Plan and the node that one of its subjects is about.
+    pub fn subject(self, view: &View, at: usize) -> (PlanId, Option<NodeId>) {
+        match self {
+            Self::Firings(plans) | Self::Fire(plans) | Self::Supersede(plans) => (plans[at], None),
+            Self::RankPlans(plans) | Self::AdmitPlans(plans) | Self::Review(plans) => (plans[at], None),
+            Self::RankNodes(plan, nodes) | Self::AdmitNodes(plan, nodes) | Self::Need(plan, nodes) => {
+                (plan, Some(nodes[at]))
+            }
+            Self::Proceed(slots, _) | Self::Release(slots) | Self::Recover(slots) => {
+                (view.plan_of(slots[at]), view.node_of(slots[at]))
+            }
         }
     }
 
@@ -186,7 +209,7 @@ impl Question<'_> {
             Self::Supersede(plans) | Self::RankPlans(plans) | Self::AdmitPlans(plans) | Self::Review(plans) => {
                 plans.len()
             }
-            Self::RankNodes(_, nodes) | Self::AdmitNodes(_, nodes) => nodes.len(),
+            Self::RankNodes(_, nodes) | Self::AdmitNodes(_, nodes) | Self::Need(_, nodes) => nodes.len(),
             Self::Proceed(slots, _) | Self::Release(slots) | Self::Recover(slots) => slots.len(),
         }
     }

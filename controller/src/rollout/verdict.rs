@@ -17,6 +17,7 @@ pub enum Verdict {
     Fail(Arc<Reason>),
     /// At the reason's `until`, or at once.
     Retry(Arc<Reason>),
+    /// In `need`, not needed.
     Skip(Arc<Reason>),
     Stop(Arc<Reason>),
 }

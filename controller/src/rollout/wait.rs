@@ -86,7 +86,10 @@ impl Waits {
         let key = (source, reason.text.clone(), node.is_some());
         let Some(&at) = self.by_text.get(&key) else {
             if node.is_some()
-                && matches!(key.0, WaitSource::Policy { hook: Hook::Admit, .. } | WaitSource::Core(Cause::Node))
+                && matches!(
+                    key.0,
+                    WaitSource::Policy { hook: Hook::Admit | Hook::Need, .. } | WaitSource::Core(Cause::Node)
+                )
             {
                 let kept = self.about_pending.entry(key.0.clone()).or_default();
                 if *kept == Self::REASONS_ABOUT_PENDING_NODES {

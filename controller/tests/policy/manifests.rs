@@ -42,7 +42,7 @@ fn every_key_is_read() {
     let (manifest, fault) = read(FULL);
     assert_eq!(fault, None);
     assert_eq!(manifest.selection.to_string(), "k3s-*,os with tier=prod except k3s-test");
-    assert_eq!((manifest.mode, manifest.priority, manifest.workloads), (Mode::Shadow, -3, true));
+    assert_eq!((manifest.mode, manifest.priority, &manifest.facts[..]), (Mode::Shadow, -3, &["workloads"][..]));
     assert_eq!(manifest.replaces, ["concurrency".into(), "order".into()]);
     assert_eq!(json!(manifest.config), json!({"for": "5m", "zones": ["no", "se"]}));
     assert_eq!(manifest.reads[0].to_string(), "batch: v1 Pod in jobs with team=render");

@@ -1,8 +1,8 @@
 //! The whole cluster: finding Plans, nodes and slots, and counting nodes.
 
-use super::columns;
+use super::{columns, pod, start};
 use crate::host::{clock, nodes, plans, slots};
-use crate::{Count, Groups, Node, Plan, Slot, Time};
+use crate::{Count, DisruptionBudget, Duration, Groups, Node, Plan, Pod, Slot, Start, Time, Wait};
 
 /// Every Plan, by name, and the [deleted](Plan::is_deleted) ones that still hold slots.
 pub fn plans() -> Vec<Plan> {
@@ -37,6 +37,24 @@ pub fn slots() -> Vec<Slot> {
 /// Each node on which a Job's pod has yet to end, with its Plan's name. A pod can outlast its slot.
 pub fn job_pods() -> Vec<(Node, String)> {
     nodes::job_pods().into_iter().map(|(node, plan)| (Node(node), plan)).collect()
+}
+
+/// The slots that were granted in the last `window`, the oldest first. They outlive their Plans and the controller.
+///
+/// A retry counts again. A slot that ended before anything was done to its node, or that was not needed, does not count.
+/// The ledger keeps the last 500. If it lacks some of the window, or was lost in it, the answer is a wait.
+pub fn starts(window: Duration) -> Result<Vec<Start>, Wait> {
+    start::within(window)
+}
+
+/// The pods that have no node yet. It needs [`Grant::pods`](crate::Grant::pods).
+pub fn unscheduled_pods() -> Result<Vec<Pod>, Wait> {
+    pod::pods_on(None)
+}
+
+/// Every PodDisruptionBudget, by namespace and name. It needs [`Grant::budgets`](crate::Grant::budgets).
+pub fn budgets() -> Result<Vec<DisruptionBudget>, Wait> {
+    pod::all_budgets()
 }
 
 /// Since when the controller has watched the nodes without a gap. No [condition](Node::condition) is known to be older.

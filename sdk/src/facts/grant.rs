@@ -22,6 +22,22 @@ impl Grant {
         Self("workloads".into())
     }
 
+    /// A few facts of every pod, for [`Node::pods`](crate::Node::pods) and [`Node::requested`](crate::Node::requested).
+    pub fn pods() -> Self {
+        Self("pods".into())
+    }
+
+    /// The PodDisruptionBudgets, for [`fleet::budgets`](crate::fleet::budgets) and [`Pod::budgets`](crate::Pod::budgets).
+    pub fn budgets() -> Self {
+        Self("budgets".into())
+    }
+
+    /// The JSON at an address, as the [`Read`](crate::Read) of that name. If the address has `$(PLAN)`, `$(VERSION)` or
+    /// `$(NODE)` in it, ask with [`Read::about`](crate::Read::about).
+    pub fn url(name: &str, address: &str) -> Self {
+        Self::named(name).with("url", address)
+    }
+
     /// Kubernetes objects of one kind, as the [`Read`](crate::Read) of that name. Secrets cannot be granted.
     pub fn objects(name: &str, api_version: &str, kind: &str) -> Self {
         Self::named(name).with("apiVersion", api_version).with("kind", kind)
@@ -40,6 +56,16 @@ impl Grant {
     /// Only the objects that a label selector matches.
     pub fn selector(self, selector: &str) -> Self {
         self.with("selector", selector)
+    }
+
+    /// Only the objects that a field selector matches, such as `status.phase=Running`.
+    pub fn field_selector(self, selector: &str) -> Self {
+        self.with("fieldSelector", selector)
+    }
+
+    /// Keeps only these fields of each item, such as `spec.nodeName`. Asking for another one breaks the policy.
+    pub fn fields(self, paths: &[&str]) -> Self {
+        self.with("fields", paths.to_vec())
     }
 
     /// Sets any other key that the manifest allows on a named read. [`Grant::workloads`] has none.

@@ -7,9 +7,11 @@ mod grant;
 mod health;
 mod node;
 mod plan;
+mod pod;
 mod read;
 mod schedule;
 mod slot;
+mod start;
 mod target;
 
 pub use columns::Groups;
@@ -20,8 +22,10 @@ pub use grant::Grant;
 pub use health::{Condition, Lease, Status, Workload};
 pub use node::{Cordon, Mark, Node, Taint};
 pub use plan::Plan;
+pub use pod::{DisruptionBudget, Pod};
 pub use read::{Item, Read, Sample};
 pub use slot::{Failure, Phase, Slot, Stage};
+pub use start::Start;
 pub use target::Target;
 
 use crate::host::types::Availability;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{columns, known, time};
-use crate::host::{nodes, types};
+use crate::host::{machines, nodes, types};
 use crate::{Condition, Lease, Plan, Slot, State, Status, Time, Wait};
 
 /// A node. It displays as its name.
@@ -48,7 +48,7 @@ pub struct Mark {
     pub attempts: u32,
     /// The Plan was told to go on without the node: it was skipped or released.
     pub excused: bool,
-    /// It is done only in that its probe found nothing to do.
+    /// It is done only in that its probe or a policy found nothing to do.
     pub not_needed: bool,
 }
 
@@ -116,6 +116,16 @@ impl Node {
     /// The version that its kubelet reports, such as `v1.33.4+k3s1`.
     pub fn kubelet_version(self) -> String {
         nodes::kubelet_version(self.0)
+    }
+
+    /// The operating system that it reports, such as `Ubuntu 24.04.2 LTS`.
+    pub fn os_image(self) -> String {
+        machines::os_image(self.0)
+    }
+
+    /// The kernel that it runs, such as `6.8.0-60-generic`.
+    pub fn kernel_version(self) -> String {
+        machines::kernel_version(self.0)
     }
 
     /// An ID that changes when it reboots.

@@ -4,10 +4,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{known, time};
-use crate::host::reads;
-use crate::{Time, Wait, config};
+use crate::host::{reads, urls};
+use crate::{Node, Plan, Time, Wait, config};
 
-/// The Kubernetes objects, or the samples of a query, that the manifest's `reads` grants under a name.
+/// The Kubernetes objects, the samples of a query or the reply from a URL that the manifest's `reads` grants under a name.
 ///
 /// A path is a list of keys, so that a key may have dots in it.
 ///
@@ -45,15 +45,36 @@ fn segments(path: &[&str]) -> Vec<String> {
     path.iter().map(|&key| key.into()).collect()
 }
 
+fn granted(name: &str) -> Result<(), Wait> {
+    if reads::granted().iter().any(|granted| granted == name) {
+        return Ok(());
+    }
+    let remedy = format!("add {name} to the reads of the policy's manifest");
+    Err(Wait::new(format!("the read {name} is not granted")).awaits_person(remedy))
+}
+
 impl Read {
     /// The read with a name, or a wait that says why it is not known: it is pending, unavailable or not granted.
     pub fn named(name: &str) -> Result<Self, Wait> {
-        if !reads::granted().iter().any(|granted| granted == name) {
-            let remedy = format!("add {name} to the reads of the policy's manifest");
-            return Err(Wait::new(format!("the read {name} is not granted")).awaits_person(remedy));
-        }
+        granted(name)?;
         known(reads::state(name))?;
         Ok(Self(name.into()))
+    }
+
+    /// As [`named`](Self::named), for a `url` that may have `$(PLAN)`, `$(VERSION)` or `$(NODE)` in it. The reply is the
+    /// one item, or if it is a list, the items.
+    ///
+    /// The controller fetches it only while a policy asks, so the first answer is a wait.
+    pub fn about(name: &str, plan: Plan, node: Option<Node>) -> Result<Self, Wait> {
+        granted(name)?;
+        let reply = urls::about(name, plan.0, node.map(|node| node.0));
+        known(reads::state(&reply))?;
+        Ok(Self(reply))
+    }
+
+    /// Whether the read with a name has `$(NODE)` in its `url`, and so has a reply for each node.
+    pub fn is_per_node(name: &str) -> bool {
+        granted(name).is_ok() && urls::names_node(name)
     }
 
     /// When the query was sent; for watched objects, now.

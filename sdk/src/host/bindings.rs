@@ -3098,7 +3098,7 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
-            /// Whether it is done only in that its probe found nothing to do.
+            /// Whether it is done only in that its probe or a policy found nothing to do.
             #[allow(async_fn_in_trait)]
             pub fn marked_not_needed(node: NodeId, plan: PlanId) -> bool {
                 unsafe {
@@ -5028,6 +5028,1017 @@ pub mod usher {
                 }
             }
         }
+        /// Reads with a `url`. Each is fetched only while a policy asks for it. Without a fresh reply, a call waits where it would
+        /// pass, for the Plan or node that the reply is about.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod urls {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            pub type PlanId = super::super::super::usher::policy::types::PlanId;
+            pub type NodeId = super::super::super::usher::policy::types::NodeId;
+            #[allow(unused_unsafe, clippy::all)]
+            /// The name under which `reads` has a read's reply about a Plan, its current version and a node. For a read that
+            /// names none of these, that is the read's own name.
+            #[allow(async_fn_in_trait)]
+            pub fn about(
+                read: &str,
+                plan: PlanId,
+                node: ::core::option::Option<NodeId>,
+            ) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let vec0 = read;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let (result1_0, result1_1) = match node {
+                        Some(e) => (1i32, _rt::as_i32(e)),
+                        None => (0i32, 0i32),
+                    };
+                    let ptr2 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/urls@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "about"]
+                        fn wit_import3(
+                            _: *mut u8,
+                            _: usize,
+                            _: i32,
+                            _: i32,
+                            _: i32,
+                            _: *mut u8,
+                        );
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import3(
+                        _: *mut u8,
+                        _: usize,
+                        _: i32,
+                        _: i32,
+                        _: i32,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import3(
+                        ptr0.cast_mut(),
+                        len0,
+                        _rt::as_i32(plan),
+                        result1_0,
+                        result1_1,
+                        ptr2,
+                    );
+                    let l4 = *ptr2.add(0).cast::<*mut u8>();
+                    let l5 = *ptr2
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len6 = l5;
+                    let bytes6 = _rt::Vec::from_raw_parts(l4.cast(), len6, len6);
+                    let result7 = _rt::string_lift(bytes6);
+                    result7
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Whether the read has a reply for each node.
+            #[allow(async_fn_in_trait)]
+            pub fn names_node(read: &str) -> bool {
+                unsafe {
+                    let vec0 = read;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/urls@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "names-node"]
+                        fn wit_import1(_: *mut u8, _: usize) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: *mut u8, _: usize) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import1(ptr0.cast_mut(), len0);
+                    _rt::bool_lift(ret as u8)
+                }
+            }
+        }
+        /// The slots that were granted, of all Plans, deleted ones too. A retry counts again. One that ended before anything was
+        /// done to its node, or whose probe found nothing to do, is forgotten.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod starts {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            pub type Timestamp = super::super::super::usher::policy::types::Timestamp;
+            #[allow(unused_unsafe, clippy::all)]
+            /// Those later than a time, the oldest first: when, the Plan's name and the node's name.
+            #[allow(async_fn_in_trait)]
+            pub fn after(
+                at: Timestamp,
+            ) -> _rt::Vec<(Timestamp, _rt::String, _rt::String)> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/starts@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "after"]
+                        fn wit_import1(_: i64, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i64, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i64(at), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let base11 = l2;
+                    let len11 = l3;
+                    let mut result11 = _rt::Vec::with_capacity(len11);
+                    for i in 0..len11 {
+                        let base = base11
+                            .add(i * (8 + 4 * ::core::mem::size_of::<*const u8>()));
+                        let e11 = {
+                            let l4 = *base.add(0).cast::<i64>();
+                            let l5 = *base.add(8).cast::<*mut u8>();
+                            let l6 = *base
+                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>();
+                            let len7 = l6;
+                            let bytes7 = _rt::Vec::from_raw_parts(l5.cast(), len7, len7);
+                            let l8 = *base
+                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                .cast::<*mut u8>();
+                            let l9 = *base
+                                .add(8 + 3 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>();
+                            let len10 = l9;
+                            let bytes10 = _rt::Vec::from_raw_parts(
+                                l8.cast(),
+                                len10,
+                                len10,
+                            );
+                            (l4, _rt::string_lift(bytes7), _rt::string_lift(bytes10))
+                        };
+                        result11.push(e11);
+                    }
+                    _rt::cabi_dealloc(
+                        base11,
+                        len11 * (8 + 4 * ::core::mem::size_of::<*const u8>()),
+                        8,
+                    );
+                    let result12 = result11;
+                    result12
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Starts up to this time may be missing: the ledger was lost then, or has no room for older ones.
+            #[allow(async_fn_in_trait)]
+            pub fn missing_until() -> ::core::option::Option<Timestamp> {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea([::core::mem::MaybeUninit<u8>; 16]);
+                    let mut ret_area = RetArea([::core::mem::MaybeUninit::uninit(); 16]);
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/starts@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "missing-until"]
+                        fn wit_import1(_: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    let result4 = match l2 {
+                        0 => None,
+                        1 => {
+                            let e = {
+                                let l3 = *ptr0.add(8).cast::<i64>();
+                                l3
+                            };
+                            Some(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result4
+                }
+            }
+        }
+        /// What nodes run, and what they can give. `cpu` is in thousandths of a core, and other resources in whole units.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod machines {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            pub type NodeId = super::super::super::usher::policy::types::NodeId;
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn os_image(node: NodeId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/machines@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "os-image"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(node), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn kernel_version(node: NodeId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/machines@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "kernel-version"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(node), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Every node's allocatable amount of a resource, by node id.
+            #[allow(async_fn_in_trait)]
+            pub fn allocatable_column(resource: &str) -> _rt::Vec<u64> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let vec0 = resource;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let ptr1 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/machines@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "allocatable-column"]
+                        fn wit_import2(_: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import2(_: *mut u8, _: usize, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import2(ptr0.cast_mut(), len0, ptr1);
+                    let l3 = *ptr1.add(0).cast::<*mut u8>();
+                    let l4 = *ptr1
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len5 = l4;
+                    let result6 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l3.cast(), len5, len5));
+                    result6
+                }
+            }
+        }
+        /// Needs the `pods` grant. The pods of all namespaces that have not finished.
+        ///
+        /// They are watched while a policy asks, and all through the rollouts of its Plans. Until they are known there are none,
+        /// and any call that asked waits where it would pass.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod pods {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            pub type NodeId = super::super::super::usher::policy::types::NodeId;
+            pub type Availability = super::super::super::usher::policy::types::Availability;
+            /// Good for one pass.
+            pub type PodId = u64;
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn state() -> Availability {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 3 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 3
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "state"]
+                        fn wit_import1(_: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    use super::super::super::usher::policy::types::Availability as V9;
+                    let v9 = match l2 {
+                        0 => V9::Known,
+                        1 => {
+                            let e9 = {
+                                let l3 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l4 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len5 = l4;
+                                let bytes5 = _rt::Vec::from_raw_parts(
+                                    l3.cast(),
+                                    len5,
+                                    len5,
+                                );
+                                _rt::string_lift(bytes5)
+                            };
+                            V9::Pending(e9)
+                        }
+                        n => {
+                            debug_assert_eq!(n, 2, "invalid enum discriminant");
+                            let e9 = {
+                                let l6 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l7 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len8 = l7;
+                                let bytes8 = _rt::Vec::from_raw_parts(
+                                    l6.cast(),
+                                    len8,
+                                    len8,
+                                );
+                                _rt::string_lift(bytes8)
+                            };
+                            V9::Unavailable(e9)
+                        }
+                    };
+                    let result10 = v9;
+                    result10
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// A node's pods by namespace and name, or with no node those that have yet to be scheduled.
+            #[allow(async_fn_in_trait)]
+            pub fn on(node: ::core::option::Option<NodeId>) -> _rt::Vec<PodId> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let (result0_0, result0_1) = match node {
+                        Some(e) => (1i32, _rt::as_i32(e)),
+                        None => (0i32, 0i32),
+                    };
+                    let ptr1 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "on"]
+                        fn wit_import2(_: i32, _: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import2(_: i32, _: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import2(result0_0, result0_1, ptr1);
+                    let l3 = *ptr1.add(0).cast::<*mut u8>();
+                    let l4 = *ptr1
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len5 = l4;
+                    let result6 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l3.cast(), len5, len5));
+                    result6
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// What the pods on each node request of a resource, by node id. Each pod requests 1 of `pods`.
+            #[allow(async_fn_in_trait)]
+            pub fn requested_column(resource: &str) -> _rt::Vec<u64> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let vec0 = resource;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let ptr1 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "requested-column"]
+                        fn wit_import2(_: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import2(_: *mut u8, _: usize, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import2(ptr0.cast_mut(), len0, ptr1);
+                    let l3 = *ptr1.add(0).cast::<*mut u8>();
+                    let l4 = *ptr1
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len5 = l4;
+                    let result6 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l3.cast(), len5, len5));
+                    result6
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn namespace(pod: PodId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "namespace"]
+                        fn wit_import1(_: i64, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i64, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i64(pod), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn name(pod: PodId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "name"]
+                        fn wit_import1(_: i64, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i64, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i64(pod), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn label(pod: PodId, key: &str) -> ::core::option::Option<_rt::String> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 3 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 3
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let vec0 = key;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let ptr1 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "label"]
+                        fn wit_import2(_: i64, _: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import2(
+                        _: i64,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import2(_rt::as_i64(pod), ptr0.cast_mut(), len0, ptr1);
+                    let l3 = i32::from(*ptr1.add(0).cast::<u8>());
+                    let result7 = match l3 {
+                        0 => None,
+                        1 => {
+                            let e = {
+                                let l4 = *ptr1
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l5 = *ptr1
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len6 = l5;
+                                let bytes6 = _rt::Vec::from_raw_parts(
+                                    l4.cast(),
+                                    len6,
+                                    len6,
+                                );
+                                _rt::string_lift(bytes6)
+                            };
+                            Some(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result7
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Ready, and not being deleted.
+            #[allow(async_fn_in_trait)]
+            pub fn ready(pod: PodId) -> bool {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "ready"]
+                        fn wit_import0(_: i64) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i64) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i64(pod));
+                    _rt::bool_lift(ret as u8)
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Whether a drain leaves it where it is: it belongs to a DaemonSet, or is static.
+            #[allow(async_fn_in_trait)]
+            pub fn stays(pod: PodId) -> bool {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "stays"]
+                        fn wit_import0(_: i64) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i64) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i64(pod));
+                    _rt::bool_lift(ret as u8)
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// As the scheduler counts it, with init containers, sidecars and overhead.
+            #[allow(async_fn_in_trait)]
+            pub fn request(pod: PodId, resource: &str) -> u64 {
+                unsafe {
+                    let vec0 = resource;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/pods@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "request"]
+                        fn wit_import1(_: i64, _: *mut u8, _: usize) -> i64;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(
+                        _: i64,
+                        _: *mut u8,
+                        _: usize,
+                    ) -> i64 {
+                        unreachable!()
+                    }
+                    let ret = wit_import1(_rt::as_i64(pod), ptr0.cast_mut(), len0);
+                    ret as u64
+                }
+            }
+        }
+        /// Needs the `budgets` grant. The PodDisruptionBudgets of all namespaces, which are watched as pods are.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod budgets {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            pub type Availability = super::super::super::usher::policy::types::Availability;
+            pub type PodId = super::super::super::usher::policy::pods::PodId;
+            /// Good for one pass.
+            pub type BudgetId = u32;
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn state() -> Availability {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 3 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 3
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "state"]
+                        fn wit_import1(_: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    use super::super::super::usher::policy::types::Availability as V9;
+                    let v9 = match l2 {
+                        0 => V9::Known,
+                        1 => {
+                            let e9 = {
+                                let l3 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l4 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len5 = l4;
+                                let bytes5 = _rt::Vec::from_raw_parts(
+                                    l3.cast(),
+                                    len5,
+                                    len5,
+                                );
+                                _rt::string_lift(bytes5)
+                            };
+                            V9::Pending(e9)
+                        }
+                        n => {
+                            debug_assert_eq!(n, 2, "invalid enum discriminant");
+                            let e9 = {
+                                let l6 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l7 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len8 = l7;
+                                let bytes8 = _rt::Vec::from_raw_parts(
+                                    l6.cast(),
+                                    len8,
+                                    len8,
+                                );
+                                _rt::string_lift(bytes8)
+                            };
+                            V9::Unavailable(e9)
+                        }
+                    };
+                    let result10 = v9;
+                    result10
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// By namespace and name.
+            #[allow(async_fn_in_trait)]
+            pub fn all() -> _rt::Vec<BudgetId> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "all"]
+                        fn wit_import1(_: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let result5 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l2.cast(), len4, len4));
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Those that select a pod. It needs the `pods` grant too.
+            #[allow(async_fn_in_trait)]
+            pub fn of_pod(pod: PodId) -> _rt::Vec<BudgetId> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "of-pod"]
+                        fn wit_import1(_: i64, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i64, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i64(pod), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let result5 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l2.cast(), len4, len4));
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn namespace(budget: BudgetId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "namespace"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(budget), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn name(budget: BudgetId) -> _rt::String {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "name"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(budget), ptr0);
+                    let l2 = *ptr0.add(0).cast::<*mut u8>();
+                    let l3 = *ptr0
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len4 = l3;
+                    let bytes4 = _rt::Vec::from_raw_parts(l2.cast(), len4, len4);
+                    let result5 = _rt::string_lift(bytes4);
+                    result5
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// 0 until its status has caught up with an edit, as for an eviction.
+            #[allow(async_fn_in_trait)]
+            pub fn disruptions_allowed(budget: BudgetId) -> u32 {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "disruptions-allowed"]
+                        fn wit_import0(_: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(budget));
+                    ret as u32
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn current_healthy(budget: BudgetId) -> u32 {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "current-healthy"]
+                        fn wit_import0(_: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(budget));
+                    ret as u32
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn desired_healthy(budget: BudgetId) -> u32 {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "usher:policy/budgets@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "desired-healthy"]
+                        fn wit_import0(_: i32) -> i32;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0(_: i32) -> i32 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0(_rt::as_i32(budget));
+                    ret as u32
+                }
+            }
+        }
         /// What a policy says besides its verdicts.
         #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
         pub mod say {
@@ -6266,6 +7277,139 @@ pub mod exports {
                         * ::core::mem::size_of::<*const u8>()],
                 );
             }
+            /// Does a pending node need the Plan at all? It is asked whenever the Plan may start a node. `not-needed` makes the node
+            /// done with no Job, unless another policy waits. A module with this hook loads only with `allow: [not-needed]`.
+            #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+            pub mod need {
+                #[used]
+                #[doc(hidden)]
+                static __FORCE_SECTION_REF: fn() = super::super::super::super::__link_custom_section_describing_imports;
+                use super::super::super::super::_rt;
+                pub type PlanId = super::super::super::super::usher::policy::types::PlanId;
+                pub type NodeId = super::super::super::super::usher::policy::types::NodeId;
+                pub type ReasonId = super::super::super::super::usher::policy::types::ReasonId;
+                #[derive(Clone, Copy)]
+                pub enum Verdict {
+                    Pass,
+                    Wait(ReasonId),
+                    NotNeeded(ReasonId),
+                }
+                impl ::core::fmt::Debug for Verdict {
+                    fn fmt(
+                        &self,
+                        f: &mut ::core::fmt::Formatter<'_>,
+                    ) -> ::core::fmt::Result {
+                        match self {
+                            Verdict::Pass => f.debug_tuple("Verdict::Pass").finish(),
+                            Verdict::Wait(e) => {
+                                f.debug_tuple("Verdict::Wait").field(e).finish()
+                            }
+                            Verdict::NotNeeded(e) => {
+                                f.debug_tuple("Verdict::NotNeeded").field(e).finish()
+                            }
+                        }
+                    }
+                }
+                #[doc(hidden)]
+                #[allow(non_snake_case, unused_unsafe)]
+                pub unsafe fn _export_need_cabi<T_: Guest>(
+                    arg0: i32,
+                    arg1: *mut u8,
+                    arg2: usize,
+                ) -> *mut u8 {
+                    unsafe {
+                        #[cfg(target_arch = "wasm32")] _rt::run_ctors_once();
+                        let result1 = {
+                            let len0 = arg2;
+                            T_::need(
+                                arg0 as u32,
+                                <_ as From<
+                                    _rt::Vec<_>,
+                                >>::from(_rt::Vec::from_raw_parts(arg1.cast(), len0, len0)),
+                            )
+                        };
+                        let ptr2 = (&raw mut _RET_AREA.0).cast::<u8>();
+                        let vec3 = result1;
+                        let len3 = vec3.len();
+                        let layout3 = _rt::alloc::Layout::from_size_align(
+                                vec3.len() * 8,
+                                4,
+                            )
+                            .unwrap();
+                        let (result3, _cleanup3) = wit_bindgen::rt::Cleanup::new(
+                            layout3,
+                        );
+                        if let Some(cleanup) = _cleanup3 {
+                            cleanup.forget();
+                        }
+                        for (i, e) in vec3.into_iter().enumerate() {
+                            let base = result3.add(i * 8);
+                            {
+                                match e {
+                                    Verdict::Pass => {
+                                        *base.add(0).cast::<u8>() = (0i32) as u8;
+                                    }
+                                    Verdict::Wait(e) => {
+                                        *base.add(0).cast::<u8>() = (1i32) as u8;
+                                        *base.add(4).cast::<i32>() = _rt::as_i32(e);
+                                    }
+                                    Verdict::NotNeeded(e) => {
+                                        *base.add(0).cast::<u8>() = (2i32) as u8;
+                                        *base.add(4).cast::<i32>() = _rt::as_i32(e);
+                                    }
+                                }
+                            }
+                        }
+                        *ptr2.add(::core::mem::size_of::<*const u8>()).cast::<usize>() = len3;
+                        *ptr2.add(0).cast::<*mut u8>() = result3;
+                        ptr2
+                    }
+                }
+                #[doc(hidden)]
+                #[allow(non_snake_case)]
+                pub unsafe fn __post_return_need<T_: Guest>(arg0: *mut u8) {
+                    unsafe {
+                        let l0 = *arg0.add(0).cast::<*mut u8>();
+                        let l1 = *arg0
+                            .add(::core::mem::size_of::<*const u8>())
+                            .cast::<usize>();
+                        let base2 = l0;
+                        let len2 = l1;
+                        _rt::cabi_dealloc(base2, len2 * 8, 4);
+                    }
+                }
+                pub trait Guest {
+                    #[allow(async_fn_in_trait)]
+                    fn need(plan: PlanId, nodes: _rt::Vec<NodeId>) -> _rt::Vec<Verdict>;
+                }
+                #[doc(hidden)]
+                #[macro_export]
+                macro_rules! __export_usher_policy_need_1_0_0_cabi {
+                    ($ty:ident with_types_in $($path_to_types:tt)*) => {
+                        const _ : () = { #[unsafe (export_name =
+                        "usher:policy/need@1.0.0#need")] unsafe extern "C" fn
+                        export_need(arg0 : i32, arg1 : * mut u8, arg2 : usize,) -> * mut
+                        u8 { unsafe { $($path_to_types)*:: _export_need_cabi::<$ty >
+                        (arg0, arg1, arg2) } } #[unsafe (export_name =
+                        "cabi_post_usher:policy/need@1.0.0#need")] unsafe extern "C" fn
+                        _post_return_need(arg0 : * mut u8,) { unsafe {
+                        $($path_to_types)*:: __post_return_need::<$ty > (arg0) } } };
+                    };
+                }
+                #[doc(hidden)]
+                pub use __export_usher_policy_need_1_0_0_cabi;
+                #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                struct _RetArea(
+                    [::core::mem::MaybeUninit<
+                        u8,
+                    >; 2 * ::core::mem::size_of::<*const u8>()],
+                );
+                static mut _RET_AREA: _RetArea = _RetArea(
+                    [::core::mem::MaybeUninit::uninit(); 2
+                        * ::core::mem::size_of::<*const u8>()],
+                );
+            }
             /// Both steps are also asked before the cordon: there a wait lets the cordon come, and giving back prevents it.
             #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
             pub mod proceed {
@@ -6975,6 +8119,9 @@ macro_rules! __export_policy_impl {
         exports::usher::policy::admit::__export_usher_policy_admit_1_0_0_cabi!($ty
         with_types_in $($path_to_types_root)*:: exports::usher::policy::admit);
         $($path_to_types_root)*::
+        exports::usher::policy::need::__export_usher_policy_need_1_0_0_cabi!($ty
+        with_types_in $($path_to_types_root)*:: exports::usher::policy::need);
+        $($path_to_types_root)*::
         exports::usher::policy::proceed::__export_usher_policy_proceed_1_0_0_cabi!($ty
         with_types_in $($path_to_types_root)*:: exports::usher::policy::proceed);
         $($path_to_types_root)*::
@@ -6989,9 +8136,9 @@ macro_rules! __export_policy_impl {
         : () = { #[rustfmt::skip] #[cfg(target_arch = "wasm32")] #[unsafe (link_section =
         "component-type:wit-bindgen:0.61.1:usher:policy@1.0.0:policy:imports and exports")]
         #[doc(hidden)] #[allow(clippy::octal_escapes)] pub static
-        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 6149] = *
+        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 7241] = *
         b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x88/\x01A\x02\x01A,\x01\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xcc7\x01A\x02\x01A9\x01\
 B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\0\
 \x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
 \0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06failed\x04d\
@@ -7090,61 +8237,89 @@ ready-since\x01$\x03\0\x18usher:policy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\
 ate\x01\x06\x01k\x01\x01@\x01\x04reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04\
 reads\0y\x04\0\x05count\x01\x09\x01ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\
 \x04\0\x06column\x01\x0c\x01@\x03\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05f\
-ield\x01\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01\
-B$\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07p\
-lan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\
-\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01\
-@\x01\x04texts\0\x09\x04\0\x06reason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\
-\0\x04\0\x05until\x01\x0b\x01@\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-\
-plan\x01\x0c\x01@\x02\x06reason\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\
-\x01@\x02\x06reason\x09\x06actions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\
-\x06reason\x09\x04whats\x01\0\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\
-\x01\0\x04\0\x0bkeep-cordon\x01\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\
-\x04notes\x01\0\x04\0\x0dset-slot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\
-\0\x04\0\x10set-rollout-note\x01\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06\
-remark\x01\x13\x01@\x04\x04plan\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08p\
-rogress\x01\x14\x01@\x01\x07messages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicke\
-d\x01\x15\x03\0\x16usher:policy/say@1.0.0\x05\x11\x01B\x08\x01@\0\0s\x04\0\x08de\
-scribe\x01\0\x01j\x01s\x01s\x01@\x01\x06configs\0\x01\x04\0\x05check\x01\x02\x01\
-j\0\x01s\x01@\x02\x04names\x06configs\0\x03\x04\0\x09configure\x01\x04\x04\0\x18\
-usher:policy/setup@1.0.0\x05\x12\x01B\x12\x02\x03\x02\x01\x01\x04\0\x09timestamp\
-\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x10\x04\0\
-\x09reason-id\x03\0\x04\x01k\x01\x01r\x02\x04last\x06\x04next\x06\x04\0\x05times\
-\x03\0\x07\x01q\x02\x04pass\0\0\x05defer\x01\x05\0\x04\0\x07verdict\x03\0\x09\x01\
-p\x03\x01p\x08\x01@\x01\x05plans\x0b\0\x0c\x04\0\x07firings\x01\x0d\x01p\x0a\x01\
-@\x01\x05plans\x0b\0\x0e\x04\0\x04fire\x01\x0f\x04\0\x1busher:policy/schedule@1.\
-0.0\x05\x13\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\
-\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x05defer\x01\x03\0\x06ref\
-use\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\x05plans\x06\
-\0\x07\x04\0\x09supersede\x01\x08\x04\0\x1cusher:policy/supersede@1.0.0\x05\x14\x01\
-B\x0b\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07\
-node-id\x03\0\x02\x01p\x01\x01px\x01@\x01\x05plans\x04\0\x05\x04\0\x0arank-plans\
-\x01\x06\x01p\x03\x01@\x02\x04plan\x01\x05nodes\x07\0\x05\x04\0\x0arank-nodes\x01\
-\x08\x04\0\x17usher:policy/rank@1.0.0\x05\x15\x01B\x0f\x02\x03\x02\x01\x03\x04\0\
-\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x02\x03\x02\x01\
-\x10\x04\0\x09reason-id\x03\0\x04\x01q\x02\x04pass\0\0\x04hold\x01\x05\0\x04\0\x07\
-verdict\x03\0\x06\x01p\x01\x01p\x07\x01@\x01\x05plans\x08\0\x09\x04\0\x0badmit-p\
-lans\x01\x0a\x01p\x03\x01@\x02\x04plan\x01\x05nodes\x0b\0\x09\x04\0\x0badmit-nod\
-es\x01\x0c\x04\0\x18usher:policy/admit@1.0.0\x05\x16\x02\x03\0\0\x04step\x01B\x0c\
-\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x17\x04\0\x04step\x03\
-\0\x02\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x04\x01q\x03\x04pass\0\0\x04\
+ield\x01\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x01B\x09\x02\x03\x02\x01\x03\
+\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x01k\x03\
+\x01@\x03\x04reads\x04plan\x01\x04node\x04\0s\x04\0\x05about\x01\x05\x01@\x01\x04\
+reads\0\x7f\x04\0\x0anames-node\x01\x06\x03\0\x17usher:policy/urls@1.0.0\x05\x10\
+\x01B\x09\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x01o\x03\x01ss\x01p\x02\
+\x01@\x01\x02at\x01\0\x03\x04\0\x05after\x01\x04\x01k\x01\x01@\0\0\x05\x04\0\x0d\
+missing-until\x01\x06\x03\0\x19usher:policy/starts@1.0.0\x05\x11\x01B\x08\x02\x03\
+\x02\x01\x04\x04\0\x07node-id\x03\0\0\x01@\x01\x04node\x01\0s\x04\0\x08os-image\x01\
+\x02\x04\0\x0ekernel-version\x01\x02\x01pw\x01@\x01\x08resources\0\x03\x04\0\x12\
+allocatable-column\x01\x04\x03\0\x1busher:policy/machines@1.0.0\x05\x12\x01B\x1a\
+\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\0\x02\x03\x02\x01\x0a\x04\0\x0cavail\
+ability\x03\0\x02\x01w\x04\0\x06pod-id\x03\0\x04\x01@\0\0\x03\x04\0\x05state\x01\
+\x06\x01k\x01\x01p\x05\x01@\x01\x04node\x07\0\x08\x04\0\x02on\x01\x09\x01pw\x01@\
+\x01\x08resources\0\x0a\x04\0\x10requested-column\x01\x0b\x01@\x01\x03pod\x05\0s\
+\x04\0\x09namespace\x01\x0c\x04\0\x04name\x01\x0c\x01ks\x01@\x02\x03pod\x05\x03k\
+eys\0\x0d\x04\0\x05label\x01\x0e\x01@\x01\x03pod\x05\0\x7f\x04\0\x05ready\x01\x0f\
+\x04\0\x05stays\x01\x0f\x01@\x02\x03pod\x05\x08resources\0w\x04\0\x07request\x01\
+\x10\x03\0\x17usher:policy/pods@1.0.0\x05\x13\x02\x03\0\x09\x06pod-id\x01B\x14\x02\
+\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\0\x02\x03\x02\x01\x14\x04\0\x06pod-\
+id\x03\0\x02\x01y\x04\0\x09budget-id\x03\0\x04\x01@\0\0\x01\x04\0\x05state\x01\x06\
+\x01p\x05\x01@\0\0\x07\x04\0\x03all\x01\x08\x01@\x01\x03pod\x03\0\x07\x04\0\x06o\
+f-pod\x01\x09\x01@\x01\x06budget\x05\0s\x04\0\x09namespace\x01\x0a\x04\0\x04name\
+\x01\x0a\x01@\x01\x06budget\x05\0y\x04\0\x13disruptions-allowed\x01\x0b\x04\0\x0f\
+current-healthy\x01\x0b\x04\0\x0fdesired-healthy\x01\x0b\x03\0\x1ausher:policy/b\
+udgets@1.0.0\x05\x15\x02\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09\
+timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\
+\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\
+\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06r\
+eason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\
+\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reaso\
+n\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06a\
+ctions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\
+\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\
+\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-s\
+lot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\
+\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04pla\
+n\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07me\
+ssages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:polic\
+y/say@1.0.0\x05\x17\x01B\x08\x01@\0\0s\x04\0\x08describe\x01\0\x01j\x01s\x01s\x01\
+@\x01\x06configs\0\x01\x04\0\x05check\x01\x02\x01j\0\x01s\x01@\x02\x04names\x06c\
+onfigs\0\x03\x04\0\x09configure\x01\x04\x04\0\x18usher:policy/setup@1.0.0\x05\x18\
+\x01B\x12\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\
+\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x04\x01k\x01\
+\x01r\x02\x04last\x06\x04next\x06\x04\0\x05times\x03\0\x07\x01q\x02\x04pass\0\0\x05\
+defer\x01\x05\0\x04\0\x07verdict\x03\0\x09\x01p\x03\x01p\x08\x01@\x01\x05plans\x0b\
+\0\x0c\x04\0\x07firings\x01\x0d\x01p\x0a\x01@\x01\x05plans\x0b\0\x0e\x04\0\x04fi\
+re\x01\x0f\x04\0\x1busher:policy/schedule@1.0.0\x05\x19\x01B\x0a\x02\x03\x02\x01\
+\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x02\x01\
+q\x03\x04pass\0\0\x05defer\x01\x03\0\x06refuse\x01\x03\0\x04\0\x07verdict\x03\0\x04\
+\x01p\x01\x01p\x05\x01@\x01\x05plans\x06\0\x07\x04\0\x09supersede\x01\x08\x04\0\x1c\
+usher:policy/supersede@1.0.0\x05\x1a\x01B\x0b\x02\x03\x02\x01\x03\x04\0\x07plan-\
+id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x01p\x01\x01px\x01@\x01\
+\x05plans\x04\0\x05\x04\0\x0arank-plans\x01\x06\x01p\x03\x01@\x02\x04plan\x01\x05\
+nodes\x07\0\x05\x04\0\x0arank-nodes\x01\x08\x04\0\x17usher:policy/rank@1.0.0\x05\
+\x1b\x01B\x0f\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\
+\0\x07node-id\x03\0\x02\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x04\x01q\x02\
+\x04pass\0\0\x04hold\x01\x05\0\x04\0\x07verdict\x03\0\x06\x01p\x01\x01p\x07\x01@\
+\x01\x05plans\x08\0\x09\x04\0\x0badmit-plans\x01\x0a\x01p\x03\x01@\x02\x04plan\x01\
+\x05nodes\x0b\0\x09\x04\0\x0badmit-nodes\x01\x0c\x04\0\x18usher:policy/admit@1.0\
+.0\x05\x1c\x01B\x0c\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\
+\x04\x04\0\x07node-id\x03\0\x02\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x04\
+\x01q\x03\x04pass\0\0\x04wait\x01\x05\0\x0anot-needed\x01\x05\0\x04\0\x07verdict\
+\x03\0\x06\x01p\x03\x01p\x07\x01@\x02\x04plan\x01\x05nodes\x08\0\x09\x04\0\x04ne\
+ed\x01\x0a\x04\0\x17usher:policy/need@1.0.0\x05\x1d\x02\x03\0\0\x04step\x01B\x0c\
+\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x1e\x04\0\x04step\x03\
+\0\x02\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x04\x01q\x03\x04pass\0\0\x04\
 wait\x01\x05\0\x09give-back\x01\x05\0\x04\0\x07verdict\x03\0\x06\x01p\x01\x01p\x07\
 \x01@\x02\x05slots\x08\x04step\x03\0\x09\x04\0\x07proceed\x01\x0a\x04\0\x1ausher\
-:policy/proceed@1.0.0\x05\x18\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\
-\0\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x04wait\
+:policy/proceed@1.0.0\x05\x1f\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\
+\0\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x04wait\
 \x01\x03\0\x04fail\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\x01@\x01\
 \x05slots\x06\0\x07\x04\0\x07release\x01\x08\x04\0\x1ausher:policy/release@1.0.0\
-\x05\x19\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x10\
+\x05\x20\x01B\x0a\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\0\x02\x03\x02\x01\x16\
 \x04\0\x09reason-id\x03\0\x02\x01q\x05\x0ano-opinion\0\0\x05retry\x01\x03\0\x04s\
 kip\x01\x03\0\x04stay\x01\x03\0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01\
 p\x01\x01p\x05\x01@\x01\x05slots\x06\0\x07\x04\0\x07recover\x01\x08\x04\0\x1aush\
-er:policy/recover@1.0.0\x05\x1a\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\
-\0\0\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x0cno\
-t-complete\x01\x03\0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\
+er:policy/recover@1.0.0\x05!\x01B\x0a\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\
+\0\x02\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x02\x01q\x03\x04pass\0\0\x0cnot-\
+complete\x01\x03\0\x04stop\x01\x03\0\x04\0\x07verdict\x03\0\x04\x01p\x01\x01p\x05\
 \x01@\x01\x05plans\x06\0\x07\x04\0\x06review\x01\x08\x04\0\x19usher:policy/revie\
-w@1.0.0\x05\x1b\x04\0\x19usher:policy/policy@1.0.0\x04\0\x0b\x0c\x01\0\x06policy\
-\x03\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10\
-wit-bindgen-rust\x060.61.1";
+w@1.0.0\x05\"\x04\0\x19usher:policy/policy@1.0.0\x04\0\x0b\x0c\x01\0\x06policy\x03\
+\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-\
+bindgen-rust\x060.61.1";
         };
     };
 }
@@ -7157,10 +8332,10 @@ pub use __export_policy_impl as __export_policy;
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4786] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x95$\x01A\x02\x01A\x19\
-\x01B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\
-\0\x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 5713] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xb4+\x01A\x02\x01A$\x01\
+B\x18\x01x\x04\0\x09timestamp\x03\0\0\x01y\x04\0\x07plan-id\x03\0\x02\x01y\x04\0\
+\x07node-id\x03\0\x04\x01y\x04\0\x07slot-id\x03\0\x06\x01y\x04\0\x09reason-id\x03\
 \0\x08\x01m\x07\x0aunselected\x08disabled\x07pending\x09under-way\x06failed\x04d\
 one\x07skipped\x04\0\x08standing\x03\0\x0a\x01m\x07\x08admitted\x09preparing\x08\
 draining\x09upgrading\x08settling\x06failed\x0bwithdrawing\x04\0\x05phase\x03\0\x0c\
@@ -7257,24 +8432,48 @@ ready-since\x01$\x03\0\x18usher:policy/slots@1.0.0\x05\x0e\x01B\x14\x02\x03\x02\
 ate\x01\x06\x01k\x01\x01@\x01\x04reads\0\x07\x04\0\x05as-of\x01\x08\x01@\x01\x04\
 reads\0y\x04\0\x05count\x01\x09\x01ks\x01p\x0a\x01@\x02\x04reads\x04path\x04\0\x0b\
 \x04\0\x06column\x01\x0c\x01@\x03\x04reads\x04itemy\x04path\x04\0\x0a\x04\0\x05f\
-ield\x01\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x02\x03\0\0\x09reason-id\x01\
-B$\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07p\
-lan-id\x03\0\x02\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\
-\x04\0\x07slot-id\x03\0\x06\x02\x03\x02\x01\x10\x04\0\x09reason-id\x03\0\x08\x01\
-@\x01\x04texts\0\x09\x04\0\x06reason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\
-\0\x04\0\x05until\x01\x0b\x01@\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-\
-plan\x01\x0c\x01@\x02\x06reason\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\
-\x01@\x02\x06reason\x09\x06actions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\
-\x06reason\x09\x04whats\x01\0\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\
-\x01\0\x04\0\x0bkeep-cordon\x01\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\
-\x04notes\x01\0\x04\0\x0dset-slot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\
-\0\x04\0\x10set-rollout-note\x01\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06\
-remark\x01\x13\x01@\x04\x04plan\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08p\
-rogress\x01\x14\x01@\x01\x07messages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicke\
-d\x01\x15\x03\0\x16usher:policy/say@1.0.0\x05\x11\x04\09usher:policy/policy-with\
--all-of-its-exports-removed@1.0.0\x04\0\x0b,\x01\0&policy-with-all-of-its-export\
-s-removed\x03\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.\
-258.0\x10wit-bindgen-rust\x060.61.1";
+ield\x01\x0d\x03\0\x18usher:policy/reads@1.0.0\x05\x0f\x01B\x09\x02\x03\x02\x01\x03\
+\x04\0\x07plan-id\x03\0\0\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\x02\x01k\x03\
+\x01@\x03\x04reads\x04plan\x01\x04node\x04\0s\x04\0\x05about\x01\x05\x01@\x01\x04\
+reads\0\x7f\x04\0\x0anames-node\x01\x06\x03\0\x17usher:policy/urls@1.0.0\x05\x10\
+\x01B\x09\x02\x03\x02\x01\x01\x04\0\x09timestamp\x03\0\0\x01o\x03\x01ss\x01p\x02\
+\x01@\x01\x02at\x01\0\x03\x04\0\x05after\x01\x04\x01k\x01\x01@\0\0\x05\x04\0\x0d\
+missing-until\x01\x06\x03\0\x19usher:policy/starts@1.0.0\x05\x11\x01B\x08\x02\x03\
+\x02\x01\x04\x04\0\x07node-id\x03\0\0\x01@\x01\x04node\x01\0s\x04\0\x08os-image\x01\
+\x02\x04\0\x0ekernel-version\x01\x02\x01pw\x01@\x01\x08resources\0\x03\x04\0\x12\
+allocatable-column\x01\x04\x03\0\x1busher:policy/machines@1.0.0\x05\x12\x01B\x1a\
+\x02\x03\x02\x01\x04\x04\0\x07node-id\x03\0\0\x02\x03\x02\x01\x0a\x04\0\x0cavail\
+ability\x03\0\x02\x01w\x04\0\x06pod-id\x03\0\x04\x01@\0\0\x03\x04\0\x05state\x01\
+\x06\x01k\x01\x01p\x05\x01@\x01\x04node\x07\0\x08\x04\0\x02on\x01\x09\x01pw\x01@\
+\x01\x08resources\0\x0a\x04\0\x10requested-column\x01\x0b\x01@\x01\x03pod\x05\0s\
+\x04\0\x09namespace\x01\x0c\x04\0\x04name\x01\x0c\x01ks\x01@\x02\x03pod\x05\x03k\
+eys\0\x0d\x04\0\x05label\x01\x0e\x01@\x01\x03pod\x05\0\x7f\x04\0\x05ready\x01\x0f\
+\x04\0\x05stays\x01\x0f\x01@\x02\x03pod\x05\x08resources\0w\x04\0\x07request\x01\
+\x10\x03\0\x17usher:policy/pods@1.0.0\x05\x13\x02\x03\0\x09\x06pod-id\x01B\x14\x02\
+\x03\x02\x01\x0a\x04\0\x0cavailability\x03\0\0\x02\x03\x02\x01\x14\x04\0\x06pod-\
+id\x03\0\x02\x01y\x04\0\x09budget-id\x03\0\x04\x01@\0\0\x01\x04\0\x05state\x01\x06\
+\x01p\x05\x01@\0\0\x07\x04\0\x03all\x01\x08\x01@\x01\x03pod\x03\0\x07\x04\0\x06o\
+f-pod\x01\x09\x01@\x01\x06budget\x05\0s\x04\0\x09namespace\x01\x0a\x04\0\x04name\
+\x01\x0a\x01@\x01\x06budget\x05\0y\x04\0\x13disruptions-allowed\x01\x0b\x04\0\x0f\
+current-healthy\x01\x0b\x04\0\x0fdesired-healthy\x01\x0b\x03\0\x1ausher:policy/b\
+udgets@1.0.0\x05\x15\x02\x03\0\0\x09reason-id\x01B$\x02\x03\x02\x01\x01\x04\0\x09\
+timestamp\x03\0\0\x02\x03\x02\x01\x03\x04\0\x07plan-id\x03\0\x02\x02\x03\x02\x01\
+\x04\x04\0\x07node-id\x03\0\x04\x02\x03\x02\x01\x05\x04\0\x07slot-id\x03\0\x06\x02\
+\x03\x02\x01\x16\x04\0\x09reason-id\x03\0\x08\x01@\x01\x04texts\0\x09\x04\0\x06r\
+eason\x01\x0a\x01@\x02\x06reason\x09\x02at\x01\x01\0\x04\0\x05until\x01\x0b\x01@\
+\x02\x06reason\x09\x04names\x01\0\x04\0\x0bawaits-plan\x01\x0c\x01@\x02\x06reaso\
+n\x09\x04node\x05\x01\0\x04\0\x0bawaits-node\x01\x0d\x01@\x02\x06reason\x09\x06a\
+ctions\x01\0\x04\0\x0dawaits-person\x01\x0e\x01@\x02\x06reason\x09\x04whats\x01\0\
+\x04\0\x0bawaits-fact\x01\x0f\x01@\x01\x06reason\x09\x01\0\x04\0\x0bkeep-cordon\x01\
+\x10\x04\0\x07dormant\x01\x10\x01@\x02\x04slot\x07\x04notes\x01\0\x04\0\x0dset-s\
+lot-note\x01\x11\x01@\x02\x04plan\x03\x04notes\x01\0\x04\0\x10set-rollout-note\x01\
+\x12\x01@\x02\x04plan\x03\x04texts\x01\0\x04\0\x06remark\x01\x13\x01@\x04\x04pla\
+n\x03\x04parts\x04doney\x05totaly\x01\0\x04\0\x08progress\x01\x14\x01@\x01\x07me\
+ssages\x01\0\x04\0\x03log\x01\x15\x04\0\x08panicked\x01\x15\x03\0\x16usher:polic\
+y/say@1.0.0\x05\x17\x04\09usher:policy/policy-with-all-of-its-exports-removed@1.\
+0.0\x04\0\x0b,\x01\0&policy-with-all-of-its-exports-removed\x03\0\0\0G\x09produc\
+ers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.0\x10wit-bindgen-rust\x060\
+.61.1";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

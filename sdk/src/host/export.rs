@@ -8,16 +8,16 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::bindings::exports::usher::policy::{
-    admit, proceed, rank, recover, release, review, schedule, setup, supersede,
+    admit, need, proceed, rank, recover, release, review, schedule, setup, supersede,
 };
 use super::reasons::Reasons;
 use super::types;
 use crate::{
-    Firings, Key, Node, Plan, Policy, Proceed, Recover, Release, Review, Slot, Step, Supersede, Time, Verdict, config,
-    key,
+    Firings, Key, Need, Node, Plan, Policy, Proceed, Recover, Release, Review, Slot, Step, Supersede, Time, Verdict,
+    config, key,
 };
 
-const HOOKS: [&str; 8] = ["schedule", "supersede", "rank", "admit", "proceed", "release", "recover", "review"];
+const HOOKS: [&str; 9] = ["schedule", "supersede", "rank", "admit", "need", "proceed", "release", "recover", "review"];
 const RANK: &str = HOOKS[2];
 
 /// What the macro knows of a policy's crate.
@@ -194,6 +194,16 @@ impl<P: Policy> admit::Guest for Module<P> {
 
     fn admit_nodes(plan: u32, nodes: Vec<u32>) -> Vec<admit::Verdict> {
         Self::each(nodes, |policy, id, reasons| admission(policy.admit_node(Plan(plan), Node(id)), reasons))
+    }
+}
+
+impl<P: Policy> need::Guest for Module<P> {
+    fn need(plan: u32, nodes: Vec<u32>) -> Vec<need::Verdict> {
+        Self::each(nodes, |policy, id, reasons| match policy.need(Plan(plan), Node(id)) {
+            Ok(()) => need::Verdict::Pass,
+            Err(Need::Wait(wait)) => need::Verdict::Wait(reasons.id(wait)),
+            Err(Need::NotNeeded(wait)) => need::Verdict::NotNeeded(reasons.id(wait)),
+        })
     }
 }
 

@@ -10,10 +10,12 @@ use std::cell::Cell;
 
 pub(crate) use bindings::usher::policy::types;
 #[cfg(target_arch = "wasm32")]
-pub(crate) use bindings::usher::policy::{clock, nodes, plans, reads, say, slots};
+pub(crate) use bindings::usher::policy::{
+    budgets, clock, machines, nodes, plans, pods, reads, say, slots, starts, urls,
+};
 
 #[cfg(not(target_arch = "wasm32"))]
-pub(crate) use crate::testing::host::{clock, nodes, plans, reads, say, slots};
+pub(crate) use crate::testing::host::{budgets, clock, machines, nodes, plans, pods, reads, say, slots, starts, urls};
 
 thread_local! {
     static PASS: Cell<u64> = const { Cell::new(0) };

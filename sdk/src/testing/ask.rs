@@ -3,7 +3,7 @@
 use super::cluster::Said;
 use super::{Answer, World, host};
 use crate::host::bindings::exports::usher::policy::{
-    admit, proceed, rank, recover, release, review, schedule, setup, supersede,
+    admit, need, proceed, rank, recover, release, review, schedule, setup, supersede,
 };
 use crate::host::export::Module;
 use crate::host::types;
@@ -108,6 +108,17 @@ impl<P: Policy> World<P> {
             started.push(node);
         }
         started
+    }
+
+    /// Does this node need the Plan at all?
+    #[track_caller]
+    pub fn need(&mut self, plan: &str, node: &str) -> Answer {
+        let (plan, nodes) = (self.plan_id(plan), vec![self.node_id(node)]);
+        match self.inspect(|| <Module<P> as need::Guest>::need(plan, nodes))[0] {
+            need::Verdict::Pass => plain("pass"),
+            need::Verdict::Wait(reason) => self.answer("wait", reason),
+            need::Verdict::NotNeeded(reason) => self.answer("not needed", reason),
+        }
     }
 
     /// May the Plan's slot on this node take a step?

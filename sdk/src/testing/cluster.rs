@@ -1,10 +1,12 @@
 //! The facts of a test's world, and what follows from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Answer, TestNode, TestPlan, TestSlot};
+use super::pods::Watched;
+use super::starts::Starts;
+use super::{Answer, TestBudget, TestNode, TestPlan, TestPod, TestSlot};
 use crate::facts::EXISTS;
 use crate::host::types::Availability;
 use crate::{Cordon, Phase, Standing, State, Status, Time};
@@ -21,6 +23,11 @@ pub(super) struct Cluster {
     /// The slot whose retry is being admitted.
     pub hidden: Option<u32>,
     pub reads: BTreeMap<String, Reading>,
+    /// The reads whose `url` names the node.
+    pub per_node_reads: BTreeSet<String>,
+    pub starts: Starts,
+    pub pods: Watched<TestPod>,
+    pub budgets: Watched<TestBudget>,
     /// The policy asked for the `workloads` grant.
     pub sees_workloads: bool,
     pub said: Said,
@@ -45,6 +52,11 @@ pub(super) struct Said {
 impl Cluster {
     pub fn time(&self) -> Time {
         Time::from_unix_millis(self.now)
+    }
+
+    pub fn await_read(&mut self, name: &str) {
+        let state = Availability::Pending(format!("waiting to read {name}"));
+        self.reads.insert(name.into(), Reading { state, as_of: 0, items: Vec::new() });
     }
 
     pub fn plan(&self, id: u32) -> &TestPlan {

@@ -41,13 +41,17 @@ mod cron;
 pub(crate) mod host;
 mod node;
 mod plan;
+mod pods;
+mod replies;
 mod selector;
 mod slot;
+mod starts;
 mod world;
 
 pub use answer::Answer;
 pub use node::TestNode;
 pub use plan::TestPlan;
+pub use pods::{TestBudget, TestPod};
 pub use serde_json::json;
 pub use slot::TestSlot;
 pub use world::World;

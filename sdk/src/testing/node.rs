@@ -18,6 +18,9 @@ pub struct TestNode {
     pub(super) cordon: Cordon,
     pub(super) blocked_by_budget: bool,
     pub(super) kubelet_version: String,
+    pub(super) os_image: String,
+    pub(super) kernel_version: String,
+    pub(super) allocatable: BTreeMap<String, u64>,
     pub(super) boots: u32,
     pub(super) booted: i64,
     pub(super) created: i64,
@@ -45,6 +48,9 @@ impl TestNode {
             cordon: Cordon::Open,
             blocked_by_budget: false,
             kubelet_version: "v1.33.0".into(),
+            os_image: String::new(),
+            kernel_version: String::new(),
+            allocatable: BTreeMap::new(),
             boots: 1,
             booted: now,
             created: now,
@@ -90,6 +96,24 @@ impl TestNode {
     /// Sets its kubelet's version.
     pub fn kubelet_version(&mut self, version: &str) -> &mut Self {
         self.kubelet_version = version.into();
+        self
+    }
+
+    /// Sets the operating system that it reports.
+    pub fn os_image(&mut self, image: &str) -> &mut Self {
+        self.os_image = image.into();
+        self
+    }
+
+    /// Sets the kernel that it runs.
+    pub fn kernel_version(&mut self, version: &str) -> &mut Self {
+        self.kernel_version = version.into();
+        self
+    }
+
+    /// Sets how much of a resource it can give, in the units of [`Node::allocatable`](crate::Node::allocatable).
+    pub fn allocatable(&mut self, resource: &str, amount: u64) -> &mut Self {
+        self.allocatable.insert(resource.into(), amount);
         self
     }
 

@@ -9,7 +9,7 @@ use super::{TestNode, TestPlan, TestSlot};
 use crate::host::bindings::exports::usher::policy::setup::Guest as _;
 use crate::host::export::Module;
 use crate::host::types::Availability;
-use crate::{Duration, Mark, Policy, Standing, Time};
+use crate::{Duration, Mark, Phase, Policy, Standing, Time};
 
 /// A pretend cluster with the policy `P` loaded.
 ///
@@ -37,9 +37,13 @@ impl<P: Policy> World<P> {
         let mut cluster = Cluster { now: parse::<Time>(START).unix_millis(), ..Cluster::default() };
         for grant in Self::check(config.clone()).unwrap_or_else(|error| panic!("the config is refused: {error}")) {
             cluster.sees_workloads |= grant == "workloads";
+            cluster.pods.is_granted |= grant == "pods";
+            cluster.budgets.is_granted |= grant == "budgets";
             if let Some(name) = grant["name"].as_str() {
-                let state = Availability::Pending(format!("waiting to read {name}"));
-                cluster.reads.insert(name.into(), Reading { state, as_of: 0, items: Vec::new() });
+                cluster.await_read(name);
+                if grant["url"].as_str().is_some_and(|url| url.contains("$(NODE)")) {
+                    cluster.per_node_reads.insert(name.into());
+                }
             }
         }
         Self { config: config.to_string(), cluster, policy: PhantomData }
@@ -129,6 +133,7 @@ impl<P> World<P> {
         slot.content = self.cluster.plan(plan_id).content();
         self.cluster.slots.retain(|other| (other.plan, other.node) != (plan_id, node_id));
         self.cluster.slots.push(slot);
+        self.cluster.starts.add(now, plan, node);
         self.slot(plan, node)
     }
 
@@ -167,7 +172,10 @@ impl<P> World<P> {
     #[track_caller]
     pub fn give_back(&mut self, plan: &str, node: &str) -> &mut Self {
         let id = self.slot_id(plan, node);
-        self.cluster.slots.remove(id as usize);
+        let slot = self.cluster.slots.remove(id as usize);
+        if matches!(slot.phase, Phase::Admitted | Phase::Preparing) {
+            self.cluster.starts.forget_last(plan, node);
+        }
         self
     }
 
@@ -193,6 +201,7 @@ impl<P> World<P> {
         let started = self.plan(plan).current.upgrade_started;
         self.close(plan, node, Standing::Done);
         self.plan(plan).current.upgrade_started &= started;
+        self.cluster.starts.forget_last(plan, node);
         // It has run nothing of what the Job has.
         self.plan(plan).contents.insert(node.into(), String::new());
         self.node(node).upgraded_at = upgraded_at;
@@ -212,7 +221,7 @@ impl<P> World<P> {
         let ended = slot.upgrade_ended().or((started || !excused).then_some(at.unix_millis()));
         self.node(node).upgraded_at = ended.or(self.cluster.node(node_id).upgraded_at);
         self.plan(plan).contents.insert(node.into(), content);
-        self.give_back(plan, node);
+        self.cluster.slots.retain(|slot| (slot.plan, slot.node) != (plan_id, node_id));
         if mark.version == self.plan(plan).current.version {
             self.plan(plan).standings.insert(node.into(), standing);
             self.plan(plan).current.upgrade_started |= started;

@@ -32,7 +32,7 @@ impl Policy for WithoutTheMacro {}
 #[test]
 fn a_module_lists_the_hooks_that_were_written_and_all_when_that_is_not_known() {
     assert_eq!(World::<Sample>::describe()["hooks"], json!(["supersede", "rank", "admit"]));
-    assert_eq!(World::<WithoutTheMacro>::describe()["hooks"].as_array().unwrap().len(), 8);
+    assert_eq!(World::<WithoutTheMacro>::describe()["hooks"].as_array().unwrap().len(), 9);
 }
 
 #[test]

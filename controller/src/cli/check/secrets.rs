@@ -44,7 +44,7 @@ pub(super) async fn check(
 
 fn secrets_of(read: &Read) -> Vec<&SecretKey> {
     match read {
-        Read::Prometheus { token, ca, .. } => token.iter().chain(ca).collect(),
+        Read::Prometheus { token, ca, .. } | Read::Url { token, ca, .. } => token.iter().chain(ca).collect(),
         Read::Objects { .. } => Vec::new(),
     }
 }

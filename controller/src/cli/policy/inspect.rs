@@ -84,14 +84,13 @@ fn from_cluster(word: &Path, access: &Access) -> anyhow::Result<Source> {
 impl<'a> AsInstalled<'a> {
     fn new(loaded: &'a Loaded) -> Self {
         let manifest = loaded.manifest();
-        let workloads = loaded.workloads().then(|| "workloads".to_owned());
         Self {
             name: loaded.name(),
             selects: manifest.selection.to_string(),
             mode: manifest.mode,
             priority: manifest.priority,
             replaces: &manifest.replaces,
-            reads: workloads.into_iter().chain(loaded.reads().iter().map(ToString::to_string)).collect(),
+            reads: loaded.facts().map(Into::into).chain(loaded.reads().iter().map(ToString::to_string)).collect(),
             config: &manifest.config,
             cause: loaded.fault(),
         }

@@ -157,8 +157,9 @@ fn said(
             continue;
         }
 
-        let queries =
-            registry.reads().any(|(key, read)| key.policy == *policy && matches!(read, Read::Prometheus { .. }));
+        let queries = registry
+            .reads()
+            .any(|(key, read)| key.policy == *policy && matches!(read, Read::Prometheus { .. } | Read::Url { .. }));
         let before = all.len();
         for Heard { hook, node, verdict, .. } in
             heard.iter().filter(|heard| heard.policy == *policy && matters(heard, report))

@@ -78,6 +78,10 @@ impl Collection {
         Self { fields: Some(format!("{field}={value}")), ..self }
     }
 
+    pub fn with_fields(self, selector: impl Into<String>) -> Self {
+        Self { fields: Some(selector.into()), ..self }
+    }
+
     pub fn named(self, name: &str) -> Self {
         self.with_field("metadata.name", name)
     }

@@ -171,7 +171,10 @@ impl<'a> Term<'a> {
                     self.statuses.set_desired(std::mem::take(&mut self.uncommitted_statuses));
                 }
             }
-            Effect::Watch(needs) => self.on_demand.meet(&needs),
+            Effect::Watch(needs) => {
+                self.on_demand.meet(&needs);
+                self.reads.request(&needs.requests);
+            }
             Effect::Send(action) => self.actions.send(action),
         }
         None

@@ -1,6 +1,7 @@
 //! Everything that is read: watches and polls, and the cache that they fill.
 
-pub mod budgets;
+pub mod all_pods;
+mod budgets;
 pub mod cache;
 pub mod channels;
 pub mod feeds;

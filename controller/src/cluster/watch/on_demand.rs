@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::budgets;
 use super::cache::Shared;
 use super::list_watch::{ListMode, WatchEvent, follow};
 use super::liveness::Liveness;
 use super::volumes::Volumes;
 use super::workloads::Workloads;
+use super::{all_pods, budgets};
 use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
 use crate::cluster::{Api, Kind};
@@ -24,6 +24,8 @@ pub(crate) struct OnDemand {
     workloads: Workloads,
     volumes: Volumes,
     budgets: Option<Task>,
+    all_pods: Option<Task>,
+    all_budgets: Option<Task>,
 }
 
 impl OnDemand {
@@ -38,6 +40,8 @@ impl OnDemand {
             workloads,
             volumes: Volumes::new(api, shared, mode),
             budgets: None,
+            all_pods: None,
+            all_budgets: None,
         }
     }
 
@@ -47,11 +51,18 @@ impl OnDemand {
         keep(&mut self.pods, &needs.pods, |node| watch_pods(api, shared, mode, node));
         keep(&mut self.leases, &needs.leases, |node| watch_lease(api, shared, mode, node));
         self.budgets = needs.budgets.then(|| self.budgets.take().unwrap_or_else(|| budgets::start(api, shared)));
+        self.all_pods =
+            needs.all_pods.then(|| self.all_pods.take().unwrap_or_else(|| all_pods::watch_pods(api, shared, mode)));
+        self.all_budgets = needs
+            .all_budgets
+            .then(|| self.all_budgets.take().unwrap_or_else(|| all_pods::watch_budgets(api, shared, mode)));
         shared.write(|cache| {
             let facts = cache.facts_mut();
             if !needs.budgets {
                 (facts.protected_pods, facts.budgets_are_unread) = (Vec::new(), true);
             }
+            facts.all_pods.take_if(|_| !needs.all_pods);
+            facts.all_budgets.take_if(|_| !needs.all_budgets);
             facts.pods.retain(|node, _| needs.pods.contains(node));
             facts.leases.retain(|node, _| needs.leases.contains(node));
         });
@@ -72,7 +83,12 @@ impl OnDemand {
     }
 
     pub fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
-        self.pods.values_mut().chain(self.leases.values_mut()).chain(self.workloads.tasks()).chain(self.volumes.tasks())
+        let whole = self.all_pods.iter_mut().chain(&mut self.all_budgets);
+        whole
+            .chain(self.pods.values_mut())
+            .chain(self.leases.values_mut())
+            .chain(self.workloads.tasks())
+            .chain(self.volumes.tasks())
     }
 }
 

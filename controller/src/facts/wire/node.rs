@@ -71,6 +71,8 @@ struct Address {
 #[serde(default, rename_all = "camelCase")]
 struct Info {
     kubelet_version: Text,
+    os_image: Text,
+    kernel_version: Text,
     #[serde(rename = "bootID")]
     boot_id: Text,
 }
@@ -96,6 +98,8 @@ impl From<Node> for NodeFacts {
             deleting: metadata.deletion_timestamp.is_some(),
             address: status.addresses.into_iter().min_by_key(rank).unwrap_or_default().address,
             kubelet_version: status.node_info.kubelet_version,
+            os_image: status.node_info.os_image,
+            kernel_version: status.node_info.kernel_version,
             allocatable: status.allocatable,
             boot_id: status.node_info.boot_id,
             conditions: status.conditions.into_iter().map(condition).collect(),

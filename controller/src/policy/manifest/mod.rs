@@ -1,22 +1,31 @@
 //! `policy.yaml`: which module, for which Plans, with what granted.
 
+mod field_selector;
 mod fields;
+mod kept_fields;
 mod read;
 mod selection;
+mod url_template;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use field_selector::FieldSelector;
 pub use fields::nearest;
-pub(super) use read::WORKLOADS;
+pub use kept_fields::KeptFields;
+pub(super) use read::{BUDGETS, PODS, WORKLOADS};
 pub use read::{Read, SecretKey};
 pub use selection::Selection;
+pub use url_template::UrlTemplate;
 
 use super::limits::{MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH, MAX_MANIFEST_VALUES, size};
 use super::{MANIFEST_KEY, STANDARD, Source, stock};
 use crate::facts::Text;
 use crate::plan::names::SAFEGUARDS;
 use fields::{Fields, kind, suggest};
+
+/// The verdict that `allow` can name.
+pub(super) const NOT_NEEDED: &str = "not-needed";
 
 /// What `replaces` can name.
 pub const STANDARD_PARTS: [&str; 13] = {
@@ -45,8 +54,10 @@ pub struct Manifest {
     pub mode: Mode,
     pub priority: i32,
     pub replaces: Vec<Text>,
-    /// Whether `reads` lists `workloads`.
-    pub workloads: bool,
+    /// Whether `allow` lists `not-needed`.
+    pub allows_not_needed: bool,
+    /// The facts that `reads` lists by a word, such as `workloads`.
+    pub facts: Vec<&'static str>,
     pub reads: Vec<Read>,
     pub config: Map<String, Value>,
 }
@@ -70,8 +81,8 @@ impl Mode {
 }
 
 impl Manifest {
-    pub const KEYS: [&str; 9] =
-        ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "reads", "config"];
+    pub const KEYS: [&str; 10] =
+        ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "allow", "reads", "config"];
 
     /// Reads as much as it can, and returns the first fault. Unreadable parts get the most restrictive default.
     pub fn of(source: &Source) -> (Self, Option<String>) {
@@ -96,7 +107,7 @@ impl Manifest {
 
     fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
         or_default(fields.only(&Self::KEYS), faults);
-        let (reads, workloads) = or_default(Read::list(fields.list("reads").unwrap_or_default()), faults);
+        let (reads, facts) = or_default(Read::list(fields.list("reads").unwrap_or_default()), faults);
         Self {
             stock: or_default(stock_name(fields), faults),
             selection: Selection::read(fields, faults),
@@ -104,7 +115,8 @@ impl Manifest {
             priority: or_default(priority(fields), faults),
             replaces: or_default(replaces(fields), faults),
             config: or_default(config(fields), faults),
-            workloads,
+            allows_not_needed: or_default(allows_not_needed(fields), faults),
+            facts,
             reads,
         }
     }
@@ -166,6 +178,14 @@ fn replaces(fields: &Fields<'_>) -> Result<Vec<Text>, String> {
     }
     let parts = [parts, waived(fields)?].concat();
     Ok(STANDARD_PARTS.into_iter().filter(|known| parts.iter().any(|part| part == known)).map(Text::from).collect())
+}
+
+fn allows_not_needed(fields: &Fields<'_>) -> Result<bool, String> {
+    let verdicts = fields.texts("allow")?.unwrap_or_default();
+    match verdicts.iter().find(|verdict| *verdict != NOT_NEEDED) {
+        Some(other) => Err(format!("allow: there is no verdict {other:?}; {}", suggest(other, &[NOT_NEEDED]))),
+        None => Ok(!verdicts.is_empty()),
+    }
 }
 
 /// A policy with `stock: standard` is asked nothing, and takes over the safeguards that it waives.

@@ -10,7 +10,7 @@ use super::stop::{explain, stop};
 use super::watchdog::TICKS_PER_CALL;
 use super::wire::{self, Reply};
 use super::{Identity, LogBudget, Module};
-use crate::facts::{Availability, NodeId, ReadKey};
+use crate::facts::NodeId;
 use crate::policy::limits::{
     CALLS_OF_FUEL_PER_PASS, FUEL_PER_CALL, FUEL_PER_FACT, FUEL_PER_SUBJECT, MAX_TRANSFER_BYTES,
 };
@@ -29,11 +29,7 @@ pub(in crate::policy) struct Instance {
 impl Instance {
     /// Creates the store. No guest code runs yet.
     pub fn new(module: &Arc<Module>, identity: Identity, log: LogBudget, view: &View) -> Self {
-        let items = |name| match view.facts.reads.get(&ReadKey { policy: identity.name.clone(), name }) {
-            Some(Availability::Known(reading)) => reading.items.len(),
-            _ => 0,
-        };
-        let granted: usize = identity.grants.reads.iter().cloned().map(items).sum();
+        let granted = identity.grants.count_facts(&identity.name, &view.facts);
         let own = view.facts.nodes.len() + view.plans.len() + view.ledger.slots.len();
         let fuel_per_call = FUEL_PER_CALL + FUEL_PER_FACT * (own + granted) as u64;
         let fuel_per_pass = CALLS_OF_FUEL_PER_PASS * (fuel_per_call + FUEL_PER_SUBJECT * own as u64);
@@ -90,6 +86,7 @@ impl Instance {
                 Question::RankNodes(plan, ids) => this.keys("rank-nodes", (plan.0, nodes(ids))),
                 Question::AdmitPlans(ids) => this.verdicts::<wire::Admit>("admit-plans", (plans(ids),)),
                 Question::AdmitNodes(plan, ids) => this.verdicts::<wire::Admit>("admit-nodes", (plan.0, nodes(ids))),
+                Question::Need(plan, ids) => this.verdicts::<wire::Need>("need", (plan.0, nodes(ids))),
                 Question::Proceed(ids, step) => {
                     let step = if step == SlotStep::Evict { wire::Step::Evict } else { wire::Step::Upgrade };
                     this.verdicts::<wire::Proceed>("proceed", (slots(ids), step))

@@ -26,7 +26,8 @@ use watchdog::Watchdog;
 pub(super) const PACKAGE: &str = "usher:policy";
 pub(super) const VERSION: &str = "1.0.0";
 pub(super) const SETUP: &str = "setup";
-pub(super) const IMPORTS: [&str; 6] = ["clock", "plans", "nodes", "slots", "reads", "say"];
+pub(super) const IMPORTS: [&str; 11] =
+    ["clock", "plans", "nodes", "slots", "reads", "urls", "starts", "machines", "pods", "budgets", "say"];
 
 /// An interface's name as modules spell it.
 pub(super) fn interface(name: &str) -> String {

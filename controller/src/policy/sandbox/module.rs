@@ -99,6 +99,7 @@ fn functions_of(hook: Hook) -> &'static [&'static str] {
         Hook::Supersede => &["supersede"],
         Hook::Rank => &["rank-plans", "rank-nodes"],
         Hook::Admit => &["admit-plans", "admit-nodes"],
+        Hook::Need => &["need"],
         Hook::Proceed => &["proceed"],
         Hook::Release => &["release"],
         Hook::Recover => &["recover"],

@@ -19,6 +19,7 @@ mod generated {
             import usher:policy/schedule@1.0.0;
             import usher:policy/supersede@1.0.0;
             import usher:policy/admit@1.0.0;
+            import usher:policy/need@1.0.0;
             import usher:policy/proceed@1.0.0;
             import usher:policy/release@1.0.0;
             import usher:policy/recover@1.0.0;
@@ -74,6 +75,7 @@ replies! {
     Fire = schedule { Pass, Defer => Wait }
     Supersede = supersede { Pass, Defer => Wait, Refuse => Refuse }
     Admit = admit { Pass, Hold => Wait }
+    Need = need { Pass, Wait => Wait, NotNeeded => Skip }
     Proceed = proceed { Pass, Wait => Wait, GiveBack => GiveBack }
     Release = release { Pass, Wait => Wait, Fail => Fail }
     Recover = recover { NoOpinion, Retry => Retry, Skip => Skip, Stay => Wait, Stop => Stop }

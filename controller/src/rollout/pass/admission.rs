@@ -2,7 +2,7 @@
 
 use super::lifecycle::Lifecycle;
 use super::panel::Until;
-use super::{LedgerEditor, Output, recovery, wanted};
+use super::{LedgerEditor, Output, need, recovery, wanted};
 use crate::facts::{Failure, FailureStage, NodeId, Subject, short_digest};
 use crate::plan::names;
 use crate::rollout::{
@@ -65,6 +65,7 @@ impl<'a> Admission<'_, 'a> {
         }
         self.lifecycle.asking(WhatIf::Nothing).about_admitting_plan(plan);
         let node = node?;
+        self.lifecycle.asking(WhatIf::Nothing).about_need(plan, &[node]);
         self.lifecycle.asking(WhatIf::Nothing).about_admitting_nodes(plan, &[node], Until::AllHaveAnswered);
         if let Some(reason) = obstacle(self.ledger(), plan, node, &WhatIf::Nothing) {
             self.out().wait(plan, Some(&facts.nodes[node].name), Cause::Node, reason);
@@ -117,6 +118,7 @@ impl<'a> Admission<'_, 'a> {
         let standings = self.ledger().standings(plan);
         let pending =
             self.ledger().facts.nodes.ids().filter(|node| standings[node.index()] == Standing::Pending).collect();
+        let pending = need::leave_out_unneeded(&mut self.lifecycle, plan, pending);
         let ranked = self.lifecycle.asking(WhatIf::Nothing).rank_nodes(plan, pending);
         let mut rest = &ranked[..];
         while let Some(at) = self.first_admitted(plan, rest, &WhatIf::Nothing) {
@@ -161,16 +163,7 @@ impl<'a> Admission<'_, 'a> {
 
     /// Gives whether the ledger had room.
     fn grant(&mut self, plan: PlanId, id: NodeId) -> bool {
-        let (view, ledger) = (self.ledger(), self.ledger().stored());
-        let (name, node) = (view.plan(plan).name.clone(), view.node(id));
-        let unique = format!("{} {}", ledger.granted, view.now);
-        let key = SlotKey {
-            id: short_digest([&*name, &*node.uid, &unique]),
-            plan: name,
-            node: node.name.clone(),
-            node_uid: node.uid.clone(),
-        };
-        let slot = Slot::admitted(key, first_attempt(view, plan, id));
+        let (slot, ledger) = (new_slot(self.ledger(), plan, id), self.ledger().stored());
         let open_slots = ledger.slots.iter().filter(|slot| slot.phase() != Phase::Released).count();
         if open_slots >= MAX_SLOTS || !capacity::fits(ledger, capacity::of_slot(&slot)) {
             self.wait_for_room(plan, open_slots);
@@ -212,6 +205,7 @@ impl<'a> Admission<'_, 'a> {
         let ledger = &mut *self.lifecycle.ledger;
         ledger.begin_rollout(plan);
         ledger.apply(id, SlotEvent::Readmitted { attempt: Box::new(attempt), claim });
+        ledger.count_start(id);
         ledger.report(id, ChangeKind::Retried, None);
         self.lifecycle.approach(id);
     }
@@ -269,6 +263,18 @@ fn obstacle(view: &View, plan: PlanId, id: NodeId, what_if: &WhatIf) -> Option<R
         return Some(Reason::new("its last Job has yet to be cleared away"));
     }
     view.obstacle(plan, id)
+}
+
+pub(super) fn new_slot(view: &View, plan: PlanId, id: NodeId) -> Slot {
+    let (name, node) = (view.plan(plan).name.clone(), view.node(id));
+    let unique = format!("{} {}", view.ledger.granted, view.now);
+    let key = SlotKey {
+        id: short_digest([&*name, &*node.uid, &unique]),
+        plan: name,
+        node: node.name.clone(),
+        node_uid: node.uid.clone(),
+    };
+    Slot::admitted(key, first_attempt(view, plan, id))
 }
 
 fn first_attempt(view: &View, plan: PlanId, node: NodeId) -> Attempt {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::facts::{Facts, Failure, FailureStage, JobFacts, NodeFacts, Text, Timestamp};
 use crate::rollout::{
     ActiveTarget, Change, ChangeKind, Ending, IllegalEvent, Ledger, NodeIndex, Phase, PlanId, Rollout, Slot, SlotEvent,
-    SlotId, Standing, Transition, View, capacity,
+    SlotId, Standing, Starts, Transition, View, capacity,
 };
 
 /// It reads as the [`View`] that it edits.
@@ -33,6 +33,7 @@ impl<'a> LedgerEditor<'a> {
         let view = editor.view_mut();
         view.node_index.refresh(&facts.nodes, |plan| facts.plans.contains_key(plan));
         view.ledger = Ledger { granted: stored.granted, plans: stored.plans.clone(), ..Ledger::default() };
+        view.ledger.starts = Some(open_starts(facts, stored, view.now));
         for mut slot in stored.slots.iter().cloned() {
             // A half-upgraded node stays failed though its Node is deleted and created again.
             let replacement = facts.nodes.named(slot.node()).filter(|node| node.uid != *slot.node_uid());
@@ -77,6 +78,7 @@ impl<'a> LedgerEditor<'a> {
     /// Every change to a slot in the ledger comes through here.
     pub fn apply(&mut self, slot: SlotId, event: SlotEvent) {
         let now = self.now;
+        self.forget_harmless_start(slot, &event);
         match self.view_mut().ledger.slots[slot.index()].apply(event, now) {
             Ok(transition) => self.follow(slot, transition),
             Err(illegal) => self.illegal.push(illegal),
@@ -104,7 +106,42 @@ impl<'a> LedgerEditor<'a> {
     pub fn grant(&mut self, plan: PlanId, slot: Slot) -> SlotId {
         self.begin_rollout(plan);
         self.view_mut().ledger.granted += 1;
-        self.add(plan, slot, ChangeKind::Admitted)
+        let id = self.add(plan, slot, ChangeKind::Admitted);
+        self.count_start(id);
+        id
+    }
+
+    /// Grants a slot and ends it at once, since a policy says that its node does not need the Plan.
+    pub fn leave_out(&mut self, plan: PlanId, slot: Slot, why: &str) {
+        self.begin_rollout(plan);
+        self.view_mut().ledger.granted += 1;
+        let detail = format!("{} ({why})", slot.target().version);
+        let id = self.view_mut().add_slot(plan, slot);
+        self.report(id, ChangeKind::NotNeeded, Some(detail.into()));
+        self.apply(id, SlotEvent::NotNeeded);
+    }
+
+    pub fn count_start(&mut self, id: SlotId) {
+        let (now, plan, node) = (self.now, self.slot(id).plan().clone(), self.slot(id).node().clone());
+        self.starts_mut().add(now, &plan, &node);
+    }
+
+    /// A slot that ends with nothing done to its node takes nothing from a rate.
+    fn forget_harmless_start(&mut self, id: SlotId, event: &SlotEvent) {
+        let slot = self.slot(id);
+        let is_harmless = match event {
+            SlotEvent::NotNeeded => slot.job().is_some(),
+            SlotEvent::Ended { ending: Ending::Returned, .. } => !slot.claim().is_marked() && !slot.has_run_before(),
+            _ => false,
+        };
+        if is_harmless {
+            let (admitted, plan, node) = (slot.attempt().admitted, slot.plan().clone(), slot.node().clone());
+            self.starts_mut().forget(admitted, &plan, &node);
+        }
+    }
+
+    fn starts_mut(&mut self) -> &mut Starts {
+        Arc::make_mut(self.view_mut().ledger.starts.get_or_insert_default())
     }
 
     pub fn add(&mut self, plan: PlanId, slot: Slot, how: ChangeKind) -> SlotId {
@@ -201,6 +238,17 @@ impl<'a> LedgerEditor<'a> {
         let detail = self.active_target(plan).map(|active| active.target.version.clone()).unwrap_or_default();
         self.changes.push(Change { plan: self.plan(plan).name.clone(), node: None, kind, detail });
     }
+}
+
+/// Without a record, any mark or Job of usher's shows that slots were granted which nobody can count any more.
+fn open_starts(facts: &Facts, stored: &Ledger, now: Timestamp) -> Arc<Starts> {
+    let Some(starts) = &stored.starts else {
+        let has_past = stored.granted > 0
+            || facts.nodes.iter().any(|node| !node.marks.is_empty())
+            || facts.jobs.iter().any(|job| job.stamp.is_some());
+        return Arc::new(Starts::begin(now, has_past));
+    };
+    starts.set_back(now).map_or_else(|| starts.clone(), Arc::new)
 }
 
 impl From<Ending> for ChangeKind {

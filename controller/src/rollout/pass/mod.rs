@@ -5,10 +5,12 @@
 //! and one that writes to the cluster cannot change the ledger.
 
 mod admission;
+mod asked;
 mod baselines;
 mod drain_record;
 mod editor;
 mod lifecycle;
+mod need;
 mod observe;
 mod open_jobs;
 mod output;
@@ -54,7 +56,10 @@ pub(super) fn run<'a>(input: Input<'a>, policies: &'a mut dyn Policies, index: &
         Observer { ledger: &mut ledger, out: &mut out, jobs: &jobs }.catch_up();
         let caught_up = ledger.stored().slots.clone();
         outcome.standing = decide(input, &mut ledger, &mut panel, &mut out, &jobs);
-        if needs_storing(ledger.stored(), stored, &caught_up) {
+        // A record of starts that has just begun can wait for the next write, unless a policy's answer rests on it.
+        let starts_changed =
+            ledger.stored().starts != stored.starts && (stored.starts.is_some() || ledger.asked().starts);
+        if starts_changed || needs_storing(ledger.stored(), stored, &caught_up) {
             // A policy that notes the time in every pass must not have the passes follow each other without end.
             let before = || Ledger { slots: caught_up, ..stored.clone() }.without_notes();
             outcome.again = !panel.wrote_notes() || ledger.stored().clone().without_notes() != before();
@@ -64,7 +69,7 @@ pub(super) fn run<'a>(input: Input<'a>, policies: &'a mut dyn Policies, index: &
     outcome.withdraws = summary::is_withdrawing(&ledger, &out);
     outcome.reports = summary::reports(&ledger, &mut out);
     outcome.heard = panel.finish();
-    out.needs.leases = std::mem::take(&mut ledger.asked().leases);
+    asked::add_needs(&ledger, &mut out.needs);
     (outcome.actions, outcome.needs, outcome.wake) = (out.actions, out.needs, out.wake);
     (outcome.changes, outcome.illegal, *index) = ledger.finish();
     outcome

@@ -62,7 +62,7 @@ pub struct Attempt {
     pub finished: Option<Step>,
     /// A reboot follows its `upgrade`.
     pub reboots: bool,
-    /// Its probe has found nothing to do.
+    /// Its probe, or a policy, has found nothing to do.
     pub not_needed: bool,
     /// The image has no shell, so its pods need the other kind of hold.
     pub lacks_shell: bool,

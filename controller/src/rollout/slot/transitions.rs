@@ -14,7 +14,7 @@ pub enum SlotEvent {
     /// Its step is to start, or turns out to have started after all.
     JobStarted,
     JobSucceeded,
-    /// Its probe has found nothing to do.
+    /// Its probe, or a policy, has found nothing to do.
     NotNeeded,
     /// Its reboot's pod has the signal.
     RebootAsked,
@@ -124,6 +124,10 @@ impl Slot {
                 (attempt.not_needed, self.claim) = (true, self.claim.without_cordon());
                 self.notes.clear();
                 Some(State::Released { job: Some(job.clone()), ending: Ending::Done })
+            }
+            (State::Admitted { job: None }, Event::NotNeeded) => {
+                attempt.not_needed = true;
+                Some(State::Released { job: None, ending: Ending::Done })
             }
             (
                 State::Running { job: JobRef { step: Step::Reboot, .. } } | State::Rebooting { .. },

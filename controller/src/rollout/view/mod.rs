@@ -3,6 +3,7 @@
 mod nodes;
 mod outside;
 mod plans;
+mod replies;
 mod schedule;
 mod slots;
 
@@ -12,9 +13,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use nodes::{Cordoned, state};
 pub use outside::Unknown;
 pub use plans::{PlanView, Which};
+pub use replies::Placeholders;
 
 use super::{Ledger, NodeIndex, PolicyInfo};
-use crate::facts::{Facts, NodeId, Text, Timestamp};
+use crate::facts::{Facts, NodeId, Request, Text, Timestamp};
 use crate::job;
 
 /// A position in [`View::plans`].
@@ -70,6 +72,13 @@ pub(super) struct Asked {
     pub leases: BTreeSet<Text>,
     /// A read that the current call asked for in vain.
     pub unknown_read: Option<Unknown>,
+    /// The same for replies from URLs, by the Plan and the node that each is about.
+    pub unknown_replies: HashMap<(Option<PlanId>, Option<NodeId>), Unknown>,
+    /// Each with its place in the order of asking.
+    pub requests: HashMap<Request, usize>,
+    pub all_pods: bool,
+    pub all_budgets: bool,
+    pub starts: bool,
 }
 
 impl PlanId {

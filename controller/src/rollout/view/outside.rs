@@ -1,8 +1,10 @@
 //! The view's facts that may be pending or unavailable.
 
 use super::{SlotId, View};
-use crate::facts::{Availability, LeaseFacts, MAX_BASELINES, NodeId, ReadKey, Reading, Text, WorkloadFacts};
-use crate::rollout::Reason;
+use crate::facts::{
+    AllPods, Availability, BudgetFacts, LeaseFacts, MAX_BASELINES, NodeId, ReadKey, Reading, Text, WorkloadFacts,
+};
+use crate::rollout::{Reason, Starts};
 
 /// Each holds a sentence for people.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,15 +57,45 @@ impl View {
 
     /// A read that the policy is granted. If it is not known, the call that asked waits where it would have passed.
     pub fn read(&self, policy: usize, name: &Text) -> Result<&Reading, Unknown> {
-        self.peek(policy, name).inspect_err(|unknown| self.asked().unknown_read = Some(unknown.clone()))
+        self.noting(self.peek(policy, name))
+    }
+
+    /// Asking is what has them watched. If they are not known, the call that asked waits where it would have passed.
+    pub fn all_pods(&self) -> Result<&AllPods, Unknown> {
+        self.asked().all_pods = true;
+        self.noting(Unknown::unless_known(self.facts.all_pods.as_ref(), || "pods".into()))
+    }
+
+    /// As [`all_pods`](Self::all_pods).
+    pub fn all_budgets(&self) -> Result<&Vec<BudgetFacts>, Unknown> {
+        self.asked().all_budgets = true;
+        self.noting(Unknown::unless_known(self.facts.all_budgets.as_ref(), || "disruption budgets".into()))
+    }
+
+    /// None outside a pass.
+    pub fn starts(&self) -> Option<&Starts> {
+        self.asked().starts = true;
+        self.ledger.starts.as_deref()
     }
 
     pub(in crate::rollout) fn peek(&self, policy: usize, name: &Text) -> Result<&Reading, Unknown> {
         let key = ReadKey { policy: self.policies[policy].name.clone(), name: name.clone() };
-        let reading = Unknown::unless_known(self.facts.reads.get(&key), || name.to_string())?;
+        self.fresh(self.facts.reads.get(&key), name)
+    }
+
+    pub(super) fn fresh<'a>(
+        &self,
+        sight: Option<&'a Availability<Reading>>,
+        name: &str,
+    ) -> Result<&'a Reading, Unknown> {
+        let reading = Unknown::unless_known(sight, || name.to_owned())?;
         if reading.stale_at.is_some_and(|stale_at| stale_at <= self.now) {
             return Err(Unknown::Unavailable(format!("the last answer for {name} is stale").into()));
         }
         Ok(reading)
+    }
+
+    fn noting<T>(&self, fact: Result<T, Unknown>) -> Result<T, Unknown> {
+        fact.inspect_err(|unknown| self.asked().unknown_read = Some(unknown.clone()))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::driver::DriverEvent;
-use crate::facts::{Availability, Facts, LeaseFacts, ReadKey, Text, Timestamp, WorkloadFacts, WorkloadRef};
-use crate::policy::{Loaded, Registry};
+use crate::facts::{Availability, Facts, LeaseFacts, ReadKey, Request, Text, Timestamp, WorkloadFacts, WorkloadRef};
+use crate::policy::{Loaded, Read, Registry};
 use crate::rollout::Needs;
 use crate::simulate::world::{Notice, Outside, World};
 
@@ -107,7 +107,7 @@ impl Caches {
         facts.plans = world.plans.iter().map(|(name, (_, plan))| (name.clone(), plan.clone())).collect();
         facts.secrets = world.secrets.clone();
         facts.protected_pods = world.protected_pods();
-        (facts.pods, facts.workloads, facts.leases) = Default::default();
+        (facts.pods, facts.workloads, facts.leases, facts.replies) = Default::default();
 
         let names = facts.nodes.iter().map(|node| node.name.clone());
         for name in Vec::from_iter(names.filter(|name| !world.nodes.contains_key(name))) {
@@ -204,6 +204,23 @@ impl Caches {
         }
     }
 
+    /// Has the replies to these requests, and no others. Gives whether any is new.
+    pub fn request(&mut self, requests: &[Request]) -> bool {
+        if requests.is_empty() && self.facts.replies.is_empty() {
+            return false;
+        }
+        let mut known = std::mem::take(&mut self.facts_mut().replies);
+        let mut has_news = false;
+        for request in requests {
+            let reads = self.installed.get(&request.read.policy).map_or(&[][..], Loaded::reads);
+            let Some(read) = reads.iter().find(|read| *read.name() == request.read.name) else { continue };
+            let reply = self.outside.reply(request, read);
+            has_news |= known.remove(request).is_none();
+            self.facts_mut().replies.insert(request.clone(), reply);
+        }
+        has_news
+    }
+
     fn poll_channels_and_reads(&mut self) {
         let facts = Arc::make_mut(&mut self.facts);
         let polled =
@@ -213,11 +230,13 @@ impl Caches {
         facts.paused_all.clone_from(&self.outside.paused_all);
         facts.reads.clear();
         for (policy, loaded) in &self.installed {
-            for read in loaded.reads() {
+            for read in loaded.reads().iter().filter(|read| !matches!(read, Read::Url { .. })) {
                 let key = ReadKey { policy: policy.clone(), name: read.name().clone() };
                 facts.reads.insert(key.clone(), self.outside.read(&key, read));
             }
         }
+        let requests = Vec::from_iter(facts.replies.keys().cloned());
+        self.request(&requests);
     }
 }
 

@@ -250,6 +250,9 @@ impl Controller {
                 world.renew_lease(node);
             }
         }
+        if self.caches.request(&needs.requests) {
+            self.enqueue(&Watch::Outside, &Notice::Outside(world.outside.clone()), world.now, network);
+        }
         self.needs = needs;
     }
 

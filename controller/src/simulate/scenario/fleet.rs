@@ -37,6 +37,10 @@ pub struct NodeGroup {
     taints: Vec<String>,
     pub kubelet_version: Option<Text>,
     #[serde(default)]
+    os_image: Text,
+    #[serde(default)]
+    kernel_version: Text,
+    #[serde(default)]
     cordoned: bool,
     ready: Option<bool>,
 }
@@ -92,6 +96,8 @@ impl NodeGroup {
                 annotations: self.annotations.clone().into_iter().collect(),
                 taints: taints.clone(),
                 kubelet_version: self.kubelet_version.clone().unwrap_or_default(),
+                os_image: self.os_image.clone(),
+                kernel_version: self.kernel_version.clone(),
                 unschedulable: self.cordoned,
                 conditions: Vec::from_iter((self.ready == Some(false)).then(|| unready.clone())),
                 ..invent::node(&name, &labels, at)

@@ -6,7 +6,7 @@ use super::{Setup, each};
 use crate::facts::Text;
 use crate::input::nearest;
 use crate::plan::Invalid;
-use crate::policy::Loader;
+use crate::policy::{Loader, Read};
 use crate::simulate::object::Object;
 use crate::simulate::rehearsal::TimedEvent;
 use crate::simulate::scenario::{Edit, Scenario};
@@ -80,7 +80,9 @@ pub(super) fn check_reads(
     let reads = policies.iter().flat_map(|policy| policy.reads().iter().map(move |read| (policy.name(), read.name())));
     let names = Vec::from_iter(reads.flat_map(|(policy, read)| [read.to_string(), format!("{policy}/{read}")]));
     let names = Vec::from_iter(names.iter().map(String::as_str));
-    answered.into_iter().try_for_each(|name| {
+    let urls = policies.iter().flat_map(|policy| policy.reads());
+    let urls = Vec::from_iter(urls.filter_map(|read| if let Read::Url { url, .. } = read { Some(url) } else { None }));
+    answered.into_iter().filter(|name| !urls.iter().any(|url| url.could_give(name))).try_for_each(|name| {
         known("read", &Some(name.clone()), &names).map_err(|bad| Invalid::new("reads", bad.message))
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::facts::{Availability, ChannelFacts, PlanFacts, ReadKey, Reading, Text};
+use crate::facts::{Availability, ChannelFacts, PlanFacts, ReadKey, Reading, Request, Text};
 use crate::plan::munge_version;
 use crate::policy::Read;
 
@@ -12,7 +12,7 @@ use crate::policy::Read;
 pub struct Outside {
     /// A version or an error, by Plan name or by URL.
     pub channels: BTreeMap<Text, Result<Text, Text>>,
-    /// By `policy/read`, or by the read's name alone.
+    /// By `policy/read`, by the read's name alone, or by a URL with its placeholders filled in.
     pub reads: BTreeMap<Text, Availability<Reading>>,
     /// What a read of resources finds when `reads` has no answer for it.
     pub objects: Vec<Value>,
@@ -42,19 +42,26 @@ impl Outside {
 
     pub(in crate::simulate) fn read(&self, key: &ReadKey, read: &Read) -> Availability<Reading> {
         let given = self.reads.get(&*format!("{}/{}", key.policy, key.name)).or_else(|| self.reads.get(&key.name));
-        if let Some(given) = given {
-            return given.clone();
-        }
-        let found = self.find(read).map(|items| Availability::Known(Reading { items, ..Reading::default() }));
-        found.or_else(|| self.seen.get(key).cloned()).unwrap_or_else(|| {
+        let found = || self.find(read).map(|items| Availability::Known(Reading { items, ..Reading::default() }));
+        let sight = given.cloned().or_else(found).or_else(|| self.seen.get(key).cloned()).unwrap_or_else(|| {
             let why = format!("the simulation has no answer; give one in a Scenario, as reads.{}", key.name);
             Availability::Unavailable(why.into())
-        })
+        });
+        with_kept_fields(sight, read)
+    }
+
+    /// The answer for that very URL, or else the one for the whole read.
+    pub(in crate::simulate) fn reply(&self, request: &Request, read: &Read) -> Availability<Reading> {
+        let address = if let Read::Url { url, .. } = read { url.fill(request) } else { None };
+        match address.and_then(|address| self.reads.get(&*address)) {
+            Some(given) => with_kept_fields(given.clone(), read),
+            None => self.read(&request.read, read),
+        }
     }
 
     /// The given objects that match the read. None if no object of that kind was given, so the result is unknown.
     fn find(&self, read: &Read) -> Option<Vec<Value>> {
-        let Read::Objects { api_version, kind, namespace, selector, .. } = read else { return None };
+        let Read::Objects { api_version, kind, namespace, selector, field_selector, .. } = read else { return None };
         let of_kind = |object: &&Value| object["apiVersion"] == *api_version && object["kind"] == *kind;
         let mut all = self.objects.iter().filter(of_kind).peekable();
         all.peek()?;
@@ -62,7 +69,15 @@ impl Outside {
             let meta = &object["metadata"];
             namespace.as_deref().is_none_or(|namespace| meta["namespace"] == namespace)
                 && selector.matches(|key| meta["labels"][key].as_str())
+                && field_selector.matches(object)
         });
         Some(chosen.cloned().collect())
     }
+}
+
+fn with_kept_fields(mut sight: Availability<Reading>, read: &Read) -> Availability<Reading> {
+    if let (Availability::Known(reading), Some(fields)) = (&mut sight, read.fields()) {
+        reading.items.iter_mut().for_each(|item| fields.apply(item));
+    }
+    sight
 }

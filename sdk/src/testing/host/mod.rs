@@ -1,11 +1,16 @@
 //! The controller's side of the interface, answered from a test's world.
 
+pub mod budgets;
 pub mod clock;
+pub mod machines;
 pub mod nodes;
 pub mod plans;
+pub mod pods;
 pub mod reads;
 pub mod say;
 pub mod slots;
+pub mod starts;
+pub mod urls;
 
 use std::cell::{Cell, RefCell};
 use std::mem;

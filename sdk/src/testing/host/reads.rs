@@ -4,7 +4,7 @@ use super::{json_at, see};
 use crate::host::types::Availability;
 
 pub fn granted() -> Vec<String> {
-    see(|cluster| cluster.reads.keys().cloned().collect())
+    see(|cluster| cluster.reads.keys().filter(|name| !name.contains('/')).cloned().collect())
 }
 
 pub fn state(read: &str) -> Availability {

@@ -10,9 +10,10 @@ use crate::cluster::backoff;
 use crate::cluster::watch::list_watch::{ListMode, WatchEvent, follow};
 use crate::cluster::{ApiError, Collection, Kind};
 use crate::facts::{Availability, Reading};
+use crate::policy::KeptFields;
 
 pub const MAX_READ_OBJECTS: usize = 10_000;
-/// As JSON, without `managedFields`.
+/// As JSON, without `managedFields` and what `fields` leaves out.
 pub const MAX_READ_BYTES: usize = 8 << 20;
 
 impl Reader {
@@ -43,7 +44,7 @@ impl Reader {
         }
     }
 
-    pub(super) async fn watch(&self, collection: Collection, kind: &str) {
+    pub(super) async fn watch(&self, collection: Collection, kind: &str, kept: Option<&KeptFields>) {
         let gone = format!("the cluster no longer has {}: install its CRD", collection.kind);
         let (mut index, mut listed) = (Index::default(), Vec::new());
         let api_version = collection.kind.api_version.to_string();
@@ -52,6 +53,7 @@ impl Reader {
             if let Some(fields) = object.as_object_mut() {
                 fields.extend([("apiVersion".into(), api_version.as_str().into()), ("kind".into(), kind.into())]);
             }
+            kept.inspect(|kept| kept.apply(&mut object));
             object
         };
         let sink = |seen| {
@@ -115,7 +117,9 @@ impl Index {
         }
         if items.len() > MAX_READ_OBJECTS || self.bytes > MAX_READ_BYTES {
             let most = format!("{MAX_READ_OBJECTS} objects or {} MiB", MAX_READ_BYTES >> 20);
-            return Err(ApiError::Unknown(format!("it is more than {most}: narrow it by namespace or selector")));
+            return Err(ApiError::Unknown(format!(
+                "it is more than {most}: narrow it by namespace, selector, fieldSelector or fields"
+            )));
         }
         Ok(true)
     }

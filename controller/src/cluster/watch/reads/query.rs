@@ -13,7 +13,7 @@ use crate::fetch::prometheus::Prometheus;
 use crate::plan::names::OFFERED_LABEL;
 use crate::policy::SecretKey;
 
-const AFTER_ERROR: Duration = Duration::from_secs(10);
+pub(super) const AFTER_ERROR: Duration = Duration::from_secs(10);
 
 pub(super) struct Query {
     pub url: String,
@@ -35,10 +35,7 @@ impl Reader {
             let sent = Timestamp::now();
             match self.ask(&query, &mut connection).await {
                 Ok(items) => {
-                    // One answer may be late or missed before the last one is too old.
-                    let stale_at =
-                        sent.checked_add(query.interval.saturating_add(query.timeout).saturating_mul(2)).ok();
-                    self.show(Availability::Known(Reading { items, fetched: Some(sent), stale_at }));
+                    self.show(Availability::Known(timed(items, sent, query.interval, query.timeout)));
                     sleep(query.interval).await;
                 }
                 Err(why) => {
@@ -50,9 +47,7 @@ impl Reader {
     }
 
     async fn ask(&self, query: &Query, connection: &mut Option<Connection>) -> Result<Vec<Value>, String> {
-        // Read for each query, so that none is sent with a Secret that is no longer offered.
-        let [token, ca] = &query.secrets;
-        let values = [self.secret(token.as_ref()).await?, self.secret(ca.as_ref()).await?];
+        let values = self.secrets(&query.secrets).await?;
         let prometheus = match connection.take().filter(|(made_from, _)| *made_from == values) {
             Some((_, prometheus)) => prometheus,
             None => connect(&query.url, &values)?,
@@ -64,6 +59,11 @@ impl Reader {
         }
     }
 
+    /// Read for each request, so that none is sent with a Secret that is no longer offered.
+    pub(super) async fn secrets(&self, [token, ca]: &[Option<SecretKey>; 2]) -> Result<[Option<Vec<u8>>; 2], String> {
+        Ok([self.secret(token.as_ref()).await?, self.secret(ca.as_ref()).await?])
+    }
+
     async fn secret(&self, wanted: Option<&SecretKey>) -> Result<Option<Vec<u8>>, String> {
         let Some(SecretKey { name, key }) = wanted else { return Ok(None) };
         let secret = self.home.api.get::<Secret>(&self.home.own(Kind::SECRETS), name).await;
@@ -73,6 +73,12 @@ impl Reader {
             secret.ok_or_else(|| format!("Secret {name} does not exist: create it in namespace {namespace}"))?;
         offered_value(&secret, key).map(Some)
     }
+}
+
+/// One answer may be late or missed before the last one is too old.
+pub(super) fn timed(items: Vec<Value>, sent: Timestamp, interval: Duration, timeout: Duration) -> Reading {
+    let stale_at = sent.checked_add(interval.saturating_add(timeout).saturating_mul(2)).ok();
+    Reading { items, fetched: Some(sent), stale_at }
 }
 
 fn connect(url: &str, [token, ca]: &[Option<Vec<u8>>; 2]) -> Result<Prometheus, String> {

@@ -1,11 +1,14 @@
 //! The functions that a guest imports: glue over the view that checks each id and charges fuel for the host's work.
 
 mod clock;
+mod grants;
 mod nodes;
 mod plans;
+mod pods;
 mod reads;
 mod say;
 mod slots;
+mod starts;
 mod weight;
 
 use std::sync::Arc;
@@ -13,6 +16,7 @@ use std::sync::Arc;
 use wasmtime::component::{ComponentNamedList, Lift, Linker, LinkerInstance, Lower};
 use wasmtime::{Engine, Result, StoreContextMut, Trap};
 
+pub(in crate::policy) use grants::Grants;
 pub(in crate::policy) use say::LogBudget;
 
 use super::interface;
@@ -22,13 +26,6 @@ use crate::rollout::{PlanId, Slot, SlotId, View};
 use weight::Weight;
 
 const FUEL_PER_HOST_CALL: u64 = 500;
-
-/// The names of what a policy may read beyond Plans, nodes and slots.
-#[derive(Debug, Default)]
-pub(in crate::policy) struct Grants {
-    pub workloads: bool,
-    pub reads: Vec<Text>,
-}
 
 /// The policy that an instance runs as.
 pub(in crate::policy) struct Identity {
@@ -56,6 +53,11 @@ pub(super) fn linker(engine: &Engine) -> Result<Linker<Host>> {
     nodes::define(&mut Imports(linker.instance(&interface("nodes"))?))?;
     slots::define(&mut Imports(linker.instance(&interface("slots"))?))?;
     reads::define(&mut Imports(linker.instance(&interface("reads"))?))?;
+    reads::define_urls(&mut Imports(linker.instance(&interface("urls"))?))?;
+    starts::define(&mut Imports(linker.instance(&interface("starts"))?))?;
+    nodes::define_machines(&mut Imports(linker.instance(&interface("machines"))?))?;
+    pods::define(&mut Imports(linker.instance(&interface("pods"))?))?;
+    pods::define_budgets(&mut Imports(linker.instance(&interface("budgets"))?))?;
     say::define(&mut Imports(linker.instance(&interface("say"))?))?;
     Ok(linker)
 }

@@ -1,11 +1,11 @@
-//! The `nodes` interface.
+//! The `nodes` and `machines` interfaces.
 
 use std::sync::Arc;
 
 use wasmtime::Result;
 
 use super::{Host, Imports};
-use crate::facts::{LeaseFacts, Outcome, Record};
+use crate::facts::{LeaseFacts, NodeId, Outcome, Record};
 use crate::plan::Selector;
 use crate::policy::limits::{MAX_SELECTOR_BYTES, size};
 use crate::policy::sandbox::wire::{Availability, Cordon, millis};
@@ -97,6 +97,17 @@ fn define_fleet(imports: &mut Imports<'_>) -> Result<()> {
         Ok(host.view.count_nodes(plan.map(|plan| (plan, standings)), states, label.as_deref().map(possible_key)))
     })?;
     imports.get("matching", |host, (selector,): (String,)| Ok(matching(host, &selector)))
+}
+
+pub(super) fn define_machines(imports: &mut Imports<'_>) -> Result<()> {
+    imports.get("os-image", |host, (node,): (u32,)| Ok(host.node(node)?.os_image.clone()))?;
+    imports.get("kernel-version", |host, (node,): (u32,)| Ok(host.node(node)?.kernel_version.clone()))?;
+    imports.get("allocatable-column", |host, (resource,): (String,)| {
+        host.charge_per_node(LOOK_UP);
+        let nodes = &host.view.facts.nodes;
+        let allocatable = |id| nodes.get(NodeId(id)).map_or(0, |node| node.allocatable.get(&resource));
+        Ok(Vec::from_iter((0..nodes.stamps().len() as u32).map(allocatable)))
+    })
 }
 
 fn marked(host: &Host, (node, plan): (u32, u32)) -> Result<Option<&Record>> {

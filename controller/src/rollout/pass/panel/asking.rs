@@ -64,6 +64,10 @@ impl<'q, 'p, 'l, 'o> Asking<'q, 'p, 'l, 'o> {
         self.poll(nodes, |_, node| (plan, Some(node)), |nodes| Question::AdmitNodes(plan, nodes), until)
     }
 
+    pub fn about_need(mut self, plan: PlanId, nodes: &[NodeId]) -> Vec<Opinions> {
+        self.poll(nodes, |_, node| (plan, Some(node)), |nodes| Question::Need(plan, nodes), Until::AllHaveAnswered)
+    }
+
     fn poll<T: Copy>(
         &mut self,
         subjects: &[T],
@@ -119,6 +123,7 @@ impl<'q, 'p, 'l, 'o> Asking<'q, 'p, 'l, 'o> {
         if info.state != PolicyState::Ready || !info.hooks.contains(&question.hook()) {
             return None;
         }
+        self.ledger.asked().unknown_replies.clear();
         let answer = self.panel.policies.ask(policy, self.ledger.shared_view(), question);
         let unknown_read = self.ledger.asked().unknown_read.take();
         let mut answer = match answer.and_then(|answer| check_complete(answer, question)) {
@@ -129,11 +134,15 @@ impl<'q, 'p, 'l, 'o> Asking<'q, 'p, 'l, 'o> {
             }
         };
         // A verdict that lets something go on must not rest on a read that was not there.
-        if let Some(unknown) = unknown_read {
-            let wait = Verdict::Wait(Arc::new(unknown.reason()));
-            let goes_on =
-                |verdict: &&mut Verdict| matches!(verdict, Verdict::Pass | Verdict::Retry(_) | Verdict::Skip(_));
-            answer.verdicts.iter_mut().filter(goes_on).for_each(|verdict| *verdict = wait.clone());
+        let unknown_read = unknown_read.map(|unknown| Arc::new(unknown.reason()));
+        for (at, verdict) in answer.verdicts.iter_mut().enumerate() {
+            if matches!(verdict, Verdict::Pass | Verdict::Retry(_) | Verdict::Skip(_)) {
+                let subject = question.subject(self.ledger, at);
+                let unknown_reply = || Some(Arc::new(self.ledger.asked().unknown_reply(subject)?.reason()));
+                if let Some(reason) = unknown_read.clone().or_else(unknown_reply) {
+                    *verdict = Verdict::Wait(reason);
+                }
+            }
         }
         self.take_asides(policy, &mut answer);
         Some(answer)

@@ -89,7 +89,7 @@ impl<'a> PolicyPanel<'a> {
         let node = node.map(|node| view.node(node).name.clone());
         let in_focus = match (&node, focus.node) {
             (Some(node), Some(wanted)) => &**node == wanted,
-            (Some(_), None) => hook != Hook::Admit,
+            (Some(_), None) => !matches!(hook, Hook::Admit | Hook::Need),
             (None, _) => true,
         };
         let info = &view.policies[policy];
