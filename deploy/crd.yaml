@@ -1419,6 +1419,7 @@ spec:
                 type: object
             type: object
           status:
+            default: {}
             properties:
               applying:
                 description: The hostnames of the nodes under way, or of the next one.
@@ -1454,6 +1455,11 @@ spec:
               latestVersion:
                 description: The newest version, from the spec or the channel.
                 type: string
+              observedGeneration:
+                default: -1
+                description: The generation that the conditions speak of.
+                format: int64
+                type: integer
               usher:
                 description: The rollout's progress, and what it waits for.
                 type: object

@@ -31,6 +31,7 @@ mod field_cases;
 mod finish_first;
 mod flux;
 mod gate;
+mod gitops;
 mod held_pod;
 mod install;
 mod killed_commands;

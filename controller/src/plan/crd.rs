@@ -10,8 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{ListableResource, Resource};
 use serde_json::json;
 
-use super::Plan;
 use super::schema::{self, Field, Rule, Shape};
+use super::{Plan, PlanStatus};
 
 /// Kubernetes' grammar of a quantity.
 const QUANTITY: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$";
@@ -26,7 +26,7 @@ const COLUMNS: [(&str, &str, Option<i32>); 6] = [
     ("Applying", ".status.applying", Some(10)),
 ];
 
-/// A CRD that accepts and keeps exactly what SUC's does, and usher's own fields and `status.usher` besides.
+/// A CRD that accepts and keeps exactly what SUC's does, and usher's own fields besides.
 pub fn crd() -> CustomResourceDefinition {
     let columns = COLUMNS.map(|(name, path, priority)| CustomResourceColumnDefinition {
         name: name.to_owned(),
@@ -119,6 +119,9 @@ fn of_field(field: &Field) -> JSONSchemaProps {
         (Rule::Optional | Rule::Required, _) => {}
         (Rule::Defaulted, Shape::Flag) => props.default = Some(JSON(json!(false))),
         (Rule::Defaulted, _) => props.default = Some(JSON(json!(""))),
+        // The defaults of an object's fields apply to its own default too.
+        (Rule::Unobserved, Shape::Object(_)) => props.default = Some(JSON(json!({}))),
+        (Rule::Unobserved, _) => props.default = Some(JSON(json!(PlanStatus::UNOBSERVED))),
         (Rule::NotEmpty, _) => props.min_items = Some(1),
         (Rule::Atomic, Shape::List(_)) => props.x_kubernetes_list_type = Some("atomic".to_owned()),
         (Rule::Atomic, _) => props.x_kubernetes_map_type = Some("atomic".to_owned()),

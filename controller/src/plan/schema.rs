@@ -42,6 +42,8 @@ pub enum Rule {
     Required,
     /// The API server fills in `""` or `false`.
     Defaulted,
+    /// The API server fills in a status that has observed no generation.
+    Unobserved,
     /// A list with at least one item, if it is there.
     NotEmpty,
     /// Server-side apply replaces it whole.
@@ -245,6 +247,7 @@ const STATUS: Shape = Object(&[
     field("conditions", List(&CONDITION)).rule(Rule::KeyedByType),
     field("latestHash", Text).help("The value of this Plan's label on a node that is done."),
     field("latestVersion", Text).help("The newest version, from the spec or the channel."),
+    field("observedGeneration", Int64).rule(Rule::Unobserved).help("The generation that the conditions speak of."),
     field("usher", Shape::Open).help("The rollout's progress, and what it waits for."),
 ]);
 
@@ -253,5 +256,5 @@ pub const PLAN: Shape = Object(&[
     field("kind", Text),
     field("metadata", Shape::Metadata),
     field("spec", SPEC),
-    field("status", STATUS),
+    field("status", STATUS).rule(Rule::Unobserved),
 ]);

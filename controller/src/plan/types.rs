@@ -58,6 +58,9 @@ impl Serialize for Plan {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PlanStatus {
+    /// The generation that the conditions speak of, or [`Self::UNOBSERVED`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -73,6 +76,9 @@ pub struct PlanStatus {
 }
 
 impl PlanStatus {
+    /// What the API server fills in for a new Plan. kstatus takes one with no `observedGeneration` for a success.
+    pub const UNOBSERVED: i64 = -1;
+
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         self.conditions.iter().find(|each| each.type_ == type_)
     }

@@ -15,6 +15,6 @@ pub use message::{by_interest, message};
 pub use metrics::Metrics;
 pub use progress::{NodeCounts, PartProgress, Progress, RemarkProgress, SlotProgress, State, WaitProgress};
 pub use status::{
-    COMPLETE, LATEST_RESOLVED, STANDSTILL, VALIDATED, VERSION_LOCKED, following, is_urgent, printed_message, status,
-    with_standstill,
+    COMPLETE, LATEST_RESOLVED, STALLED, STANDSTILL, VALIDATED, VERSION_LOCKED, following, is_urgent, printed_message,
+    status, with_standstill,
 };

@@ -14,6 +14,7 @@ const MAX_WAITS: usize = 20;
 const MAX_PARTS: usize = 50;
 const MAX_REMARKS: usize = 10;
 const MAX_AWAITED: usize = 10;
+const UNUSABLE: &str = "unusable";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -27,6 +28,9 @@ pub struct Progress {
     pub run: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roll_on: Option<Text>,
+    /// The annotations that change the target, as they were written, for health checks to compare with the Plan's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub target_annotations: BTreeMap<Text, Text>,
     pub state: State,
     /// The target under way. While `deferred`, it may be older than `latestVersion`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -181,6 +185,7 @@ impl Progress {
             observed_annotations: plan.map(|plan| annotations_digest(plan)).unwrap_or_default(),
             run: plan.and_then(|plan| plan.run_token()),
             roll_on: plan.filter(|plan| plan.rolls_on_spec()).map(|_| "spec".into()),
+            target_annotations: plan.map(|plan| target_annotations(plan)).unwrap_or_default(),
             state: State::of(report),
             target: report.current.clone(),
             deferred: report.deferred,
@@ -216,6 +221,16 @@ impl Progress {
     pub fn judges(&self, plan: &PlanFacts) -> bool {
         self.observed_generation == plan.generation && self.observed_annotations == annotations_digest(plan)
     }
+
+    /// Whether a policy that a person must mend holds the Plan.
+    pub fn has_broken_policy(&self) -> bool {
+        self.waits.iter().any(|wait| &*wait.kind == UNUSABLE && !wait.shadow && wait.reason.person.is_some())
+    }
+}
+
+fn target_annotations(plan: &PlanFacts) -> BTreeMap<Text, Text> {
+    let written = |key: &str| Some((key.into(), plan.annotations.get(key)?.into()));
+    [names::RUN, names::ROLL_ON, names::DIGEST].into_iter().filter_map(written).collect()
 }
 
 fn annotations_digest(plan: &PlanFacts) -> Text {
@@ -300,7 +315,7 @@ impl WaitProgress {
 pub(super) fn kind(source: &WaitSource) -> &'static str {
     match source {
         WaitSource::Policy { hook, .. } => hook.name(),
-        WaitSource::Unusable { .. } => "unusable",
+        WaitSource::Unusable { .. } => UNUSABLE,
         WaitSource::Core(Cause::Standstill) => "standstill",
         WaitSource::Core(Cause::Plan) => "plan",
         WaitSource::Core(Cause::Requires) => "requires",

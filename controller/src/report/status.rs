@@ -11,6 +11,8 @@ pub const VALIDATED: &str = "Validated";
 pub const LATEST_RESOLVED: &str = "LatestResolved";
 pub const VERSION_LOCKED: &str = "VersionLocked";
 pub const STANDSTILL: &str = "Standstill";
+/// kstatus, and so Flux and Helm, report a failure while this is True.
+pub const STALLED: &str = "Stalled";
 
 /// The status that should follow `before`. It equals `before` if there is no news, whatever the time.
 ///
@@ -34,14 +36,21 @@ pub fn status(
     if !validated.message.is_empty() || !resolved.message.is_empty() {
         complete.message.clear();
     }
-    let conditions = [complete, validated, resolved].into_iter().chain(locked);
+    let progress = Progress::new(report, facts);
+    let mut conditions = vec![complete, validated, resolved];
+    conditions.extend(stalled(&conditions, Some(&progress)).into_iter().chain(locked));
     let latest = report.latest.as_ref();
     let undated = PlanStatus {
-        conditions: conditions.collect(),
+        observed_generation: Some(match report.problem {
+            // Until the channel answers, nobody knows whether this generation can run.
+            Some(Problem::Resolving) => last_judged(before),
+            _ => report.generation,
+        }),
+        conditions,
         latest_version: latest.map_or_else(|| before.latest_version.clone(), |target| target.version.to_string()),
         latest_hash: latest.map_or_else(|| before.latest_hash.clone(), |target| target.hash.to_string()),
         applying: report.applying.iter().map(ToString::to_string).collect(),
-        usher: serde_json::to_value(Progress::new(report, facts)).ok(),
+        usher: serde_json::to_value(progress).ok(),
     };
     following(undated, before, now)
 }
@@ -54,26 +63,52 @@ pub fn following(mut status: PlanStatus, before: &PlanStatus, now: Timestamp) ->
 
 /// Adds or removes the condition that says why usher is doing nothing. It goes first among the conditions.
 ///
-/// The rest of the status is kept, since usher is not managing the Plan. But an edited Plan is no longer `Complete`.
+/// The rest of the status is kept, since usher is not managing the Plan. But an edited Plan is no longer `Complete`, and
+/// every generation is `Stalled`.
 pub fn with_standstill(before: &PlanStatus, plan: &PlanFacts, why: Option<&str>, now: Timestamp) -> PlanStatus {
-    let edited = Progress::read(before).is_some_and(|progress| !progress.judges(plan));
+    let progress = Progress::read(before);
+    let edited = progress.as_ref().is_some_and(|progress| !progress.judges(plan));
     let others = before.conditions.iter().filter_map(|was| match &*was.type_ {
-        STANDSTILL => None,
+        STANDSTILL | STALLED | VERSION_LOCKED => None,
         COMPLETE if edited => Some(condition(COMPLETE, "False", "Waiting", "")),
         _ => Some(was.clone()),
     });
     let own = why.map(|why| condition(STANDSTILL, "True", "Standstill", why));
-    following(PlanStatus { conditions: own.into_iter().chain(others).collect(), ..before.clone() }, before, now)
+    let mut conditions = Vec::from_iter(own.into_iter().chain(others));
+    let locked = before.condition(VERSION_LOCKED).cloned();
+    conditions.extend(stalled(&conditions, progress.as_ref()).into_iter().chain(locked));
+    let observed_generation = Some(if why.is_some() { plan.generation } else { last_judged(before) });
+    following(PlanStatus { observed_generation, conditions, ..before.clone() }, before, now)
+}
+
+/// The newest generation that a pass has spoken of. A standstill speaks of generations that no pass has seen.
+fn last_judged(status: &PlanStatus) -> i64 {
+    let by_a_pass = || Progress::read(status).map(|progress| progress.observed_generation);
+    let judged = if status.condition(STANDSTILL).is_some() { by_a_pass() } else { status.observed_generation };
+    judged.unwrap_or(PlanStatus::UNOBSERVED)
+}
+
+/// It repeats the message that kubectl prints, since GitOps tools show only its own.
+fn stalled(conditions: &[Condition], progress: Option<&Progress>) -> Option<Condition> {
+    let has = |kind: &str, status: &str| conditions.iter().any(|it| it.type_ == kind && it.status == status);
+    let reason = match progress.map(|progress| progress.state) {
+        _ if has(STANDSTILL, "True") => "Standstill",
+        Some(State::Invalid) => "Invalid",
+        Some(State::Stopped) => "Stopped",
+        Some(State::Waiting) if has(LATEST_RESOLVED, "False") => "NoVersion",
+        Some(State::Waiting) if progress.is_some_and(Progress::has_broken_policy) => "PolicyBroken",
+        _ => return None,
+    };
+    Some(condition(STALLED, "True", reason, first_message(conditions)))
 }
 
 /// What `kubectl get plans` prints.
 pub fn printed_message(status: &PlanStatus) -> &str {
-    status
-        .conditions
-        .iter()
-        .map(|condition| &*condition.message)
-        .find(|message| !message.is_empty())
-        .unwrap_or_default()
+    first_message(&status.conditions)
+}
+
+fn first_message(conditions: &[Condition]) -> &str {
+    conditions.iter().map(|condition| &*condition.message).find(|message| !message.is_empty()).unwrap_or_default()
 }
 
 /// Whether this change must be written at once, because other programs may act on it.
@@ -83,7 +118,7 @@ pub fn is_urgent(before: &PlanStatus, after: &PlanStatus) -> bool {
         let progress = Progress::read(status).unwrap_or_default();
         (
             conditions.collect::<Vec<_>>(),
-            (status.latest_hash.clone(), status.applying.is_empty()),
+            (status.observed_generation, status.latest_hash.clone(), status.applying.is_empty()),
             (progress.observed_generation, progress.observed_annotations, progress.content, progress.paused_all),
             (progress.counts.failed, progress.state == State::Stopped),
         )

@@ -107,11 +107,11 @@ fn a_deadlock_names_every_plan_and_policy_in_it() {
 }
 
 #[test]
-fn an_invalid_plan_has_its_fault_as_the_only_message() {
+fn an_invalid_plan_has_no_message_but_its_fault() {
     let report = PlanReport { problem: Some(Problem::Invalid("no such zone".into())), ..PlanReport::default() };
     let status = status_of(&report, &PlanStatus::default(), 0);
     let told: Vec<_> = status.conditions.iter().filter(|it| !it.message.is_empty()).map(|it| &*it.type_).collect();
-    assert_eq!((told, printed_message(&status)), (vec![VALIDATED], "no such zone"));
+    assert_eq!((told, printed_message(&status)), (vec![VALIDATED, STALLED], "no such zone"));
 }
 
 #[test]
@@ -152,6 +152,61 @@ fn a_standstill_is_printed_and_leaves_no_trace_unless_the_plan_was_edited() {
     assert_eq!(with_standstill(&halted, &plan, None, at(2)), before);
     let edited = with_standstill(&halted, &PlanFacts { generation: 2, ..plan }, Some("no right"), at(3));
     assert_eq!(edited.condition(COMPLETE).unwrap().status, "False");
+}
+
+fn stalled_by(status: &PlanStatus) -> Option<&str> {
+    let stalled = status.condition(STALLED)?;
+    assert_eq!((&*stalled.status, &*stalled.message), ("True", printed_message(status)));
+    Some(&stalled.reason)
+}
+
+#[test]
+fn a_plan_is_stalled_while_it_cannot_go_on_and_not_while_it_rolls_or_waits() {
+    let with = |problem| PlanReport { problem: Some(problem), ..rolling(&[]) };
+    let held = |shadow, reason| {
+        let waits = vec![wait(WaitSource::Unusable { name: "calm".into(), shadow }, None, reason)];
+        PlanReport { waits, ..rolling(&[]) }
+    };
+    let broken = || Reason::new("no").awaiting_person("mend it");
+    for (report, reason) in [
+        (rolling(&[("a", Phase::Upgrading), ("b", Phase::Failed)]), None),
+        (rolling(&[]), None),
+        (PlanReport { complete: true, ..held(false, broken()) }, None),
+        (held(true, broken()), None),
+        (held(false, Reason::new("it is being loaded")), None),
+        (held(false, broken()), Some("PolicyBroken")),
+        (PlanReport { stopped: true, ..rolling(&[("a", Phase::Failed)]) }, Some("Stopped")),
+        (with(Problem::MissingSecret("key".into())), Some("Invalid")),
+        (with(Problem::ChannelFailed("404".into())), Some("NoVersion")),
+    ] {
+        assert_eq!(stalled_by(&status_of(&report, &PlanStatus::default(), 0)), reason, "{report:?}");
+    }
+}
+
+#[test]
+fn a_generation_is_observed_only_once_its_channel_has_answered() {
+    let first = status_of(&PlanReport { generation: 1, complete: true, ..rolling(&[]) }, &PlanStatus::default(), 0);
+    let edited = PlanReport { generation: 2, ..rolling(&[]) };
+    let resolving = status_of(&PlanReport { problem: Some(Problem::Resolving), ..edited.clone() }, &first, 1);
+    let resolved = status_of(&edited, &resolving, 2);
+    assert_eq!([&first, &resolving, &resolved].map(|status| status.observed_generation), [Some(1), Some(1), Some(2)]);
+    assert!(is_urgent(&resolving, &resolved));
+}
+
+#[test]
+fn a_standstill_stalls_every_generation_and_its_end_makes_no_success_of_one_that_was_not_judged() {
+    let plan = PlanFacts::new(&serde_json::from_value(json!({"metadata": {"name": "os", "generation": 2}})).unwrap());
+    let judged = |report| status_of(&PlanReport { generation: 1, ..report }, &PlanStatus::default(), 0);
+    for (before, observed, reason) in [
+        (PlanStatus::default(), PlanStatus::UNOBSERVED, None),
+        (judged(PlanReport { complete: true, ..rolling(&[]) }), 1, None),
+        (judged(PlanReport { stopped: true, ..rolling(&[]) }), 1, Some("Stopped")),
+    ] {
+        let halted = with_standstill(&before, &plan, Some("no right"), at(1));
+        assert_eq!((halted.observed_generation, stalled_by(&halted)), (Some(2), Some("Standstill")));
+        let ended = with_standstill(&halted, &plan, None, at(2));
+        assert_eq!((ended.observed_generation, stalled_by(&ended)), (Some(observed), reason));
+    }
 }
 
 #[test]

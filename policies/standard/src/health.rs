@@ -124,25 +124,34 @@ pub fn is_released(slot: Slot) -> bool {
 }
 
 pub fn node_recovered(slot: Slot, after: Time) -> Verdict {
-    let (node, name) = (slot.node(), slot.node().name());
-    let since = condition_since(node, "Ready", Status::True).map_err(|doubt| wait(slot, &name, doubt))?;
+    let node = slot.node();
+    let since = condition_since(node, "Ready", Status::True).map_err(|doubt| wait(slot, doubt))?;
     alive_after(node, after.max(since.unwrap_or(after))).map_err(|doubt| {
-        // Every node waits some seconds for its Lease. One sentence for them all keeps the status short.
+        // Every node waits some seconds for its Lease. Until that is overdue, one sentence serves them all.
         let overdue = after + RENEWED_WITHIN;
         overdue.wake();
-        wait(slot, if overdue.has_come() { &name } else { "NODE" }, doubt)
+        if overdue.has_come() { wait(slot, doubt) } else { plain_wait(doubt) }
     })
 }
 
 pub fn workloads_recovered(slot: Slot) -> Verdict {
-    workloads_since(slot).map(drop).map_err(|doubt| wait(slot, &slot.node().name(), doubt))
+    workloads_since(slot).map(drop).map_err(|doubt| wait(slot, doubt))
 }
 
 /// Such a wait is routine, so it gives the way out without asking for a person.
-fn wait(slot: Slot, node: &str, doubt: Doubt) -> Wait {
-    let what = match doubt {
+fn wait(slot: Slot, doubt: Doubt) -> Wait {
+    let (what, node) = (describe(doubt), slot.node().name());
+    Wait::new(format!("{what} (`usher release {} {node}` ends this wait)", slot.plan())).awaits_fact(what)
+}
+
+fn plain_wait(doubt: Doubt) -> Wait {
+    let what = describe(doubt);
+    Wait::new(what.clone()).awaits_fact(what)
+}
+
+fn describe(doubt: Doubt) -> String {
+    match doubt {
         Doubt::Unhealthy(what) => what,
         Doubt::Unknown(wait) => wait.reason().into(),
-    };
-    Wait::new(format!("{what} (`usher release {} {node}` ends this wait)", slot.plan())).awaits_fact(what)
+    }
 }

@@ -84,6 +84,9 @@ fn the_crd_is_sucs_but_for_descriptions_and_ushers_own_fields() {
     let own = "/versions/0/schema/openAPIV3Schema/properties/status/properties/usher";
     let mut usher = until("usher has updated the CRD", || Some(stored()).filter(|spec| spec.pointer(own).is_some()));
     remove(&mut usher, own);
+    for path in ["properties/observedGeneration", "default"] {
+        remove(&mut usher, &format!("/versions/0/schema/openAPIV3Schema/properties/status/{path}"));
+    }
     for path in usher::plan::OWN_FIELDS {
         let path = path.replace('.', "/properties/");
         remove(&mut usher, &format!("/versions/0/schema/openAPIV3Schema/properties/spec/properties/{path}"));

@@ -108,7 +108,7 @@ fn slot_line(slot: &SlotProgress, width: usize, now: Timestamp) -> String {
 
 fn bar(done: u32, total: u32) -> String {
     let cells = u64::from(BAR_CELLS);
-    let full = (u64::from(done.min(total)) * cells).checked_div(total.into()).unwrap_or(cells) as usize;
+    let full = (u64::from(done.min(total)) * cells).checked_div(total.into()).unwrap_or(0) as usize;
     format!("{}{DIM}{}{DIM:#}", "█".repeat(full), "░".repeat(cells as usize - full))
 }
 

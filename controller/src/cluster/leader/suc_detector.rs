@@ -12,7 +12,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::watch::cache::{Feed, Shared, StoredPlan};
 use crate::cluster::{Home, Kind, Patch};
 use crate::plan::PlanStatus;
-use crate::report::{STANDSTILL, VALIDATED};
+use crate::report::{STALLED, STANDSTILL, VALIDATED};
 
 const PROBE: &str = "Probe";
 /// A takeover waits this long for an answer. One that comes later still stops usher.
@@ -49,8 +49,9 @@ impl SucDetector {
 /// Whether system-upgrade-controller turned the known status into this one. It drops `status.usher` when it writes.
 pub(crate) fn wrote(status: &PlanStatus, known: &StoredPlan) -> bool {
     let shared_part = |status: &PlanStatus| {
-        let conditions = status.conditions.iter().filter(|it| it.type_ != STANDSTILL).cloned().collect();
-        PlanStatus { conditions, usher: None, ..status.clone() }
+        let conditions =
+            status.conditions.iter().filter(|it| ![STANDSTILL, STALLED].contains(&&*it.type_)).cloned().collect();
+        PlanStatus { conditions, usher: None, observed_generation: None, ..status.clone() }
     };
     let is_known = |other: &PlanStatus| shared_part(other) == shared_part(status);
     status.usher.is_none()

@@ -63,9 +63,15 @@ struct Context {
     home: Home,
     shared: Shared,
     events: Events,
-    /// The installed CRD has no `status.usher`, so the server drops it.
-    pruned: Cell<bool>,
+    pruned: Cell<Pruned>,
     last_error: RefCell<String>,
+}
+
+/// The fields of the status that the installed CRD lacks, so that the server drops them.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Pruned {
+    usher: bool,
+    observed_generation: bool,
 }
 
 #[derive(Default)]
@@ -83,7 +89,7 @@ impl Statuses {
     pub fn new(home: &Home, shared: &Shared, events: &Events) -> Self {
         let (home, shared, events) = (home.clone(), shared.clone(), events.clone());
         let context =
-            Rc::new(Context { home, shared, events, pruned: Cell::new(false), last_error: RefCell::default() });
+            Rc::new(Context { home, shared, events, pruned: Cell::default(), last_error: RefCell::default() });
         Self { context, entries: BTreeMap::new(), standstill: None }
     }
 
@@ -129,12 +135,12 @@ impl Statuses {
     }
 
     pub fn is_pruned(&self) -> bool {
-        self.context.pruned.get()
+        self.context.pruned.get() != Pruned::default()
     }
 
-    /// The CRD has been registered again, so the server keeps `status.usher`.
+    /// The CRD has been registered again, so the server keeps the whole status.
     pub fn unprune(&mut self) {
-        self.context.pruned.set(false);
+        self.context.pruned.set(Pruned::default());
         self.entries.values_mut().for_each(|entry| entry.settled_at = None);
     }
 
@@ -190,7 +196,7 @@ impl Entry {
         stored: &StoredPlan,
         plan: &Arc<PlanFacts>,
         standstill: Option<&str>,
-        pruned: bool,
+        pruned: Pruned,
     ) -> Option<(PlanStatus, Instant)> {
         if self.write.is_some() || self.settled_at.as_ref() == Some(&stored.resource_version) {
             return None;
@@ -201,9 +207,8 @@ impl Entry {
             None if standstill.is_some() => report::with_standstill(&stored.status, plan, standstill, Timestamp::now()),
             None => return None,
         };
-        if pruned {
-            wanted.usher = None;
-        }
+        wanted.usher.take_if(|_| pruned.usher);
+        wanted.observed_generation.take_if(|_| pruned.observed_generation);
         if wanted == stored.status {
             (self.settled_at, self.differs_since) = (Some(stored.resource_version.clone()), None);
             return None;
@@ -237,9 +242,10 @@ impl Entry {
             let Context { home, shared, .. } = &*context;
             match home.api.patch::<Value>(&home.own(Kind::PLANS), &format!("{name}/status"), &patch).await {
                 Ok(plan) => {
-                    if wanted.usher.is_some() && plan["status"]["usher"].is_null() {
-                        context.pruned.set(true);
-                    }
+                    let (lacks, mut pruned) = (|field: &str| plan["status"][field].is_null(), context.pruned.get());
+                    pruned.usher |= wanted.usher.is_some() && lacks("usher");
+                    pruned.observed_generation |= wanted.observed_generation.is_some() && lacks("observedGeneration");
+                    context.pruned.set(pruned);
                     context.events.of_status(&name, &uid, events);
                 }
                 Err(error) if error.is_conflict() || error.is_not_found() => {}

@@ -95,7 +95,7 @@ fn a_slot_ends_only_with_a_ready_node_a_fresh_lease_and_its_workloads_or_a_relea
     let mut world = workers();
     world.node("a").renew_lease();
     world.advance("1s").start("os", "a").workload("StatefulSet default/db", 3, 3).phase(Phase::Settling);
-    assert_says(world.release("os", "a"), "has yet to renew its Lease (`usher release os");
+    assert_eq!(world.release("os", "a"), "wait: its kubelet has yet to renew its Lease");
     world.advance("5s").node("a").renew_lease();
     world.slot("os", "a").workload("StatefulSet default/db", 2, 3);
     assert_says(world.release("os", "a"), "default/db has 2 of 3 ready (`usher release os a`");
