@@ -18,6 +18,8 @@ pub mod policy;
 
 pub mod report;
 
+pub mod history;
+
 pub mod input;
 
 pub mod fetch;

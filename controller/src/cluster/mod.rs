@@ -4,6 +4,7 @@
 //! arrives. The loop in `run` tells the driver what has changed, and carries out its effects through `write`.
 
 mod api;
+mod history;
 mod leader;
 mod run;
 mod snapshot;
@@ -14,10 +15,12 @@ mod write;
 pub use api::client::{Api, ApiError, Patch};
 pub use api::home::Home;
 pub use api::kind::{Collection, Kind};
+pub use history::read_history;
 pub use leader::election::LeaseTimes;
 pub use leader::liveness::Liveness;
 pub use run::controller::Controller;
 pub use run::http::serve_http;
+pub use run::own_image::OwnImageSource;
 pub use snapshot::{Snapshot, snapshot};
 pub use watch::feeds::pause_reason;
 pub use watch::plans::read_plan;
@@ -31,4 +34,3 @@ use crate::driver::Backoff;
 fn backoff() -> Backoff {
     Backoff::new(rand::random())
 }
-pub use run::own_image::OwnImageSource;

@@ -68,6 +68,10 @@ pub const APPROVED_JOB: &str = "usher.upgrade.cattle.io/approved-job";
 /// A `metadata.generation` whose spec is to run although another CRD has dropped fields from it.
 pub const ACCEPT_GENERATION: &str = "usher.upgrade.cattle.io/accept-generation";
 pub const WAIVE: &str = "usher.upgrade.cattle.io/waive";
+/// With the value `true`, the Plan's soaked versions are served as a channel.
+pub const PUBLISH: &str = "usher.upgrade.cattle.io/publish";
+/// Who made the last request, on a Plan, a node or a ConfigMap: see `history::Signature`.
+pub const SIGNATURE: &str = "usher.upgrade.cattle.io/by";
 /// The parts of `standard` that `waive` can name.
 pub const SAFEGUARDS: [&str; 5] = ["one-per-node", "quorum", "health", WORKLOADS_SAFEGUARD, "skew"];
 pub const WORKLOADS_SAFEGUARD: &str = "workloads";
@@ -78,6 +82,10 @@ pub const WORKLOADS_SAFEGUARD: &str = "workloads";
 pub const PAUSE_CONFIG_MAP: &str = "usher-pause";
 pub const PAUSE_REASON_KEY: &str = "reason";
 pub const POLICY_LABEL: &str = "usher.upgrade.cattle.io/policy";
+pub const NOTIFY_LABEL: &str = "usher.upgrade.cattle.io/notify";
+/// On each page of the history, with the controller's name.
+pub const HISTORY_LABEL: &str = "usher.upgrade.cattle.io/history";
+pub const HISTORY_PAGE: &str = "usher.upgrade.cattle.io/page";
 
 // On Secrets.
 /// With the value `true`, policies may name the Secret.

@@ -4,14 +4,14 @@ use super::status::{COMPLETE, LATEST_RESOLVED, STANDSTILL, VALIDATED};
 use super::text;
 use crate::facts::{Text, clip};
 use crate::plan::PlanStatus;
-use crate::rollout::{Change, ChangeKind};
+use crate::rollout::{Change, ChangeKind, Entry, Event};
 
 /// The limit on a message in the `events.k8s.io` API.
 const MESSAGE_BYTES: usize = 1024;
 const NODES_NAMED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct PlanEvent {
+pub struct KubeEvent {
     pub kind: EventKind,
     pub reason: &'static str,
     pub message: String,
@@ -23,14 +23,14 @@ pub enum EventKind {
     Warning,
 }
 
-impl PlanEvent {
+impl KubeEvent {
     fn new(kind: EventKind, reason: &'static str, message: &str) -> Self {
         Self { kind, reason, message: clip(message, MESSAGE_BYTES) }
     }
 }
 
 /// The Events for some changes of one Plan. Those that differ only in their node become one.
-pub fn events_of_changes(changes: &[Change]) -> Vec<PlanEvent> {
+pub fn events_of_changes(changes: &[Change]) -> Vec<KubeEvent> {
     let mut groups: Vec<(&Change, Vec<&Text>)> = Vec::new();
     for change in changes {
         match groups.iter_mut().find(|(first, _)| first.kind == change.kind && first.detail == change.detail) {
@@ -41,7 +41,7 @@ pub fn events_of_changes(changes: &[Change]) -> Vec<PlanEvent> {
     groups.into_iter().filter_map(|(change, nodes)| event_of_change(change, &nodes)).collect()
 }
 
-fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Option<PlanEvent> {
+fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Option<KubeEvent> {
     use EventKind::{Normal, Warning};
     let nodes = text::names(&nodes[..nodes.len().min(NODES_NAMED)], nodes.len());
     let (kind, reason, message) = match kind {
@@ -60,11 +60,29 @@ fn event_of_change(Change { kind, detail, .. }: &Change, nodes: &[&Text]) -> Opt
         ChangeKind::Skipped => (Warning, "Skipped", format!("Skipped {nodes}: {detail}")),
         ChangeKind::Returned => (Normal, "Returned", format!("Gave up the slot on {nodes}: {detail}")),
     };
-    Some(PlanEvent::new(kind, reason, &message))
+    Some(KubeEvent::new(kind, reason, &message))
+}
+
+/// The Event for the node that an entry is about. A probe that finds nothing, perhaps each hour on every node, gets none.
+pub fn event_of_node(entry: &Entry) -> Option<KubeEvent> {
+    use EventKind::{Normal, Warning};
+    let (plan, version, why) = (entry.plan.as_ref()?, entry.version.as_ref()?, &entry.reason);
+    let (kind, reason, message) = match entry.event {
+        Event::Draining => (Normal, "UpgradeCordoned", format!("Plan {plan} has cordoned the node for {version}")),
+        Event::Upgrading => (Normal, "UpgradeStarted", format!("Plan {plan} is starting {version}")),
+        Event::Done => (Normal, "UpgradeDone", format!("Plan {plan} has finished {version}")),
+        Event::Failed => (Warning, "UpgradeFailed", format!("Plan {plan} has failed with {version}: {why}")),
+        Event::Skipped => (Warning, "UpgradeSkipped", format!("Plan {plan} has skipped {version}: {why}")),
+        Event::Returned => {
+            (Normal, "UpgradeReturned", format!("Plan {plan} has let the node go without {version}: {why}"))
+        }
+        _ => return None,
+    };
+    Some(KubeEvent::new(kind, reason, &message))
 }
 
 /// The Events for a status that has just replaced another.
-pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<PlanEvent> {
+pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<KubeEvent> {
     use EventKind::{Normal, Warning};
     let new_target = before.latest_hash != after.latest_hash;
     let target = format!("{}, hash {}", after.latest_version, after.latest_hash);
@@ -90,7 +108,7 @@ pub fn events_of_status(before: &PlanStatus, after: &PlanStatus) -> Vec<PlanEven
             (COMPLETE, _, "Stopped") if turned => (Warning, "Stopped", now.message.clone()),
             _ => continue,
         };
-        events.push(PlanEvent::new(kind, reason, &message));
+        events.push(KubeEvent::new(kind, reason, &message));
     }
     // Post `Complete` last. It is the first condition in the status, but results from the others.
     events.sort_by_key(|event| matches!(event.reason, "Complete" | "Waiting" | "Stopped"));

@@ -33,6 +33,8 @@ struct Inner {
     passes: Counter,
     pass_time: Histogram,
     ledger_writes: Counters,
+    history_writes: Counters,
+    notifications: Counters,
     actions: Counters,
     outcomes: Counters,
     pod_failures: Counters,
@@ -52,6 +54,8 @@ impl Default for Inner {
             passes: Counter::default(),
             pass_time: Histogram::new(exponential_buckets(0.001, 4.0, 7)),
             ledger_writes: Family::default(),
+            history_writes: Family::default(),
+            notifications: Family::default(),
             actions: Family::default(),
             outcomes: Family::default(),
             pod_failures: Family::default(),
@@ -137,6 +141,14 @@ impl Metrics {
         self.0.ledger_writes.get_or_create(&labels([("result", result)])).inc();
     }
 
+    pub fn count_history_write(&self, result: &'static str) {
+        self.0.history_writes.get_or_create(&labels([("result", result)])).inc();
+    }
+
+    pub fn count_notification(&self, notifier: &str, result: &'static str) {
+        self.0.notifications.get_or_create(&labels([("notifier", notifier), ("result", result)])).inc();
+    }
+
     pub fn count_action(&self, action: &'static str, result: &'static str) {
         self.0.actions.get_or_create(&labels([("action", action), ("result", result)])).inc();
     }
@@ -157,6 +169,8 @@ impl Metrics {
         registry.register("passes", "Passes run", own.passes.clone());
         registry.register("pass_duration_seconds", "The time of a pass", own.pass_time.clone());
         registry.register("ledger_writes", "Writes of the ledger", own.ledger_writes.clone());
+        registry.register("history_writes", "Writes of the history", own.history_writes.clone());
+        registry.register("notifications", "Attempts to send a notification", own.notifications.clone());
         registry.register("actions", "Requests that act on nodes, Jobs and pods", own.actions.clone());
         registry.register("node_outcomes", "Nodes done, failed, skipped and retried", own.outcomes.clone());
         registry.register("job_pod_failures", "Pods of a Plan's Jobs that have failed", own.pod_failures.clone());

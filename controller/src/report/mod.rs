@@ -10,7 +10,7 @@ pub mod table;
 mod tests;
 pub mod text;
 
-pub use events::{EventKind, PlanEvent, events_of_changes, events_of_status};
+pub use events::{EventKind, KubeEvent, event_of_node, events_of_changes, events_of_status};
 pub use message::{by_interest, message};
 pub use metrics::Metrics;
 pub use progress::{NodeCounts, PartProgress, Progress, RemarkProgress, SlotProgress, State, WaitProgress};

@@ -16,6 +16,7 @@
 mod action;
 mod capacity;
 mod deadlock;
+mod entry;
 mod ledger;
 mod node_index;
 mod pass;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub use action::{Action, Eviction, NodePatch, ObjectRef};
 pub use capacity::{MAX_LEDGER_BYTES, MAX_NOTE_BYTES, MAX_PLANS_BYTES, MAX_SLOTS};
+pub use entry::{Author, Entry, Event, Held};
 pub use ledger::{ActiveTarget, LEDGER_FORMAT, Ledger, OwnFields, PlanRecord, Rollout, Unreadable};
 pub use node_index::{Counts, Groups, NodeIndex, Standing};
 pub use policies::{Answer, Fault, FiringTimes, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
@@ -77,6 +79,8 @@ pub struct Outcome {
     pub reports: Vec<PlanReport>,
     /// What storing the ledger makes true.
     pub changes: Vec<Change>,
+    /// The same for the history, with every transition. Empty unless there is a ledger to store.
+    pub entries: Vec<Entry>,
     pub needs: Needs,
     /// Whether another pass should follow as soon as the ledger is stored.
     pub again: bool,

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::clock::ClockedDriver;
 use super::policies::Policies;
 use crate::cluster::api::crd;
+use crate::cluster::history::Recorder;
 use crate::cluster::leader::suc_detector::{self, Presence};
 use crate::cluster::task::Task;
 use crate::cluster::watch::cache::Shared;
@@ -24,7 +25,7 @@ use crate::cluster::write::ledger::LedgerStore;
 use crate::cluster::write::plan_statuses::{DesiredStatus, Statuses};
 use crate::cluster::write::policy_statuses::{self, PolicyStatuses};
 use crate::cluster::{ApiError, Controller, backoff};
-use crate::driver::{DriverEvent, Effect, RelistCause};
+use crate::driver::{DriverEvent, Effect, LedgerReply, RelistCause};
 use crate::facts::Timestamp;
 use crate::job::Settings;
 use crate::rollout::{self, Input, NodeIndex, Outcome};
@@ -44,6 +45,7 @@ pub(crate) struct Term<'a> {
     channels: Channels,
     policies: Policies,
     store: LedgerStore,
+    recorder: Recorder,
     actions: ActionSender,
     settings: Arc<Settings>,
     statuses: Statuses,
@@ -62,6 +64,7 @@ impl<'a> Term<'a> {
         let Controller { home, metrics, .. } = controller;
         let (shared, events) = (Shared::default(), Events::new(home, &controller.host));
         let (policy_statuses, updates) = watch::channel(None);
+        let recorder = Recorder::new(home, &controller.host, metrics, blocked.is_none());
         let mut background = Vec::new();
         if blocked.is_none() {
             background.push(Task::spawn(suc_detector::run(home.clone(), shared.clone())));
@@ -77,6 +80,7 @@ impl<'a> Term<'a> {
             channels: Channels::new(&home.api, &shared, controller.schedule),
             policies: Policies::new(&controller.loader, &shared),
             store: LedgerStore::new(home, metrics),
+            recorder,
             actions: ActionSender::new(home, &settings, &shared, metrics),
             settings,
             statuses: Statuses::new(home, &shared, &events),
@@ -151,20 +155,27 @@ impl<'a> Term<'a> {
     /// Gives the answer, if the driver waits for one.
     async fn carry_out(&mut self, effect: Effect) -> Option<DriverEvent> {
         match effect {
-            Effect::ReadLedger => return Some(DriverEvent::LedgerRead(self.driver.during(self.store.read()).await)),
+            Effect::ReadLedger => {
+                let (journal, ledger) = self.driver.during(self.store.read()).await.unzip();
+                journal.into_iter().for_each(|journal| self.recorder.set_journal(journal));
+                return Some(DriverEvent::LedgerRead(ledger));
+            }
             Effect::RunPass => return Some(DriverEvent::PassEnded(Box::new(self.pass()))),
             Effect::CheckWatches => {
                 let reopened = self.driver.during(self.shared.liveness_checks().check()).await;
                 return Some(DriverEvent::WatchesChecked { reopened });
             }
             Effect::WriteLedger { expected, json } => {
-                return Some(DriverEvent::LedgerReplied(self.driver.during(self.store.write(&expected, json)).await));
+                return Some(DriverEvent::LedgerReplied(self.write_ledger(&expected, json).await));
             }
             Effect::ReadLedgerVersion => {
                 return Some(DriverEvent::LedgerReplied(self.driver.during(self.store.read_version()).await));
             }
             Effect::Relist(cause) => self.relist(cause),
             Effect::Publish { reports, changes, is_current } => {
+                if is_current && !self.uncommitted_statuses.is_empty() {
+                    self.recorder.see_reports(&reports);
+                }
                 self.controller.metrics.set_plans(reports, &changes);
                 self.events.of_changes(changes, &self.shared.read().facts);
                 if is_current {
@@ -178,6 +189,15 @@ impl<'a> Term<'a> {
             Effect::Send(action) => self.actions.send(action),
         }
         None
+    }
+
+    async fn write_ledger(&mut self, expected: &str, json: String) -> LedgerReply {
+        let mut pending = self.driver.during(self.recorder.prepare(json.len())).await;
+        let reply = self.driver.during(self.store.write(expected, json, pending.json.take())).await;
+        if matches!(reply, LedgerReply::Version(_)) {
+            self.events.of_entries(&self.recorder.commit(pending));
+        }
+        reply
     }
 
     fn relist(&mut self, cause: RelistCause) {
@@ -208,7 +228,8 @@ impl<'a> Term<'a> {
         self.shared.write(|cache| cache.facts_mut().forget_old(now));
         let cache = self.shared.read();
         let input = Input { facts: &cache.facts, ledger, settings, now, standstill: None, focus: None };
-        let outcome = rollout::pass(input, registry, &mut self.node_index);
+        let mut outcome = rollout::pass(input, registry, &mut self.node_index);
+        self.recorder.draft(&mut outcome, ledger, &cache, now);
         for event in &outcome.illegal {
             tracing::error!(?event, "a slot refused an illegal change; this is a bug in usher");
         }
@@ -269,6 +290,7 @@ impl<'a> Term<'a> {
                 None => tracing::info!("the standstill is over"),
             }
             self.standstill.clone_from(&why);
+            self.recorder.see_standstill(why.as_deref());
         }
         let sees = self.shared.read().sees_all() && self.driver.get().ledger().is_some();
         self.controller.metrics.set_health(sees, why.is_some());

@@ -14,14 +14,16 @@ use tokio::time::Instant;
 
 use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
-use crate::cluster::{Home, Kind};
+use crate::cluster::{Collection, Home, Kind};
 use crate::facts::{Facts, Text, Timestamp};
-use crate::report::{self, PlanEvent};
-use crate::rollout::{Change, ChangeKind};
+use crate::report::{self, KubeEvent};
+use crate::rollout::{Change, ChangeKind, Entry};
 
 const BETWEEN_BATCHES: Duration = Duration::from_secs(5);
 /// Further ones are dropped: the log has them all.
 const MAX_QUEUED: usize = 1000;
+/// Kubernetes takes the Events of an object that has no namespace only here.
+const NODE_EVENTS_NAMESPACE: &str = "default";
 
 #[derive(Clone)]
 pub(crate) struct Events(Rc<Inner>);
@@ -30,9 +32,11 @@ struct Inner {
     home: Home,
     host: String,
     queue: mpsc::Sender<Value>,
+    /// Apart, so that a large fleet's Events cannot crowd out the Plans'.
+    node_queue: mpsc::Sender<Value>,
     /// By Plan.
     batches: RefCell<BTreeMap<Text, Batch>>,
-    _poster: Task,
+    _posters: [Task; 2],
 }
 
 struct Batch {
@@ -43,9 +47,20 @@ struct Batch {
 
 impl Events {
     pub fn new(home: &Home, host: &str) -> Self {
-        let (queue, queued) = mpsc::channel(MAX_QUEUED);
-        let _poster = Task::spawn(post(home.clone(), queued));
-        Self(Rc::new(Inner { home: home.clone(), host: host.to_owned(), queue, batches: RefCell::default(), _poster }))
+        let [(queue, poster), (node_queue, node_poster)] = [&home.namespace, NODE_EVENTS_NAMESPACE].map(|namespace| {
+            let (queue, queued) = mpsc::channel(MAX_QUEUED);
+            (queue, Task::spawn(post(home.clone(), Kind::EVENTS.within(namespace), queued)))
+        });
+        let (home, host, _posters) = (home.clone(), host.to_owned(), [poster, node_poster]);
+        Self(Rc::new(Inner { home, host, queue, node_queue, batches: RefCell::default(), _posters }))
+    }
+
+    pub fn of_entries(&self, entries: &[Entry]) {
+        for (node, event) in entries.iter().filter_map(|entry| entry.node.as_ref().zip(report::event_of_node(entry))) {
+            // As the kubelet does, since that is what every version of `kubectl describe node` looks for.
+            let object = json!({"apiVersion": "v1", "kind": "Node", "name": node, "uid": node});
+            let _ = self.0.node_queue.try_send(self.event(node, object, event));
+        }
     }
 
     pub fn of_changes(&self, changes: Vec<Change>, facts: &Facts) {
@@ -70,7 +85,7 @@ impl Events {
         }
     }
 
-    pub fn of_status(&self, plan: &Text, uid: &str, events: Vec<PlanEvent>) {
+    pub fn of_status(&self, plan: &Text, uid: &str, events: Vec<KubeEvent>) {
         // The changes that led to this status are posted first.
         if let Some(batch) = self.0.batches.borrow_mut().get_mut(plan).filter(|_| !events.is_empty()) {
             self.send_batch(plan, batch);
@@ -94,8 +109,10 @@ impl Events {
     /// Waits until the poster has taken the last one.
     pub async fn drain(&self) {
         // It takes the end mark only after it has posted all before that.
-        let _ = self.0.queue.send(Value::Null).await;
-        let _ = self.0.queue.reserve_many(MAX_QUEUED).await;
+        for queue in [&self.0.queue, &self.0.node_queue] {
+            let _ = queue.send(Value::Null).await;
+            let _ = queue.reserve_many(MAX_QUEUED).await;
+        }
     }
 
     fn send_batch(&self, plan: &str, batch: &mut Batch) {
@@ -104,16 +121,20 @@ impl Events {
         batch.due = Instant::now() + BETWEEN_BATCHES;
     }
 
-    fn send(&self, plan: &str, uid: &str, PlanEvent { kind, reason, message }: PlanEvent) {
-        let Inner { home, host, queue, .. } = &*self.0;
+    fn send(&self, plan: &str, uid: &str, event: KubeEvent) {
+        let (version, namespace) = (Kind::PLANS.api_version, &self.0.home.namespace);
+        let object = json!({"apiVersion": version, "kind": "Plan", "namespace": namespace, "name": plan, "uid": uid});
+        let _ = self.0.queue.try_send(self.event(plan, object, event));
+    }
+
+    fn event(&self, name: &str, object: Value, KubeEvent { kind, reason, message }: KubeEvent) -> Value {
+        let Inner { home, host, .. } = &*self.0;
         let now = Timestamp::now();
-        let stem = plan[..plan.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
         let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let _ = queue.try_send(json!({
+        json!({
             "metadata": {"name": format!("{stem}.{:x}{:02x}", now.as_nanosecond(), rand::random::<u8>())},
-            "involvedObject": {
-                "apiVersion": Kind::PLANS.api_version, "kind": "Plan", "namespace": home.namespace, "name": plan, "uid": uid,
-            },
+            "involvedObject": object,
             "type": kind,
             "reason": reason,
             "message": message,
@@ -123,17 +144,17 @@ impl Events {
             "firstTimestamp": time,
             "lastTimestamp": time,
             "count": 1,
-        }));
+        })
     }
 }
 
-async fn post(home: Home, mut queued: mpsc::Receiver<Value>) {
+async fn post(home: Home, events: Collection, mut queued: mpsc::Receiver<Value>) {
     let mut last_error = None;
     while let Some(event) = queued.recv().await {
         if event.is_null() {
             continue;
         }
-        let error = home.api.create::<MetadataOnly>(&home.own(Kind::EVENTS), &event).await.err();
+        let error = home.api.create::<MetadataOnly>(&events, &event).await.err();
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
             tracing::warn!(%error, "cannot post an Event");
         }

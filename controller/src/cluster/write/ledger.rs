@@ -6,10 +6,12 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::watch::cache::Outage;
 use crate::cluster::{ApiError, Home, Kind};
 use crate::driver::{LedgerCopy, LedgerReply};
+use crate::history::Journal;
 use crate::report::Metrics;
 use crate::rollout::{Ledger, Unreadable};
 
 pub const LEDGER_KEY: &str = "ledger.json";
+const JOURNAL_KEY: &str = "journal.json";
 
 pub(crate) struct LedgerStore {
     home: Home,
@@ -18,13 +20,28 @@ pub(crate) struct LedgerStore {
 }
 
 pub(crate) async fn read_ledger(home: &Home) -> Result<LedgerCopy, ApiError> {
-    let stored: Option<ConfigMap> = home.api.get(&home.own(Kind::CONFIG_MAPS), &home.ledger_name()).await?;
+    stored(home).await.map(ledger_in)
+}
+
+pub(crate) async fn read_journal(home: &Home) -> Result<Journal, ApiError> {
+    Ok(journal_in(stored(home).await?.as_ref()))
+}
+
+async fn stored(home: &Home) -> Result<Option<ConfigMap>, ApiError> {
+    home.api.get(&home.own(Kind::CONFIG_MAPS), &home.ledger_name()).await
+}
+
+fn journal_in(stored: Option<&ConfigMap>) -> Journal {
+    Journal::decode(stored.and_then(|map| map.data.as_ref()?.get(JOURNAL_KEY)).map(String::as_str))
+}
+
+fn ledger_in(stored: Option<ConfigMap>) -> LedgerCopy {
     let version = stored.as_ref().and_then(|map| map.metadata.resource_version.as_deref()).unwrap_or_default().into();
     let decode = |map: ConfigMap| match map.data.unwrap_or_default().get(LEDGER_KEY) {
         Some(json) => Ledger::decode(json),
         None => Err(Unreadable::Damaged(format!("it has no key {LEDGER_KEY}"))),
     };
-    Ok(LedgerCopy { version, content: stored.map(decode).transpose() })
+    LedgerCopy { version, content: stored.map(decode).transpose() }
 }
 
 impl LedgerStore {
@@ -33,8 +50,9 @@ impl LedgerStore {
     }
 
     /// None if the request failed.
-    pub async fn read(&mut self) -> Option<LedgerCopy> {
-        read_ledger(&self.home).await.map_err(|error| self.fail(error)).ok()
+    pub async fn read(&mut self) -> Option<(Journal, LedgerCopy)> {
+        let stored = stored(&self.home).await.map_err(|error| self.fail(error)).ok()?;
+        Some((journal_in(stored.as_ref()), ledger_in(stored)))
     }
 
     pub async fn read_version(&mut self) -> LedgerReply {
@@ -46,9 +64,12 @@ impl LedgerStore {
     }
 
     /// Creates the ledger if the `expected` resource version is empty.
-    pub async fn write(&mut self, expected: &str, json: String) -> LedgerReply {
+    pub async fn write(&mut self, expected: &str, json: String, journal: Option<String>) -> LedgerReply {
         let (maps, name) = (self.home.own(Kind::CONFIG_MAPS), self.home.ledger_name());
-        let map = self.home.config_map(&name, expected, LEDGER_KEY, json);
+        let mut map = self.home.config_map(&name, expected, LEDGER_KEY, json);
+        if let Some(journal) = journal {
+            map["data"][JOURNAL_KEY] = journal.into();
+        }
         let written: Result<MetadataOnly, _> = match expected {
             "" => self.home.api.create(&maps, &map).await,
             _ => self.home.api.replace(&maps, &name, &map).await,

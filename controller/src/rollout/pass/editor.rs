@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::entries;
 use crate::facts::{Facts, Failure, FailureStage, JobFacts, NodeFacts, Text, Timestamp};
 use crate::rollout::{
-    ActiveTarget, Change, ChangeKind, Ending, IllegalEvent, Ledger, NodeIndex, Phase, PlanId, Rollout, Slot, SlotEvent,
-    SlotId, Standing, Starts, Transition, View, capacity,
+    ActiveTarget, Change, ChangeKind, Ending, Entry, Event, IllegalEvent, Ledger, NodeIndex, Phase, PlanId, PlanRecord,
+    Rollout, Slot, SlotEvent, SlotId, Standing, Starts, Transition, View, capacity,
 };
 
 /// It reads as the [`View`] that it edits.
@@ -15,6 +16,7 @@ pub(super) struct LedgerEditor<'a> {
     pub facts: &'a Facts,
     view: Arc<View>,
     changes: Vec<Change>,
+    entries: Vec<Entry>,
     illegal: Vec<IllegalEvent>,
 }
 
@@ -29,7 +31,7 @@ impl Deref for LedgerEditor<'_> {
 impl<'a> LedgerEditor<'a> {
     /// `view` has its Plans, and gets the stored records and slots.
     pub fn open(facts: &'a Facts, view: Arc<View>, stored: &Ledger) -> Self {
-        let mut editor = Self { facts, view, changes: Vec::new(), illegal: Vec::new() };
+        let mut editor = Self { facts, view, changes: Vec::new(), entries: Vec::new(), illegal: Vec::new() };
         let view = editor.view_mut();
         view.node_index.refresh(&facts.nodes, |plan| facts.plans.contains_key(plan));
         view.ledger = Ledger { granted: stored.granted, plans: stored.plans.clone(), ..Ledger::default() };
@@ -50,6 +52,10 @@ impl<'a> LedgerEditor<'a> {
     pub fn finish(mut self) -> (Vec<Change>, Vec<IllegalEvent>, NodeIndex) {
         let index = std::mem::take(&mut self.view_mut().node_index);
         (self.changes, self.illegal, index)
+    }
+
+    pub fn take_entries(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
     }
 
     /// The ledger as it would be stored now.
@@ -75,12 +81,20 @@ impl<'a> LedgerEditor<'a> {
         self.facts.jobs.get(&self.slot(slot).job()?.uid)
     }
 
-    /// Every change to a slot in the ledger comes through here.
     pub fn apply(&mut self, slot: SlotId, event: SlotEvent) {
-        let now = self.now;
+        self.apply_because(slot, event, None);
+    }
+
+    /// Every change to a slot in the ledger comes through here. `why` is for the history, if the event does not say.
+    pub fn apply_because(&mut self, slot: SlotId, event: SlotEvent, why: Option<Text>) {
+        let (now, why) = (self.now, why.or_else(|| entries::cause(self, slot, &event)));
         self.forget_harmless_start(slot, &event);
         match self.view_mut().ledger.slots[slot.index()].apply(event, now) {
-            Ok(transition) => self.follow(slot, transition),
+            Ok(transition) if transition.from == transition.to => {}
+            Ok(transition) => {
+                self.entries.push(entries::of_phase(&self.view, slot, why.unwrap_or_default()));
+                self.follow(slot, transition);
+            }
             Err(illegal) => self.illegal.push(illegal),
         }
         debug_assert_eq!(self.illegal, []);
@@ -89,7 +103,7 @@ impl<'a> LedgerEditor<'a> {
     /// Keeps the rollout's own record of its slots.
     fn follow(&mut self, id: SlotId, Transition { from, to }: Transition) {
         let (slot, plan, now) = (self.slot(id), self.plan_of(id), self.now);
-        if from == to || !self.is_current(id) || slot.attempt().not_needed {
+        if !self.is_current(id) || slot.attempt().not_needed {
             return;
         }
         let is_done = slot.ending() == Some(Ending::Done);
@@ -147,6 +161,12 @@ impl<'a> LedgerEditor<'a> {
     pub fn add(&mut self, plan: PlanId, slot: Slot, how: ChangeKind) -> SlotId {
         let id = self.view_mut().add_slot(plan, slot);
         self.report(id, how, None);
+        let why = match (how, self.slot(id).failure()) {
+            (ChangeKind::Admitted, _) => "every policy admits it".into(),
+            (_, Some(failure)) => format!("found failed: {}", failure.message).into(),
+            (_, None) => "found under way".into(),
+        };
+        self.entries.push(entries::of_phase(&self.view, id, why));
         id
     }
 
@@ -174,12 +194,12 @@ impl<'a> LedgerEditor<'a> {
     /// `why` is given for an end that has not been reported yet.
     pub fn end(&mut self, id: SlotId, ending: Ending, why: Option<Text>) {
         if why.is_some() || ending == Ending::Done {
-            self.report(id, ending.into(), why);
+            self.report(id, ending.into(), why.clone());
         }
         let plan = self.plan_of(id);
         let skipped = self.active_target(plan).filter(|_| ending == Ending::Skipped);
         let skipped = skipped.map(|active| active.target.running(&self.plan(plan).spec.content));
-        self.apply(id, SlotEvent::Ended { ending, skipped });
+        self.apply_because(id, SlotEvent::Ended { ending, skipped }, why);
     }
 
     /// Adds a change for the Plan's Events. Without a reason it names the version.
@@ -187,6 +207,13 @@ impl<'a> LedgerEditor<'a> {
         let slot = self.slot(id);
         let detail = reason.unwrap_or_else(|| slot.target().version.clone());
         let change = Change { plan: slot.plan().clone(), node: Some(slot.node().clone()), kind, detail };
+        // These two leave the slot in its phase, so no transition tells of them.
+        let event = match (kind, slot.phase()) {
+            (ChangeKind::PodFailed, _) => Some(Event::PodFailed),
+            (ChangeKind::Failed, Phase::Failed) => Some(Event::Failed),
+            _ => None,
+        };
+        self.entries.extend(event.map(|event| entries::of_slot(&self.view, id, event, change.detail.clone())));
         self.changes.push(change);
     }
 
@@ -197,6 +224,7 @@ impl<'a> LedgerEditor<'a> {
             && self.active_target_mut(plan).is_some_and(|it| it.begin(now))
         {
             self.report_rollout(plan, ChangeKind::Began);
+            self.add_entry(plan, Event::Began, self.describe_counts(plan));
         }
     }
 
@@ -206,6 +234,7 @@ impl<'a> LedgerEditor<'a> {
             (target.rollout, target.ended) = (None, Some(now));
         }
         self.report_rollout(plan, ChangeKind::Ended);
+        self.add_entry(plan, Event::Ended, self.describe_counts(plan));
     }
 
     /// Begins a run for a firing. What is left of the last rollout becomes part of it.
@@ -215,8 +244,23 @@ impl<'a> LedgerEditor<'a> {
             (target.schedule.last_firing, target.schedule.running, target.appeared) = (Some(firing), true, now);
             (target.rollout, target.first_began, target.last_release, target.ended) = (None, None, None, None);
         }
+        self.add_entry(plan, Event::Fired, format!("the firing of {firing}"));
         let (plan, detail) = (self.plan(plan).name.clone(), firing.to_string().into());
         self.changes.push(Change { plan, node: None, kind: ChangeKind::Fired, detail });
+    }
+
+    pub fn put_record(&mut self, plan: PlanId, record: PlanRecord) {
+        let (name, target) = (self.plan(plan).name.clone(), record.current.target.clone());
+        let before = self.view_mut().ledger.plans.insert(name, record).map(|record| record.current.target);
+        let why = match before {
+            None => "its first",
+            Some(before) if before.version != target.version => &format!("it was {}", before.version),
+            Some(before) if before.hash != target.hash => "its hash has changed",
+            Some(before) if target.run.is_some() && before.run != target.run => "it is to run again",
+            Some(before) if before.content.is_some() && !before.serves(&target) => "what its Job runs has changed",
+            Some(_) => return,
+        };
+        self.add_entry(plan, Event::Target, why.to_owned());
     }
 
     pub fn rollout_mut(&mut self, plan: PlanId) -> Option<&mut Rollout> {
@@ -232,6 +276,20 @@ impl<'a> LedgerEditor<'a> {
     pub fn active_target_mut(&mut self, plan: PlanId) -> Option<&mut ActiveTarget> {
         let name = self.plan(plan).name.clone();
         self.view_mut().ledger.plans.get_mut(&name).map(|record| &mut record.current)
+    }
+
+    fn add_entry(&mut self, plan: PlanId, event: Event, reason: String) {
+        let version = self.active_target(plan).map(|active| active.target.version.clone());
+        self.entries.push(Entry { version, ..Entry::new(self.now, event, reason).of_plan(&self.plan(plan).name) });
+    }
+
+    fn describe_counts(&self, plan: PlanId) -> String {
+        let counts = self.counts(plan);
+        let done = format!("{}/{} nodes are done", counts[Standing::Done], counts.total());
+        match counts[Standing::Skipped] {
+            0 => done,
+            skipped => format!("{done}, and {skipped} skipped"),
+        }
     }
 
     fn report_rollout(&mut self, plan: PlanId, kind: ChangeKind) {

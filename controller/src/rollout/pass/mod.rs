@@ -9,6 +9,7 @@ mod asked;
 mod baselines;
 mod drain_record;
 mod editor;
+mod entries;
 mod lifecycle;
 mod need;
 mod observe;
@@ -64,6 +65,7 @@ pub(super) fn run<'a>(input: Input<'a>, policies: &'a mut dyn Policies, index: &
             let before = || Ledger { slots: caught_up, ..stored.clone() }.without_notes();
             outcome.again = !panel.wrote_notes() || ledger.stored().clone().without_notes() != before();
             outcome.ledger = Some(ledger.stored().clone());
+            outcome.entries = ledger.take_entries();
         }
     }
     outcome.withdraws = summary::is_withdrawing(&ledger, &out);

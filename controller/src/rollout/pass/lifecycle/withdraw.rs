@@ -92,9 +92,9 @@ impl Lifecycle<'_, '_> {
 
     fn withdraw(&mut self, id: SlotId, then: AfterWithdrawal, why: Text) {
         if let AfterWithdrawal::End(ending) = then {
-            self.ledger.report(id, ending.into(), Some(why));
+            self.ledger.report(id, ending.into(), Some(why.clone()));
         }
-        self.ledger.apply(id, SlotEvent::Withdrawn(then));
+        self.ledger.apply_because(id, SlotEvent::Withdrawn(then), Some(why));
         self.withdrawing(id);
     }
 }

@@ -116,7 +116,7 @@ fn store_record(ledger: &mut LedgerEditor<'_>, plan: PlanId, record: PlanRecord)
     if growth > 0 && !capacity::fits_record(ledger.stored(), growth) {
         return Err(Problem::NoRoom);
     }
-    ledger.view_mut().ledger.plans.insert(name, record);
+    ledger.put_record(plan, record);
     Ok(())
 }
 

@@ -31,6 +31,11 @@ pub(super) fn answer_all(view: &View, id: NodeId, patch: &mut NodePatch) -> Vec<
             patch.annotations.insert(key.to_owned(), (!left.is_empty()).then(|| left.join(",")));
         }
     }
+    // A signature that stayed could be taken for that of the next request.
+    let is_gone = |key: &&str| patch.annotations.get(*key).map_or(annotations.get(key).is_none(), Option::is_none);
+    if annotations.get(names::SIGNATURE).is_some() && [names::RETRY, names::SKIP, names::RELEASE].iter().all(is_gone) {
+        patch.annotations.insert(names::SIGNATURE.to_owned(), None);
+    }
     answered
 }
 
