@@ -40,12 +40,54 @@ spec:
       messageExpression: string(variables.locks[0].message)
       message: a rollout is under way; wait for it, or set the annotation usher.upgrade.cattle.io/override to the new version
 ---
+# Lets the history prove who ran a command: nobody can sign with another user's name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: usher-signatures
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      # Not their creation, so that a backup can be restored. What they are created with counts as only claimed.
+      - {apiGroups: [upgrade.cattle.io], apiVersions: [v1], resources: [plans], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [usher-pause], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: signed
+      expression: object.metadata.?annotations[?'usher.upgrade.cattle.io/by'].hasValue()
+  variables:
+    - name: signature
+      expression: object.metadata.annotations['usher.upgrade.cattle.io/by']
+    - name: before
+      expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'usher.upgrade.cattle.io/by'].orValue('')"
+    - name: parts
+      expression: variables.signature.split(' ', 3)
+  validations:
+    # The length comes first, since an expression that costs too much is ignored.
+    - expression: >-
+        size(variables.signature) <= 2048 && (variables.signature == variables.before ||
+        (size(variables.parts) == 3 && variables.parts[2] == request.userInfo.username))
+      message: the annotation usher.upgrade.cattle.io/by names another user; usher's commands write it, so leave it out
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: usher-finish-first
 spec:
   policyName: usher-finish-first
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "system-upgrade"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: usher-signatures
+spec:
+  policyName: usher-signatures
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

@@ -90,7 +90,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
-  # Policies and the ledger.
+  # Policies, notifiers, the ledger and the history.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update]
@@ -113,6 +113,17 @@ rules:
     resources: [leases]
     verbs: [get, list, watch]
 ---
+# Kubernetes keeps the Events about nodes in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher-node-events
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -128,5 +139,14 @@ metadata:
   name: usher-node-leases
   namespace: "kube-node-lease"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-node-leases}
+subjects:
+  - {kind: ServiceAccount, name: "system-upgrade", namespace: "system-upgrade"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher-node-events
+  namespace: "default"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-node-events}
 subjects:
   - {kind: ServiceAccount, name: "system-upgrade", namespace: "system-upgrade"}

@@ -24,6 +24,8 @@ pub mod input;
 
 pub mod fetch;
 
+pub mod notify;
+
 pub mod cluster;
 
 pub mod simulate;

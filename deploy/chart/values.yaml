@@ -36,7 +36,7 @@ rbac:
   # More rules for the ClusterRole, for policies that are installed by other means.
   extraRules: []
 
-# Lets `finish-first` refuse a new version. It is left out on a cluster older than Kubernetes 1.30.
+# Lets `finish-first` refuse a new version, and the history prove who ran a command. It is left out on a cluster older than Kubernetes 1.30.
 admissionPolicy: true
 
 # Trust the node's certificate authorities, in place of the image's, for channels and Prometheus.

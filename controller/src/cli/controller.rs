@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, env = "SYSTEM_UPGRADE_CONTROLLER_LEADER_ELECT", value_name = "BOOL", value_parser = switch)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     leader_elect: Option<bool>,
-    /// Serve /healthz, /readyz and /metrics here, as in :8080 or 127.0.0.1:8080
+    /// Serve /healthz, /readyz, /metrics and /channels here, as in :8080 or 127.0.0.1:8080
     #[arg(long, env = "SYSTEM_UPGRADE_CONTROLLER_HTTP_ADDRESS", value_name = "ADDRESS")]
     http_address: Option<String>,
     /// Log every pass and every action
@@ -93,7 +93,7 @@ async fn control(args: &Args, access: &Access, name: &str, namespace: &str) -> a
         host,
     };
     if let Some(address) = given(&args.http_address) {
-        let serving = serve_http(address, controller.metrics.clone()).await;
+        let serving = serve_http(address, controller.home.clone(), controller.metrics.clone()).await;
         serving.with_context(|| format!("cannot listen on --http-address {address:?}"))?;
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), name, namespace, "usher has started");

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
+use super::sign::signature;
 use crate::cluster::{Home, Kind, Patch};
 use crate::facts::{Mark, NodeFacts, PlanFacts, Text, clip, wire};
 use crate::plan::{Plan, PlanStatus, names};
@@ -71,7 +72,7 @@ impl LivePlan {
         for (key, value) in annotations.iter().filter_map(|(key, value)| Some((key, (*value)?))) {
             self.take_over(home, key, value).await?;
         }
-        self.patch_metadata(home, json!({"annotations": Value::from_iter(annotations.iter().copied())})).await
+        self.patch_metadata(home, json!({"annotations": signed(home, annotations).await})).await
     }
 
     /// The reason in its own `paused` annotation.
@@ -81,7 +82,7 @@ impl LivePlan {
 
     /// Sets annotations that were computed from their old values. Fails if the Plan has changed since it was read.
     pub async fn reannotate(&self, home: &Home, annotations: &[(&str, &str)]) -> anyhow::Result<()> {
-        let values = Value::from_iter(annotations.iter().copied());
+        let values = signed(home, &Vec::from_iter(annotations.iter().map(|(key, value)| (*key, Some(*value))))).await;
         self.patch_metadata(home, json!({"resourceVersion": self.resource_version, "annotations": values})).await?;
         for (key, value) in annotations {
             self.take_over(home, key, value).await?;
@@ -133,6 +134,12 @@ impl LivePlan {
         let _: serde::de::IgnoredAny = home.api.patch(&home.own(Kind::PLANS), &self.facts.name, &patch).await?;
         Ok(())
     }
+}
+
+/// Annotations for a merge patch, with the user's signature.
+pub async fn signed(home: &Home, annotations: &[(&str, Option<&str>)]) -> Value {
+    let signature = signature(home, annotations).await;
+    Value::from_iter(annotations.iter().copied().chain([(names::SIGNATURE, signature.as_deref())]))
 }
 
 /// The nodes of these names, or else all that the selector matches.

@@ -10,11 +10,14 @@ mod check;
 mod completions;
 mod confirm;
 mod controller;
+mod history;
 mod job_pods;
 mod live_plan;
 mod logs;
 mod node;
 mod node_request;
+mod nodes;
+mod notify;
 mod output;
 mod pause;
 mod pause_all;
@@ -23,10 +26,12 @@ mod release;
 mod rerun;
 mod resume;
 mod retry;
+mod sign;
 mod simulate;
 mod skip;
 mod status;
 mod wait;
+mod when;
 mod why;
 
 use std::path::Path;
@@ -59,6 +64,8 @@ commands! {
     Status => status,
     Why => why,
     Logs => logs,
+    Nodes => nodes,
+    History => history,
     Wait => wait,
     Pause => pause,
     Abort => abort,
@@ -71,6 +78,7 @@ commands! {
     Check => check,
     Simulate => simulate,
     Policy => policy,
+    Notify => notify,
     Completions => completions,
 }
 

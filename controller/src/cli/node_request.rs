@@ -140,7 +140,8 @@ pub async fn ask(home: &Home, plan: &str, name: &str, key: &str) -> anyhow::Resu
     loop {
         let node = live_plan::node(home, name).await?;
         let plans = Vec::from_iter(node.annotations.list(key).filter(|other| *other != plan).chain([plan])).join(",");
-        let metadata = json!({"resourceVersion": node.resource_version, "annotations": {key: plans}});
+        let annotations = live_plan::signed(home, &[(key, Some(&plans))]).await;
+        let metadata = json!({"resourceVersion": node.resource_version, "annotations": annotations});
         match live_plan::patch_node(home, name, metadata).await {
             Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,
             written => return Ok(written?),
@@ -168,7 +169,7 @@ pub fn is_down_since_done(plan: &LivePlan, node: &NodeFacts) -> bool {
 }
 
 /// Where the node stands, as far as the node itself shows. One under way that has no mark yet looks pending.
-fn standing(plan: &LivePlan, hash: &str, node: &NodeFacts) -> Standing {
+pub fn standing(plan: &LivePlan, hash: &str, node: &NodeFacts) -> Standing {
     let mark = node.mark(&names::mark_annotation(&plan.facts.name));
     match mark.and_then(|mark| mark.slot.as_ref()).map(|open| &open.progress) {
         Some(Progress::Failed(_)) => return Standing::Failed,

@@ -8,9 +8,11 @@ use serde_json::json;
 use super::confirm::{Seen, confirm};
 use super::live_plan::LivePlan;
 use super::pause::{Paused, still_at_work};
+use super::sign::signature;
 use crate::cluster::{ApiError, Home, Kind, Liveness, Patch, pause_reason};
 use crate::facts::Text;
-use crate::plan::names::{PAUSE_CONFIG_MAP, PAUSE_REASON_KEY};
+use crate::history::DATA_FIELD;
+use crate::plan::names::{PAUSE_CONFIG_MAP, PAUSE_REASON_KEY, SIGNATURE};
 use crate::report::{Progress, text};
 
 /// None if all Plans are not paused, or the user may not find out.
@@ -22,10 +24,13 @@ pub async fn reason(home: &Home) -> Result<Option<Text>, ApiError> {
 }
 
 pub async fn pause(home: &Home, reason: &str) -> anyhow::Result<Paused> {
-    let (maps, map) = (
+    let (maps, mut map) = (
         home.own(Kind::CONFIG_MAPS),
         json!({"metadata": {"name": PAUSE_CONFIG_MAP}, "data": {PAUSE_REASON_KEY: reason}}),
     );
+    if let Some(signature) = signature(home, &[(DATA_FIELD, Some(reason))]).await {
+        map["metadata"]["annotations"][SIGNATURE] = signature.into();
+    }
     match home.api.create::<IgnoredAny>(&maps, &map).await {
         Err(error) if error.is_conflict() => home.api.patch(&maps, PAUSE_CONFIG_MAP, &Patch::Merge(map)).await?,
         Err(error) if error.is_not_found() => bail!("{error}: give the controller's namespace with -n"),

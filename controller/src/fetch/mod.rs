@@ -10,6 +10,7 @@ mod restart;
 #[cfg(test)]
 mod tests;
 mod trust;
+pub mod webhook;
 
 use crate::facts::clip;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::requests::Seen;
-use super::{Releases, Request};
+use super::{Credit, Object, Releases, Request};
 use crate::facts::{Facts, Text, Timestamp, short_digest};
 use crate::plan::names;
 use crate::rollout::{Entry, Event, Outcome};
@@ -24,7 +24,7 @@ pub struct Journal {
     after: Text,
     /// As they were written, so that each keeps its id in a later release.
     entries: Vec<Arc<RawValue>>,
-    pub(super) seen: Seen,
+    seen: Seen,
     /// By Plan.
     pub releases: BTreeMap<Text, Releases>,
 }
@@ -115,9 +115,8 @@ impl Journal {
         self.position_after(cursor).is_some()
     }
 
-    /// Notes that a signature has been credited with a request, and gives false if it had been before.
-    pub fn use_signature(&mut self, request: &Request, signature: &str) -> bool {
-        self.seen.use_signature(&request.object, signature)
+    pub fn use_signature(&mut self, object: &Object, uid: &str, signature: Option<&str>, covers: bool) -> Credit {
+        self.seen.use_signature(object, uid, signature, covers)
     }
 
     pub(super) fn since(&self, cursor: &Cursor) -> Option<News> {

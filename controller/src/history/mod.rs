@@ -17,6 +17,6 @@ pub use journal::{Cursor, Draft, Journal};
 pub use page::{Head, PAGE_BYTES, PAGES, Page};
 pub use past::{History, Moment, Stay, Visit};
 pub use releases::{MAX_RELEASES, Releases};
-pub use requests::{Object, POLICY_FIELD, Request, SPEC_FIELD};
+pub use requests::{Credit, DATA_FIELD, Object, Request, SPEC_FIELD};
 pub use signature::Signature;
 pub use statuses::Statuses;

@@ -10,9 +10,11 @@ use crate::rollout::{Entry, Event};
 
 /// In place of an annotation's key, for a change to a Plan's spec or to a ConfigMap's data.
 pub const SPEC_FIELD: &str = "spec";
-pub const POLICY_FIELD: &str = "data";
+pub const DATA_FIELD: &str = "data";
 
 const UID: &str = "uid";
+/// That of the object whose signature was last looked at.
+const SIGNED_UID: &str = "by-uid";
 const VALUE_BYTES: usize = 300;
 /// So that a request to every node cannot fill the ledger's ConfigMap. The others are seen as these are answered.
 const MAX_NODES: usize = 1_000;
@@ -49,12 +51,19 @@ pub enum Object {
 pub struct Request {
     pub entry: Entry,
     pub object: Object,
-    /// An annotation's key, [`SPEC_FIELD`] or [`POLICY_FIELD`].
+    /// An annotation's key, [`SPEC_FIELD`] or [`DATA_FIELD`].
     pub field: &'static str,
     /// None if it was removed.
     pub value: Option<Text>,
-    /// It may have been there since the object was created, when a signature is not checked.
-    pub is_first_sight: bool,
+}
+
+/// What a signature says of a request. One that an earlier request has used says nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Credit {
+    None,
+    Claim,
+    /// As long as the admission policy is in force.
+    Proof,
 }
 
 /// A stored format.
@@ -82,14 +91,23 @@ impl Seen {
         (seen, found.requests)
     }
 
-    pub fn use_signature(&mut self, object: &Object, signature: &str) -> bool {
-        let fields = match object {
-            Object::Plan(name) => self.plans.get_mut(name),
-            Object::Node(name) => self.nodes.get_mut(name),
-            Object::ConfigMap(name) if **name == *names::PAUSE_CONFIG_MAP => self.pause.as_mut(),
-            Object::ConfigMap(name) => self.policies.get_mut(name),
+    /// Notes an object's signature, which `covers` a request or not, and gives what it is worth.
+    pub fn use_signature(&mut self, object: &Object, uid: &str, signature: Option<&str>, covers: bool) -> Credit {
+        // The admission policy leaves the creation of Plans and policies alone, so that a backup can be restored.
+        let (fields, is_checked_at_creation) = match object {
+            Object::Plan(name) => (self.plans.get_mut(name), false),
+            Object::Node(name) => (self.nodes.get_mut(name), true),
+            Object::ConfigMap(name) if **name == *names::PAUSE_CONFIG_MAP => (self.pause.as_mut(), true),
+            Object::ConfigMap(name) => (self.policies.get_mut(name), false),
         };
-        fields.is_some_and(|fields| set(fields, names::SIGNATURE, Some(signature)))
+        let Some(fields) = fields else { return Credit::None };
+        let may_be_from_creation = !is_checked_at_creation && set(fields, SIGNED_UID, Some(uid));
+        let is_new = (covers || may_be_from_creation) && set(fields, names::SIGNATURE, signature);
+        match covers && is_new {
+            false => Credit::None,
+            true if may_be_from_creation => Credit::Claim,
+            true => Credit::Proof,
+        }
     }
 }
 
@@ -99,8 +117,8 @@ struct Found {
 }
 
 impl Found {
-    fn add(&mut self, entry: Entry, object: Object, field: &'static str, value: Option<&str>, is_first_sight: bool) {
-        self.requests.push(Request { entry, object, field, value: value.map(Text::from), is_first_sight });
+    fn add(&mut self, entry: Entry, object: Object, field: &'static str, value: Option<&str>) {
+        self.requests.push(Request { entry, object, field, value: value.map(Text::from) });
     }
 
     fn entry(&self, event: Event, reason: &str) -> Entry {
@@ -109,12 +127,12 @@ impl Found {
 
     fn pause(&mut self, known: Option<&Fields>, reason: Option<&Text>) -> Option<Fields> {
         let (mut fields, value) = (known.cloned().unwrap_or_default(), reason.map(|reason| &**reason));
-        if set(&mut fields, POLICY_FIELD, value) {
+        if set(&mut fields, DATA_FIELD, value) {
             let entry = match value {
                 Some(reason) => self.entry(Event::Paused, &format!("all Plans: {reason}")),
                 None => self.entry(Event::Resumed, "all Plans"),
             };
-            self.add(entry, Object::ConfigMap(names::PAUSE_CONFIG_MAP.into()), POLICY_FIELD, value, false);
+            self.add(entry, Object::ConfigMap(names::PAUSE_CONFIG_MAP.into()), DATA_FIELD, value);
         }
         reason.map(|_| fields)
     }
@@ -123,14 +141,14 @@ impl Found {
         let mut all = BTreeMap::new();
         for name in known.keys().filter(|name| !now.contains_key(*name)).chain(now.keys()) {
             let (mut fields, digest) = (known.get(name).cloned().unwrap_or_default(), now.get(name).map(|it| &**it));
-            if set(&mut fields, POLICY_FIELD, digest) {
+            if set(&mut fields, DATA_FIELD, digest) {
                 let (event, reason) = match (known.contains_key(name), digest) {
                     (_, None) => (Event::PolicyRemoved, String::new()),
                     (true, Some(digest)) => (Event::PolicyChanged, format!("digest {digest:.12}")),
                     (false, Some(digest)) => (Event::PolicyAdded, format!("digest {digest:.12}")),
                 };
                 let entry = Entry { policy: Some(name.clone()), ..self.entry(event, &reason) };
-                self.add(entry, Object::ConfigMap(name.clone()), POLICY_FIELD, digest, event == Event::PolicyAdded);
+                self.add(entry, Object::ConfigMap(name.clone()), DATA_FIELD, digest);
             }
             all.extend(digest.map(|_| (name.clone(), fields)));
         }
@@ -143,7 +161,7 @@ impl Found {
             uids.is_some_and(|(seen, plan)| *seen == short_digest([&*plan.uid]))
         };
         for name in known.keys().filter(|name| !is_same(name)) {
-            self.add(self.entry(Event::Deleted, "").of_plan(name), Object::Plan(name.clone()), SPEC_FIELD, None, false);
+            self.add(self.entry(Event::Deleted, "").of_plan(name), Object::Plan(name.clone()), SPEC_FIELD, None);
         }
         let follow = |(name, plan): (&Text, &std::sync::Arc<PlanFacts>)| {
             (name.clone(), self.plan(known.get(name).filter(|_| is_same(name)), plan))
@@ -159,7 +177,7 @@ impl Found {
             let event = if known.is_some() { Event::Edited } else { Event::Created };
             let version = Some(clip(&plan.spec.version, VALUE_BYTES).into()).filter(|it: &Text| !it.is_empty());
             let entry = Entry { version, ..self.entry(event, &format!("generation {generation}")).of_plan(&plan.name) };
-            self.add(entry, object.clone(), SPEC_FIELD, Some(&generation), known.is_none());
+            self.add(entry, object.clone(), SPEC_FIELD, Some(&generation));
         }
         let mut has_approval = false;
         for (key, when_set, when_removed) in ON_PLANS {
@@ -177,7 +195,7 @@ impl Found {
                 (Event::Aborted, _) | (_, None) => String::new(),
                 (_, Some(value)) => value.to_owned(),
             };
-            self.add(self.entry(event, &reason).of_plan(&plan.name), object.clone(), key, value, known.is_none());
+            self.add(self.entry(event, &reason).of_plan(&plan.name), object.clone(), key, value);
         }
         fields
     }
@@ -197,7 +215,7 @@ impl Found {
                     let is_new = before.is_none_or(|before| !before.contains_key(&asked));
                     if fields.insert(asked, Text::default()).is_none() && is_new {
                         let entry = Entry { node: Some(node.name.clone()), ..self.entry(event, "").of_plan(plan) };
-                        self.add(entry, Object::Node(node.name.clone()), key, node.annotations.get(key), false);
+                        self.add(entry, Object::Node(node.name.clone()), key, node.annotations.get(key));
                     }
                 }
             }

@@ -22,6 +22,7 @@ pub use loader::{Loader, NoSandbox};
 pub use manifest::{
     FieldSelector, KeptFields, Manifest, Mode, Read, STANDARD_PARTS, SecretKey, Selection, UrlTemplate, nearest,
 };
+pub(crate) use manifest::{Fields, suggest};
 pub use registry::{Listed, Registry, Usage, shown_name};
 pub use sandbox::Description;
 pub use settings::Setting;

@@ -35,6 +35,7 @@ struct Inner {
     ledger_writes: Counters,
     history_writes: Counters,
     notifications: Counters,
+    failing_notifiers: Gauges,
     actions: Counters,
     outcomes: Counters,
     pod_failures: Counters,
@@ -56,6 +57,7 @@ impl Default for Inner {
             ledger_writes: Family::default(),
             history_writes: Family::default(),
             notifications: Family::default(),
+            failing_notifiers: Family::default(),
             actions: Family::default(),
             outcomes: Family::default(),
             pod_failures: Family::default(),
@@ -85,6 +87,7 @@ impl Metrics {
         self.0.leader.set(leads.into());
         self.set_health(false, false);
         *self.latest() = Default::default();
+        self.0.failing_notifiers.clear();
     }
 
     pub fn set_health(&self, synced: bool, standstill: bool) {
@@ -149,6 +152,17 @@ impl Metrics {
         self.0.notifications.get_or_create(&labels([("notifier", notifier), ("result", result)])).inc();
     }
 
+    pub fn set_notifier(&self, notifier: &str, is_failing: bool) {
+        self.0.failing_notifiers.get_or_create(&labels([("notifier", notifier)])).set(is_failing.into());
+    }
+
+    pub fn forget_notifier(&self, notifier: &str) {
+        self.0.failing_notifiers.remove(&labels([("notifier", notifier)]));
+        for result in ["sent", "error"] {
+            self.0.notifications.remove(&labels([("notifier", notifier), ("result", result)]));
+        }
+    }
+
     pub fn count_action(&self, action: &'static str, result: &'static str) {
         self.0.actions.get_or_create(&labels([("action", action), ("result", result)])).inc();
     }
@@ -171,6 +185,7 @@ impl Metrics {
         registry.register("ledger_writes", "Writes of the ledger", own.ledger_writes.clone());
         registry.register("history_writes", "Writes of the history", own.history_writes.clone());
         registry.register("notifications", "Attempts to send a notification", own.notifications.clone());
+        registry.register("notifier_failing", "Whether a notifier cannot send", own.failing_notifiers.clone());
         registry.register("actions", "Requests that act on nodes, Jobs and pods", own.actions.clone());
         registry.register("node_outcomes", "Nodes done, failed, skipped and retried", own.outcomes.clone());
         registry.register("job_pod_failures", "Pods of a Plan's Jobs that have failed", own.pod_failures.clone());

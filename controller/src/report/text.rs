@@ -3,7 +3,7 @@
 use jiff::{RoundMode, TimestampRound, Unit};
 
 use crate::facts::{Failure, Firings, Step, Timestamp, clip};
-use crate::rollout::{Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
+use crate::rollout::{Author, Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
 pub const ALL_PAUSED: &str = "all Plans are paused";
 
@@ -141,5 +141,14 @@ pub fn change(kind: ChangeKind) -> &'static str {
         ChangeKind::Failed => "node failed",
         ChangeKind::Skipped => "node skipped",
         ChangeKind::Returned => "slot given up",
+    }
+}
+
+/// A name, and how far it can be trusted.
+pub fn author(author: &Author) -> String {
+    match (&author.user, &author.program) {
+        (Some(user), _) if author.proven => format!("{user} (proven)"),
+        (Some(user), _) => format!("{user} (claimed)"),
+        (None, program) => format!("program {} (claimed)", program.as_deref().unwrap_or("unknown")),
     }
 }

@@ -84,6 +84,8 @@ pub enum Event {
     Started,
     /// Entries may be missing between the one before and this one.
     Gap,
+    /// Of `usher notify test`. It is never stored.
+    Test,
     /// Written by a later release.
     #[default]
     #[serde(other)]

@@ -21,3 +21,4 @@ pub use random::SeededRandom;
 pub use rehearsal::{Ending, Line, Rehearsal, Stretch, Waited};
 pub use scenario::{Scenario, Span};
 pub use setup::Setup;
+pub use show::Chart;

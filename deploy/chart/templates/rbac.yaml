@@ -88,7 +88,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
-  # Policies and the ledger.
+  # Policies, notifiers, the ledger and the history.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update]
@@ -114,3 +114,16 @@ rules:
     verbs: [get, list, watch]
 ---
 {{ include "usher.binding" (dict "root" . "kind" "Role" "name" (print $name "-node-leases") "namespace" "kube-node-lease") }}
+---
+# Kubernetes keeps the Events about nodes in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-node-events
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+{{ include "usher.binding" (dict "root" . "kind" "Role" "name" (print $name "-node-events") "namespace" "default") }}

@@ -11,9 +11,11 @@ use super::flags::Flags;
 use super::installed::{self, Installed, State};
 use super::local::{self, Code, Local};
 use super::warn;
+use crate::cli::sign::signature;
 use crate::cli::{Access, Answer, Output, block_on};
 use crate::cluster::{Home, Kind, Liveness};
-use crate::plan::names::{POLICY_LABEL, is_dns_subdomain};
+use crate::history::DATA_FIELD;
+use crate::plan::names::{POLICY_LABEL, SIGNATURE, is_dns_subdomain};
 use crate::plan::{format_duration, parse_duration};
 use crate::policy::limits::size;
 use crate::policy::{MODULE_KEY, Source};
@@ -129,13 +131,16 @@ async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
     }
     let config_maps = home.own(Kind::CONFIG_MAPS);
     let mut wanted = source.to_config_map(Some(&home.namespace));
+    let signature = signature(home, &[(DATA_FIELD, Some(&source.digest()))]).await.map(|it| (SIGNATURE.to_owned(), it));
     let Some(known) = home.api.get::<ConfigMap>(&config_maps, &source.name).await? else {
+        wanted.metadata.annotations.get_or_insert_default().extend(signature);
         return match home.api.create::<IgnoredAny>(&config_maps, &wanted).await {
             Err(error) if error.is_not_found() => bail!("{error}: give the controller's namespace with -n"),
             created => Ok(created.map(drop)?),
         };
     };
     wanted.metadata = known.metadata;
+    wanted.metadata.annotations.get_or_insert_default().extend(signature);
     if wanted.metadata.labels.get_or_insert_default().insert(POLICY_LABEL.into(), source.label.clone()).is_none() {
         bail!("the ConfigMap {} in {} is not a policy, and is left alone: give --name", source.name, home.namespace);
     }

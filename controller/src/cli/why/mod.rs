@@ -1,6 +1,7 @@
 //! `usher why`: runs the cluster's policies locally on a snapshot, and collects the verdict of every one.
 
 mod answer;
+mod past;
 mod screen;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use anyhow::Context;
 
 use super::live_plan::{self, LivePlan};
 use super::logs::Logs;
+use super::when::When;
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{self, Home, Liveness};
 use crate::facts::Timestamp;
@@ -25,11 +27,19 @@ const PASSES: usize = 4;
 pub struct Args {
     plan: String,
     node: Option<String>,
+    /// Tell from the history what held it then: 2030-01-07T09:00:00Z, or how long ago, such as 2h
+    #[arg(long, value_name = "TIME")]
+    at: Option<When>,
     #[command(flatten)]
     output: Output,
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
+    if let Some(at) = args.at {
+        return block_on(async {
+            past::tell(&access.home().await?, &args.plan, args.node.as_deref(), at, args.output).await
+        });
+    }
     let why = block_on(async {
         let home = access.home().await?;
         let plan = LivePlan::get(&home, &args.plan).await?;

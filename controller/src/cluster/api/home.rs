@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Api, ApiError, Collection, Kind};
 use crate::facts::wire::Meta;
+use crate::history::{PAGES, Page};
 use crate::plan::names;
 
 /// Where the manifests of system-upgrade-controller and of Rancher put the controller.
@@ -71,9 +72,15 @@ impl Home {
         format!("{}-policies", self.name)
     }
 
+    pub fn notifier_states_name(&self) -> String {
+        format!("{}-notifiers", self.name)
+    }
+
     /// The ConfigMaps whose names no policy may have.
     pub fn reserved_names(&self) -> Vec<String> {
-        vec![self.ledger_name(), self.policy_statuses_name(), names::PAUSE_CONFIG_MAP.to_owned()]
+        let pages = (0..PAGES).map(|number| Page::name(&self.name, number));
+        let others = [self.ledger_name(), self.policy_statuses_name(), self.notifier_states_name()];
+        pages.chain(others).chain([names::PAUSE_CONFIG_MAP.to_owned()]).collect()
     }
 
     /// The Lease of a controller that does not hold the one of its own name.

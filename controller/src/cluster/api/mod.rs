@@ -4,3 +4,4 @@ pub mod client;
 pub mod crd;
 pub mod home;
 pub mod kind;
+pub mod secrets;

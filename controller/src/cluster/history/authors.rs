@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::cluster::{ApiError, Home, Kind};
 use crate::facts::{Text, Timestamp, clip};
-use crate::history::{Draft, Object, POLICY_FIELD, Request, SPEC_FIELD, Signature};
+use crate::history::{Credit, DATA_FIELD, Draft, Object, Request, SPEC_FIELD, Signature};
 use crate::plan::names;
 use crate::rollout::Author;
 
@@ -39,19 +39,24 @@ pub(super) async fn look_up(home: &Home, draft: &mut Draft) {
     };
     let _ = timeout(PATIENCE, ask).await;
 
-    // One signature covers all that one command has changed, and nothing later.
-    let mut is_fresh = BTreeMap::new();
-    for request in &mut draft.requests {
-        let Some(meta) = found.get(&request.object) else { continue };
-        let covers =
-            |text: &&str| Signature::read(text).is_some_and(|it| it.covers(request.field, request.value.as_deref()));
-        let signed = signature(meta).filter(covers).filter(|text| {
-            *is_fresh.entry(request.object.clone()).or_insert_with(|| draft.journal.use_signature(request, text))
-        });
-        let user = signed.and_then(Signature::read).map(|it| Text::from(clip(it.user, NAME_BYTES)));
-        let proven = user.is_some() && is_enforced && !request.is_first_sight;
-        let author = Author { user, proven, program: manager(meta, request) };
-        request.entry.by = Some(author).filter(|author| *author != Author::default());
+    for (object, meta) in &found {
+        let signed = signature(meta).and_then(Signature::read);
+        let is_covered =
+            |request: &Request| signed.as_ref().is_some_and(|it| it.covers(request.field, request.value.as_deref()));
+        let requests = Vec::from_iter(draft.requests.iter_mut().filter(|request| request.object == *object));
+        let (uid, covers) =
+            (meta.uid.as_deref().unwrap_or_default(), requests.iter().any(|request| is_covered(request)));
+        let credit = draft.journal.use_signature(object, uid, signature(meta), covers);
+        for request in requests {
+            let user = signed.as_ref().filter(|_| credit != Credit::None && is_covered(request));
+            let proven = user.is_some() && is_enforced && credit == Credit::Proof;
+            let author = Author {
+                user: user.map(|it| clip(it.user, NAME_BYTES).into()),
+                proven,
+                program: manager(meta, request),
+            };
+            request.entry.by = Some(author).filter(|author| *author != Author::default());
+        }
     }
 }
 
@@ -84,7 +89,7 @@ fn manager(meta: &ObjectMeta, request: &Request) -> Option<Text> {
         let Some(fields) = entry.fields_v1.as_ref().map(|fields| &fields.0) else { return false };
         match request.field {
             SPEC_FIELD => fields.get("f:spec").is_some() && meta.generation == value.parse().ok(),
-            POLICY_FIELD => fields.get("f:data").or(fields.get("f:binaryData")).is_some(),
+            DATA_FIELD => fields.get("f:data").or(fields.get("f:binaryData")).is_some(),
             key => {
                 let is_current = meta.annotations.as_ref().and_then(|all| all.get(key)).is_some_and(|now| now == value);
                 is_current && fields["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some()

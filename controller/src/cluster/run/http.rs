@@ -1,4 +1,4 @@
-//! What `--http-address` serves: health, readiness and metrics.
+//! What `--http-address` serves: health, readiness, metrics and the published channels.
 
 use axum::Router;
 use axum::extract::State;
@@ -6,12 +6,14 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
 
+use super::published::{self, Published};
+use crate::cluster::Home;
 use crate::report::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Listens on `host:port`, or on `:port` for every address, and serves until the runtime ends.
-pub async fn serve_http(address: &str, metrics: Metrics) -> std::io::Result<()> {
+pub async fn serve_http(address: &str, home: Home, metrics: Metrics) -> std::io::Result<()> {
     let listener = match address.strip_prefix(':') {
         None => TcpListener::bind(address).await?,
         Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
@@ -25,7 +27,8 @@ pub async fn serve_http(address: &str, metrics: Metrics) -> std::io::Result<()> 
         "/metrics",
         get(async |State(metrics): State<Metrics>| ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.encode())),
     );
-    tokio::spawn(axum::serve(listener, routes.with_state(metrics)).into_future());
+    let channels = Router::new().route("/channels/{plan}", get(published::answer)).with_state(Published::new(home));
+    tokio::spawn(axum::serve(listener, routes.with_state(metrics).merge(channels)).into_future());
     Ok(())
 }
 

@@ -5,4 +5,5 @@ pub mod controller;
 pub mod http;
 pub mod own_image;
 pub mod policies;
+mod published;
 pub mod term;

@@ -24,7 +24,7 @@ use crate::cluster::write::events::Events;
 use crate::cluster::write::ledger::LedgerStore;
 use crate::cluster::write::plan_statuses::{DesiredStatus, Statuses};
 use crate::cluster::write::policy_statuses::{self, PolicyStatuses};
-use crate::cluster::{ApiError, Controller, backoff};
+use crate::cluster::{ApiError, Controller, backoff, notify};
 use crate::driver::{DriverEvent, Effect, LedgerReply, RelistCause};
 use crate::facts::Timestamp;
 use crate::job::Settings;
@@ -68,6 +68,7 @@ impl<'a> Term<'a> {
         let mut background = Vec::new();
         if blocked.is_none() {
             background.push(Task::spawn(suc_detector::run(home.clone(), shared.clone())));
+            background.push(Task::spawn(notify::run(home.clone(), recorder.newest(), metrics.clone())));
             background.push(Task::spawn(policy_statuses::publish(home.clone(), updates)));
         }
         Self {

@@ -22,7 +22,8 @@ use super::limits::{MAX_MANIFEST_BYTES, MAX_MANIFEST_DEPTH, MAX_MANIFEST_VALUES,
 use super::{MANIFEST_KEY, STANDARD, Source, stock};
 use crate::facts::Text;
 use crate::plan::names::SAFEGUARDS;
-use fields::{Fields, kind, suggest};
+use fields::kind;
+pub(crate) use fields::{Fields, suggest};
 
 /// The verdict that `allow` can name.
 pub(super) const NOT_NEEDED: &str = "not-needed";

@@ -180,7 +180,7 @@ impl fmt::Display for Read {
 
 impl SecretKey {
     /// A Secret's name, or its `name` and `key`.
-    fn read(fields: &Fields<'_>, field: &str, default_key: &str) -> Result<Option<Self>, String> {
+    pub(crate) fn read(fields: &Fields<'_>, field: &str, default_key: &str) -> Result<Option<Self>, String> {
         const A_NAME: &str = "the name of a Secret in the controller's namespace";
         let (name, key) = match fields.get(field) {
             None => return Ok(None),

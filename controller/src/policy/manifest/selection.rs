@@ -30,7 +30,7 @@ impl Selection {
     }
 
     /// An unreadable part matches every Plan, so that a broken policy holds all that it may have been meant for.
-    pub(super) fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
+    pub(crate) fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
         let plans = globs(fields, "plans").and_then(|plans| match plans {
             Some(plans) if plans.is_empty() => Err("plans is empty; name some, or remove it to select all".into()),
             plans => Ok(plans),

@@ -4,3 +4,5 @@ mod axis;
 mod json;
 mod svg;
 mod text;
+
+pub use svg::Chart;

@@ -7,7 +7,7 @@ use super::axis::Axis;
 use crate::facts::{Text, clip};
 use crate::report::text::counted;
 use crate::rollout::Phase;
-use crate::simulate::{Rehearsal, Span, Stretch, Waited};
+use crate::simulate::{Millis, Rehearsal, Span, Stretch, Waited};
 
 const WIDTH: f64 = 960.0;
 const MARGIN: f64 = 16.0;
@@ -37,8 +37,24 @@ fn look(phase: Phase) -> (&'static str, f64, f64) {
     }
 }
 
+/// What is drawn, of a rehearsal or of a real rollout. Times count from its start.
+pub struct Chart<'a> {
+    pub title: String,
+    pub subtitle: String,
+    /// What has gone wrong.
+    pub causes: &'a [String],
+    /// Any that have no stretch, and belong in the legend all the same.
+    pub plans: Vec<&'a Text>,
+    pub stretches: &'a [Stretch],
+    /// The longest first.
+    pub waits: &'a [Waited],
+    /// The periods that the axis must not fold.
+    pub busy: Vec<(Millis, Millis)>,
+    pub took: Millis,
+}
+
 struct Picture<'a> {
-    rehearsal: &'a Rehearsal,
+    chart: &'a Chart<'a>,
     plans: Vec<&'a Text>,
     body: String,
     /// Where the next part begins.
@@ -47,17 +63,31 @@ struct Picture<'a> {
 
 impl Rehearsal {
     pub fn svg(&self) -> String {
-        let mut stretches = Vec::from_iter(&self.stretches);
+        let chart = Chart {
+            title: self.conclusion(),
+            subtitle: self.heading(),
+            causes: &self.causes,
+            plans: self.reports.iter().map(|report| &report.name).collect(),
+            stretches: &self.stretches,
+            waits: &self.waits,
+            busy: self.runs.iter().map(|run| (run.start, run.end.map_or(self.took, |end| end.0))).collect(),
+            took: self.took,
+        };
+        chart.svg()
+    }
+}
+
+impl Chart<'_> {
+    pub fn svg(&self) -> String {
+        let mut stretches = Vec::from_iter(self.stretches);
         stretches.sort_by_key(|stretch| (stretch.start, &stretch.node));
-        let plans =
-            in_order(stretches.iter().map(|stretch| &stretch.plan).chain(self.reports.iter().map(|it| &it.name)));
+        let plans = in_order(stretches.iter().map(|stretch| &stretch.plan).chain(self.plans.iter().copied()));
         let nodes = in_order(stretches.iter().map(|stretch| &stretch.node));
         let longest = nodes.iter().chain(&plans).map(|name| name.len()).max().unwrap_or_default().clamp(6, 32);
         let left = MARGIN + longest as f64 * CHARACTER + 8.0;
-        let busy = self.runs.iter().map(|run| (run.start, run.end.map_or(self.took, |end| end.0)));
-        let axis = Axis::new(left, WIDTH - left - 2.0 * MARGIN, self.took, busy.collect());
+        let axis = Axis::new(left, WIDTH - left - 2.0 * MARGIN, self.took, self.busy.clone());
 
-        let mut picture = Picture { rehearsal: self, plans, body: String::new(), y: MARGIN };
+        let mut picture = Picture { chart: self, plans, body: String::new(), y: MARGIN };
         picture.heading();
         picture.legend(&stretches);
         let mut waits =
@@ -69,7 +99,7 @@ impl Rehearsal {
         picture.y += 8.0;
         picture.rows(&nodes, &stretches, row, &axis);
 
-        let (height, title) = ((picture.y + MARGIN).ceil(), escape(&self.conclusion()));
+        let (height, title) = ((picture.y + MARGIN).ceil(), escape(&self.title));
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" role=\"img\" width=\"{WIDTH}\" height=\"{height}\" \
              viewBox=\"0 0 {WIDTH} {height}\" font-family=\"Helvetica, Arial, sans-serif\" font-size=\"12\">\n\
@@ -81,12 +111,12 @@ impl Rehearsal {
 
 impl Picture<'_> {
     fn heading(&mut self) {
-        let rehearsal = self.rehearsal;
+        let chart = self.chart;
         let width = WIDTH - 2.0 * MARGIN;
-        self.text(MARGIN, self.y, INK, " font-size=\"15\" font-weight=\"bold\"", &rehearsal.conclusion());
+        self.text(MARGIN, self.y, INK, " font-size=\"15\" font-weight=\"bold\"", &chart.title);
         self.y += LINE;
-        let causes = rehearsal.causes.iter().take(4).map(|cause| (FAILED, cause.clone()));
-        for (colour, line) in [(FAINT, rehearsal.heading())].into_iter().chain(causes) {
+        let causes = chart.causes.iter().take(4).map(|cause| (FAILED, cause.clone()));
+        for (colour, line) in [(FAINT, chart.subtitle.clone())].into_iter().chain(causes) {
             self.text(MARGIN, self.y, colour, "", &fit(&line, width * 1.15));
             self.y += LINE;
         }
@@ -100,7 +130,7 @@ impl Picture<'_> {
                 let (name, opacity, share) = look(phase);
                 (name.to_owned(), if phase == Phase::Failed { FAILED } else { FAINT }, opacity, share)
             });
-        let waits = self.rehearsal.waits.iter().any(|wait| wait.total() > 0);
+        let waits = self.chart.waits.iter().any(|wait| wait.total() > 0);
         let phases = phases.chain(waits.then(|| ("wait".to_owned(), FAINT, WAIT_OPACITY, 1.0)));
         let mut x = MARGIN;
         for (name, colour, opacity, share) in Vec::from_iter(plans.chain(phases)) {

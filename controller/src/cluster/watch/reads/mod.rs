@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub use objects::{MAX_READ_BYTES, MAX_READ_OBJECTS};
-pub use query::offered_value;
 
 use self::query::Query;
 use self::url::{Source, Wanted};

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::Reader;
-use crate::cluster::Kind;
+use crate::cluster::read_offered;
 use crate::facts::{Availability, Reading, Timestamp};
 use crate::fetch::prometheus::Prometheus;
-use crate::plan::names::OFFERED_LABEL;
 use crate::policy::SecretKey;
 
 pub(super) const AFTER_ERROR: Duration = Duration::from_secs(10);
@@ -65,13 +63,8 @@ impl Reader {
     }
 
     async fn secret(&self, wanted: Option<&SecretKey>) -> Result<Option<Vec<u8>>, String> {
-        let Some(SecretKey { name, key }) = wanted else { return Ok(None) };
-        let secret = self.home.api.get::<Secret>(&self.home.own(Kind::SECRETS), name).await;
-        let namespace = &self.home.namespace;
-        let secret = secret.map_err(|error| error.to_string())?;
-        let secret =
-            secret.ok_or_else(|| format!("Secret {name} does not exist: create it in namespace {namespace}"))?;
-        offered_value(&secret, key).map(Some)
+        let Some(wanted) = wanted else { return Ok(None) };
+        read_offered(&self.home, wanted).await.map(Some)
     }
 }
 
@@ -84,15 +77,4 @@ pub(super) fn timed(items: Vec<Value>, sent: Timestamp, interval: Duration, time
 fn connect(url: &str, [token, ca]: &[Option<Vec<u8>>; 2]) -> Result<Prometheus, String> {
     let token = token.as_ref().map(|token| String::from_utf8_lossy(token).trim().to_owned());
     Prometheus::new(url, ca.as_deref(), token.as_deref()).map_err(|error| error.to_string())
-}
-
-/// A value of a Secret that a policy names. A policy also names the address, so the Secret's owner has to agree.
-pub fn offered_value(secret: &Secret, key: &str) -> Result<Vec<u8>, String> {
-    let name = secret.metadata.name.as_deref().unwrap_or_default();
-    if secret.metadata.labels.as_ref().and_then(|labels| labels.get(OFFERED_LABEL)).is_none_or(|it| it != "true") {
-        return Err(format!("Secret {name} is not offered to policies: give it the label {OFFERED_LABEL}=true"));
-    }
-    let written = || Some(secret.string_data.as_ref()?.get(key)?.clone().into_bytes());
-    let stored = || Some(secret.data.as_ref()?.get(key)?.0.clone());
-    written().or_else(stored).ok_or_else(|| format!("Secret {name} has no key {key}"))
 }
