@@ -7,7 +7,7 @@ image:
   pullSecrets: []
 
 # Policies by name. Each is the content of a policy.yaml, and the chart grants the rights for what it reads.
-# A site's own module goes under `module`, as base64 of the .wasm or .wasm.gz file.
+# A site's own `module` is an oci:// reference, or base64 of the .wasm or .wasm.gz file. Helm has room for about five of those.
 #
 #   calm: {stock: settle, config: {for: 5m}}
 #   in-turn: {stock: one-at-a-time}
@@ -39,7 +39,7 @@ rbac:
 # Lets `finish-first` refuse a new version, and the history prove who ran a command. It is left out on a cluster older than Kubernetes 1.30.
 admissionPolicy: true
 
-# Trust the node's certificate authorities, in place of the image's, for channels and Prometheus.
+# Trust the node's certificate authorities, in place of the image's, for channels, registries and Prometheus.
 hostCertificates: true
 
 # A PodMonitor, and alerts.yaml as a PrometheusRule. Give them the labels by which your Prometheus selects those.

@@ -59,6 +59,7 @@ fn wrong_values_are_refused_by_name() {
     for (values, named) in [
         ("policy: {calm: {stock: settle}}", "policy"),
         ("policies: {calm: {stok: settle}}", "calm"),
+        ("policies: {own: {module: 'ghcr.io/site/own:v1'}}", "policies.own.module"),
         ("policies: {spy: {module: AGFzbQ==, reads: [{apiVersion: v1, kind: Secret}]}}", "policies.spy: Secrets"),
         ("policies: {all: {stock: cel, reads: [{apiVersion: '*/v1', kind: Pod}]}}", "policies.all: */v1 Pod"),
     ] {

@@ -51,6 +51,7 @@ mod policies;
 mod policy_commands;
 mod racks;
 mod recipes;
+mod registries;
 mod release;
 mod requests;
 mod rerun;

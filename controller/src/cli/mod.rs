@@ -14,6 +14,7 @@ mod history;
 mod job_pods;
 mod live_plan;
 mod logs;
+mod modules;
 mod node;
 mod node_request;
 mod nodes;
@@ -40,6 +41,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use access::{Access, block_on};
+pub use modules::loader;
 pub use output::{Output, print};
 
 macro_rules! commands {

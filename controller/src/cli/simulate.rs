@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{Access, Answer, Output, block_on};
 use crate::facts::Timestamp;
 use crate::input::{self, Problem};
-use crate::policy::{Compiler, Loader, STACK_BYTES};
+use crate::policy::{Loader, STACK_BYTES};
 use crate::simulate::world::{Behaviour, Rule};
 use crate::simulate::{MAX_NODES, Rehearsal, Setup, Span};
 
@@ -46,7 +46,7 @@ pub struct Args {
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let documents = input::read(&args.files)?;
-    let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
+    let loader = crate::cli::loader()?;
     let mut setup = Setup::default();
     if args.live {
         setup = block_on(async { Setup::live(&access.home().await?, &documents, &loader).await })?;

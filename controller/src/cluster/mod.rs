@@ -31,6 +31,7 @@ pub use watch::plans::read_plan;
 pub use watch::reads::{MAX_READ_BYTES, MAX_READ_OBJECTS};
 pub use watch::reruns::rerun_label;
 pub use write::ledger::LEDGER_KEY;
+pub use write::module_copies::with_module_copy;
 pub use write::policy_statuses::{LoadState, PolicyStatus, PolicyStatuses};
 
 use crate::driver::Backoff;

@@ -52,7 +52,8 @@ pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
     }
     let statuses = std::mem::take(&mut cache.plans).into_iter().map(|(name, plan)| (name, plan.status)).collect();
     fill_from_statuses(cache.facts_mut(), &statuses, secrets_hidden);
-    let sources = cache.changed_sources.into_values().flatten().collect();
+    let sources = cache.changed_sources.into_values().flatten().map(|source| super::with_module_copy(home, source));
+    let sources = futures::future::try_join_all(sources).await?;
     Ok(Snapshot { facts: cache.facts, ledger, sources, statuses, secrets_hidden })
 }
 

@@ -28,7 +28,7 @@ pub(super) fn client(url: &Url, ca_pem: Option<&[u8]>, timeout: Duration) -> Res
 }
 
 /// Go, and so SUC, bypasses the proxy for loopback addresses.
-fn is_loopback(url: &Url) -> bool {
+pub(super) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }

@@ -1,4 +1,4 @@
-//! The two things that the controller asks of servers other than Kubernetes: a channel's version, and a Prometheus query.
+//! What usher asks of servers other than Kubernetes.
 
 pub mod channel;
 mod client;
@@ -6,6 +6,7 @@ pub mod json;
 #[cfg(test)]
 mod mock;
 pub mod prometheus;
+pub mod registry;
 mod restart;
 #[cfg(test)]
 mod tests;

@@ -16,6 +16,12 @@ pub const MIN_QUERY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A module's size after decompression.
 pub const MAX_MODULE_BYTES: usize = 4 * MIB;
+/// A module from a registry, in gzip. Its copy shares a ConfigMap with its manifest and a signature.
+pub const MAX_PACKED_BYTES: usize = 900 * KIB;
+/// An artifact's manifest, or one signature.
+pub const MAX_PROOF_BYTES: usize = 32 * KIB;
+pub const MAX_SIGNATURES: usize = 50;
+pub const PULL_TIMEOUT: Duration = Duration::from_secs(60);
 pub const MAX_COMPILED_BYTES: usize = 32 * MIB;
 /// The compiling process gets this, and [`COMPILE_MEMORY_PER_BYTE`] for each byte of the module.
 pub const COMPILE_MEMORY_BYTES: usize = 64 * MIB;

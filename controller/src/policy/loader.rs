@@ -1,5 +1,6 @@
 //! Loads a policy step by step: manifest, module, config and grants. It stops at the first fault.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -13,7 +14,9 @@ use super::limits::{COMPILE_TIMEOUT, MAX_READS};
 use super::loaded::{Compiled, Parts};
 use super::manifest::{BUDGETS, NOT_NEEDED, PODS, WORKLOADS};
 use super::sandbox::{Grants, Module, Runtime};
-use super::{Compiler, Loaded, MANIFEST_KEY, MODULE_KEY, Manifest, Read, STANDARD, Source, hex, stock};
+use super::{
+    Compiler, Loaded, MANIFEST_KEY, MODULE_KEY, Manifest, Pulled, Read, RegistryModule, STANDARD, Source, hex, stock,
+};
 use crate::facts::{Text, clip};
 use crate::rollout::{Hook, Reason};
 
@@ -23,6 +26,7 @@ pub struct Loader {
     compiler: Compiler,
     timeout: Duration,
     cache: Option<Cache>,
+    pull: fn(&RegistryModule) -> Pulled,
     /// By the digest of the bytes as given. Each has a lock of its own, so a slow module keeps no other waiting.
     in_use: Mutex<HashMap<String, Arc<Mutex<Weak<Compiled>>>>>,
 }
@@ -35,7 +39,10 @@ impl Loader {
     pub fn new(compiler: Compiler) -> Result<Self, NoSandbox> {
         let runtime = Runtime::get().map_err(NoSandbox)?;
         let cache = Cache::from_environment();
-        Ok(Self { runtime, compiler, timeout: COMPILE_TIMEOUT, cache, in_use: Mutex::default() })
+        let pull = |wanted: &RegistryModule| {
+            Pulled::failed(&wanted.reference, format!("{} has not been pulled", wanted.reference))
+        };
+        Ok(Self { runtime, compiler, timeout: COMPILE_TIMEOUT, cache, pull, in_use: Mutex::default() })
     }
 
     pub fn with_compile_timeout(self, timeout: Duration) -> Self {
@@ -47,16 +54,32 @@ impl Loader {
         Self { cache: folder.map(Cache), ..self }
     }
 
+    /// How to get a module from a registry, for a source that comes without it.
+    pub fn with_pull(self, pull: fn(&RegistryModule) -> Pulled) -> Self {
+        Self { pull, ..self }
+    }
+
     /// Blocks while the module compiles. A policy that is broken comes back with its fault.
     pub fn load(&self, source: &Source) -> Loaded {
         let (manifest, fault) = Manifest::of(source);
-        let module = source.module().and_then(|own| match (manifest.stock.as_deref().and_then(stock::module), own) {
-            (Some(module), None) | (None, Some(module)) => Ok(module),
-            (Some(_), Some(_)) => Err("it has both `stock` and a module of its own; keep one".to_owned()),
-            (None, None) => Err(format!("it has no module; name a `stock` in {MANIFEST_KEY}, or add {MODULE_KEY}")),
-        });
+        let module = self.module(source, &manifest, fault.is_none());
         let parts = Parts { name: source.name.clone(), source_digest: source.digest(), manifest, ..Parts::default() };
-        self.complete(parts, module, fault)
+        self.complete(parts, module.as_deref().map_err(String::clone), fault)
+    }
+
+    fn module<'a>(&self, source: &'a Source, manifest: &Manifest, may_pull: bool) -> Result<Cow<'a, [u8]>, String> {
+        match (manifest.stock.as_deref().and_then(stock::module), source.module()?, &manifest.module) {
+            (Some(_), Some(_), _) => Err("it has both `stock` and a module of its own; keep one".to_owned()),
+            (_, Some(_), Some(_)) => Err(format!("it has both `module` and a {MODULE_KEY} of its own; keep one")),
+            (Some(module), ..) | (_, Some(module), _) => Ok(module.into()),
+            (None, None, Some(wanted)) => {
+                let pulled = source.pulled().or_else(|| may_pull.then(|| (self.pull)(wanted)));
+                pulled.unwrap_or_default().module(wanted).map(Cow::Owned)
+            }
+            (None, None, None) => {
+                Err(format!("it has no module; name a `stock` or a `module` in {MANIFEST_KEY}, or add {MODULE_KEY}"))
+            }
+        }
     }
 
     /// The built-in policy.

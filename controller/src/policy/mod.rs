@@ -9,20 +9,23 @@ pub mod limits;
 mod loaded;
 mod loader;
 mod manifest;
+pub mod pulled;
 mod registry;
 mod sandbox;
 mod settings;
 mod source;
 pub mod stock;
 
-pub use compile::{COMPILE_COMMAND, Compiler, MODULE_CACHE_VARIABLE, compile_main};
+pub use compile::{COMPILE_COMMAND, Compiler, MODULE_CACHE_VARIABLE, compile_main, pack, unpack};
 pub use limits::STACK_BYTES;
 pub use loaded::Loaded;
 pub use loader::{Loader, NoSandbox};
 pub use manifest::{
-    FieldSelector, KeptFields, Manifest, Mode, Read, STANDARD_PARTS, SecretKey, Selection, UrlTemplate, nearest,
+    FieldSelector, KeptFields, Manifest, Mode, Read, RegistryModule, STANDARD_PARTS, SecretKey, Selection, UrlTemplate,
+    nearest,
 };
 pub(crate) use manifest::{Fields, suggest};
+pub use pulled::{PublicKey, Pulled, Reference};
 pub use registry::{Listed, Registry, Usage, shown_name};
 pub use sandbox::Description;
 pub use settings::Setting;

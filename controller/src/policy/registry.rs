@@ -90,7 +90,8 @@ impl Registry {
             return;
         }
         let old = self.entries.remove(at);
-        let unchanged = old.loaded.source_digest() == loaded.source_digest();
+        let unchanged = (old.loaded.source_digest(), old.loaded.module_digest())
+            == (loaded.source_digest(), loaded.module_digest());
         let at = self.insert(loaded);
         self.entries[at].usage = old.usage;
         if unchanged {

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use sha2::{Digest, Sha256};
 
 use super::limits::MAX_NAME_BYTES;
-use super::{STANDARD, hex, nearest};
+use super::{Pulled, STANDARD, hex, nearest};
 use crate::facts::Text;
 use crate::plan::names::POLICY_LABEL;
 
@@ -67,12 +67,29 @@ impl Source {
         }
     }
 
-    /// Changes with the label and the data, and with nothing else.
+    /// The module that its manifest names in a registry. No ConfigMap in a cluster has it, but one in a file may.
+    pub fn pulled(&self) -> Option<Pulled> {
+        Pulled::read(&self.data, &self.binary_data)
+    }
+
+    pub fn with_pulled(mut self, pulled: &Pulled) -> Self {
+        pulled.write(&mut self.data, &mut self.binary_data);
+        self
+    }
+
+    /// The size of its module, whether its own or a pulled one.
+    pub fn module_bytes(&self) -> usize {
+        let pulled = Pulled::KEYS.iter().filter_map(|key| self.binary_data.get(*key)).map(Vec::len).sum();
+        self.module().ok().flatten().map_or(pulled, <[u8]>::len)
+    }
+
+    /// Changes with the label and the data, and with nothing else: not with what was pulled.
     pub fn digest(&self) -> Text {
         let mut digest = Sha256::new();
         let text = self.data.iter().map(|(key, text)| (key.as_str(), text.as_bytes()));
         let binary = self.binary_data.iter().map(|(key, bytes)| (key.as_str(), bytes.as_slice()));
-        for (key, value) in [("", self.label.as_bytes())].into_iter().chain(text).chain(binary) {
+        let written = text.chain(binary).filter(|(key, _)| !Pulled::KEYS.contains(key));
+        for (key, value) in [("", self.label.as_bytes())].into_iter().chain(written) {
             for part in [key.as_bytes(), value] {
                 digest.update((part.len() as u64).to_be_bytes());
                 digest.update(part);
@@ -121,7 +138,8 @@ impl Source {
             let value = &self.label;
             return Err(format!("its label {POLICY_LABEL} is {value:?}; write \"true\", or \"false\" to turn it off"));
         }
-        let mut others = self.data.keys().chain(self.binary_data.keys()).filter(|key| !KEYS.contains(&key.as_str()));
+        let is_ours = |key: &str| KEYS.contains(&key) || Pulled::KEYS.contains(&key);
+        let mut others = self.data.keys().chain(self.binary_data.keys()).filter(|key| !is_ours(key));
         match others.find_map(|key| Some((key, meant_key(key)?))) {
             Some((key, meant)) => {
                 Err(format!("usher does not read the ConfigMap's key {key:?}; did you mean {meant}?"))

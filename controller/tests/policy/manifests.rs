@@ -81,7 +81,7 @@ fn a_near_miss_is_an_error_that_names_what_was_meant() {
     for (yaml, cause) in [
         ("plan: [os]", r#"unknown key "plan"; did you mean plans?"#),
         ("except_plans: [os]", "did you mean exceptPlans?"),
-        ("for: 5m", "use one of stock, plans,"),
+        ("for: 5m", "use one of stock, module,"),
         ("mode: Shadow", "did you mean shadow?"),
         ("replaces: [concurency]", "did you mean concurrency?"),
         ("reads: [workload]", "did you mean workloads?"),

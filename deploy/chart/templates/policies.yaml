@@ -1,5 +1,8 @@
+{{- $inline := 0 }}
 {{- range $name, $policy := .Values.policies }}
 {{- if $policy }}
+{{- $module := $policy.module | default "" | trim }}
+{{- $isInline := not (or (empty $module) (hasPrefix "oci://" $module)) }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -9,11 +12,20 @@ metadata:
   labels: {usher.upgrade.cattle.io/policy: "true"}
 data:
   policy.yaml: |
-    {{- omit $policy "module" | toYaml | nindent 4 }}
-{{- with $policy.module }}
+    {{- ternary (omit $policy "module") $policy $isInline | toYaml | nindent 4 }}
+{{- if $isInline }}
+{{- if regexMatch "[:.@]" $module }}
+  {{- fail (printf "policies.%s.module is neither base64 nor a reference that begins with oci://" $name) }}
+{{- end }}
+{{- /* Every gzip file begins alike. Helm compresses any other to less than half. */}}
+{{- $isPacked := hasPrefix "H4sI" $module }}
+{{- $inline = add $inline (div (len $module) (ternary 1 2 $isPacked)) }}
 binaryData:
-  {{- /* Every gzip file begins alike. */}}
-  policy.wasm{{ if hasPrefix "H4sI" (trim .) }}.gz{{ end }}: {{ nospace . | quote }}
+  policy.wasm{{ if $isPacked }}.gz{{ end }}: {{ nospace $module | quote }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- /* A release holds each module twice, in a Secret of 1 MiB. `helm template` makes none, and its lookups find nothing. */}}
+{{- if and (gt $inline 520000) (lookup "v1" "Secret" .Release.Namespace "") }}
+  {{- fail "the modules under policies do not fit in Helm's release Secret: publish them with `usher policy push`, and write module: oci://..." }}
 {{- end }}

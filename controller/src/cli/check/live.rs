@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Subject;
 use crate::cli::{Access, pause_all};
-use crate::cluster::{ApiError, Home, Kind};
+use crate::cluster::{ApiError, Home, Kind, with_module_copy};
 use crate::facts::{NodeFacts, wire};
 use crate::input::{Document, Problem};
 use crate::job::needed_secrets;
 use crate::plan::{Plan, names};
+use crate::policy::Source;
 use crate::report::text;
 
 pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut Vec<Problem>) -> anyhow::Result<()> {
@@ -37,7 +38,9 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
     match home.api.list::<Value>(&home.own(Kind::CONFIG_MAPS).labelled(names::POLICY_LABEL)).await {
         Ok(policies) => {
             let policies = policies.into_iter().map(Document::from_cluster::<ConfigMap>);
-            subject.policies.extend(policies.filter(|policy| !from_files.contains(policy.name())));
+            for policy in policies.filter(|policy| !from_files.contains(policy.name())) {
+                subject.policies.push(with_copy(&home, policy).await?);
+            }
         }
         Err(error @ ApiError::MissingRight(_)) => problems.push(unchecked("the cluster's policies", &error)),
         Err(error) => return Err(error.into()),
@@ -65,6 +68,18 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
     subject.reserved = home.reserved_names();
     subject.namespace = Some(home.namespace);
     Ok(())
+}
+
+/// A policy whose module is in a registry is checked with the cluster's copy of it.
+async fn with_copy(home: &Home, mut policy: Document) -> Result<Document, ApiError> {
+    if let Some(source) = policy.parse().ok().as_ref().and_then(Source::from_config_map) {
+        let source = with_module_copy(home, source).await?;
+        if source.pulled().is_some() {
+            let map = source.to_config_map(None);
+            (policy.value["data"], policy.value["binaryData"]) = (json!(map.data), json!(map.binary_data));
+        }
+    }
+    Ok(policy)
 }
 
 pub(super) fn unchecked(what: &str, error: &impl std::fmt::Display) -> Problem {

@@ -11,7 +11,7 @@ use crate::facts::PlanFacts;
 use crate::input::{Document, Problem, nearest};
 use crate::plan::names;
 use crate::policy::limits::MAX_POLICIES;
-use crate::policy::{Compiler, Loaded, Loader, MANIFEST_KEY, Registry, STACK_BYTES, STANDARD, Source};
+use crate::policy::{Loaded, Loader, MANIFEST_KEY, Registry, STACK_BYTES, STANDARD, Source};
 use crate::rollout::PolicyState;
 
 /// Gives the policies that are switched on, broken ones too.
@@ -20,7 +20,7 @@ pub(super) fn check<'a>(subject: &'a Subject, report: &mut Report) -> anyhow::Re
     let plans: Vec<_> =
         subject.plans.iter().filter_map(|document| Some((document, PlanFacts::new(&document.plan().ok()?)))).collect();
     if !subject.policies.is_empty() {
-        let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
+        let loader = crate::cli::loader()?;
         let check_all = || {
             for document in &subject.policies {
                 loaded.extend(check_one(&loader, document, subject, &plans, report).map(|policy| (document, policy)));

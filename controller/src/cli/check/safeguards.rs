@@ -13,7 +13,7 @@ use crate::facts::{ChannelFacts, Facts, PlanFacts, Spec, Text, Timestamp, clip};
 use crate::input::Document;
 use crate::job;
 use crate::plan::{self, PlanSpec, names};
-use crate::policy::{Compiler, Loaded, Loader, Registry, STANDARD};
+use crate::policy::{Loaded, Registry, STANDARD};
 use crate::rollout::{self, Input, Ledger, MAX_SLOTS, NodeIndex, Outcome, Wait};
 
 /// One pass may ask for pods, the next for their workloads, and another for a Lease.
@@ -41,7 +41,7 @@ pub(super) async fn holds(
 ) -> anyhow::Result<Vec<Hold>> {
     let mut snapshot = cluster::snapshot(home).await?;
     lay_over(Arc::make_mut(&mut snapshot.facts), subject, report);
-    let mut registry = Registry::new(Loader::new(Compiler::Child(std::env::current_exe()?))?.standard());
+    let mut registry = Registry::new(crate::cli::loader()?.standard());
     // Keep only policies that waive or replace a safeguard. Another one's hold would hide the safeguards' holds.
     let takes_over = |policy: &&Loaded| policy.fault().is_none() && !policy.manifest().replaces.is_empty();
     policies.iter().map(|(_, policy)| policy).filter(takes_over).for_each(|policy| registry.put(policy.clone()));

@@ -16,7 +16,8 @@ pub(super) async fn check(
     problems: &mut Vec<Problem>,
 ) -> anyhow::Result<()> {
     for (document, policy) in policies {
-        for SecretKey { name, key } in policy.reads().iter().flat_map(secrets_of) {
+        let pull_secret = policy.manifest().module.iter().flat_map(|module| &module.pull_secret);
+        for SecretKey { name, key } in policy.reads().iter().flat_map(secrets_of).chain(pull_secret) {
             let given = subject.secrets.iter().rfind(|secret| secret.metadata.name.as_ref() == Some(name));
             let secret = match (given, cluster) {
                 (Some(secret), _) => Some(secret.clone()),

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, bail};
 use serde_json::{Map, Value, json};
 
 use super::local::{Code, Local, read_manifest};
-use crate::policy::{MANIFEST_KEY, Manifest};
+use crate::policy::{MANIFEST_KEY, Manifest, Reference};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Manifest")]
@@ -35,18 +35,48 @@ pub struct Flags {
     /// The parts of `standard` that it takes over
     #[arg(long, value_name = "PARTS", value_delimiter = ',')]
     replaces: Vec<String>,
+    /// The cosign public key that must have signed a module from a registry. A tag needs one
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// The Secret that has the controller's login to the registry
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Option<String>,
 }
 
 impl Flags {
     /// The manifest's text. One that no flag changes keeps its comments.
     pub fn manifest(&self, local: &Local, schema: &Value) -> anyhow::Result<String> {
-        let text = self.manifest.as_deref().map_or_else(|| Ok(local.manifest.clone()), read_manifest)?;
+        self.lay_over(self.file()?.unwrap_or_else(|| local.manifest.clone()), Some(&local.code), None, schema)
+    }
+
+    /// The text of `-f`.
+    pub fn file(&self) -> anyhow::Result<Option<String>> {
+        self.manifest.as_deref().map(read_manifest).transpose()
+    }
+
+    /// The same for a module in a registry, over the given text.
+    pub fn manifest_for(&self, text: &str, reference: &Reference, schema: &Value) -> anyhow::Result<String> {
+        self.lay_over(text.to_owned(), None, Some(reference), schema)
+    }
+
+    fn lay_over(
+        &self,
+        text: String,
+        code: Option<&Code>,
+        reference: Option<&Reference>,
+        schema: &Value,
+    ) -> anyhow::Result<String> {
         let written = Manifest::document(&text).map_err(|fault| anyhow!("{MANIFEST_KEY}: {fault}"))?;
         let Some(mut keys) = written.as_object().cloned() else { return Ok(text) };
-        if let Code::Stock(name) = &local.code
+        if let Some(Code::Stock(name)) = code
             && let Some(other) = keys.insert("stock".into(), json!(name)).filter(|other| other != name)
         {
             bail!("the manifest is for the stock policy {other}, and not for {name}");
+        }
+        keys.extend(reference.map(|reference| ("module".into(), json!(reference.to_string()))));
+        keys.extend(self.pull_secret.iter().map(|name| ("pullSecret".into(), json!(name))));
+        if let Some(path) = &self.key {
+            keys.insert("verify".into(), json!({"key": read_manifest(path)?}));
         }
         for (key, list) in [("plans", &self.plans), ("exceptPlans", &self.except_plans), ("replaces", &self.replaces)] {
             keys.extend((!list.is_empty()).then(|| (key.into(), list.iter().map(|item| item.trim()).collect())));

@@ -16,7 +16,7 @@ use crate::policy::{Description, Loaded, Mode, STANDARD, Setting, Source};
 /// Show a policy's hooks and settings.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A stock policy's name, a module's file, a built crate's folder, or the name of an installed policy
+    /// A stock policy's name, a module's file or oci:// reference, a built crate's folder, or the name of an installed policy
     policy: PathBuf,
     /// Look in the cluster, though a stock policy or a file has the same name
     #[arg(long)]
@@ -38,6 +38,8 @@ struct Inspection<'a> {
 #[derive(Serialize)]
 struct AsInstalled<'a> {
     name: &'a str,
+    /// Where in a registry its module is.
+    module: Option<String>,
     selects: String,
     mode: Mode,
     priority: i32,
@@ -75,7 +77,10 @@ fn from_cluster(word: &Path, access: &Access) -> anyhow::Result<Source> {
             .await
             .map_err(|_| anyhow!("{} (no cluster answers, to ask for an installed one)", local::not_found(word)))?;
         match installed::config_map(&home, name).await? {
-            Some(config_map) => Source::from_config_map(&config_map).context("it is turned off by its label"),
+            Some(config_map) => {
+                let source = Source::from_config_map(&config_map).context("it is turned off by its label")?;
+                Ok(crate::cluster::with_module_copy(&home, source).await?)
+            }
             None => Err(installed::not_found(&home, name).await),
         }
     })
@@ -86,6 +91,7 @@ impl<'a> AsInstalled<'a> {
         let manifest = loaded.manifest();
         Self {
             name: loaded.name(),
+            module: manifest.module.as_ref().map(|module| module.reference.to_string()),
             selects: manifest.selection.to_string(),
             mode: manifest.mode,
             priority: manifest.priority,
@@ -107,6 +113,7 @@ impl Inspection<'_> {
         if let Some(installed) = &self.installed {
             facts.extend([
                 ("Installed as", installed.name.to_owned()),
+                ("Module", installed.module.clone().unwrap_or_default()),
                 ("Plans", installed.selects.clone()),
                 ("Mode", installed.mode.name().to_owned()),
                 ("Priority", installed.priority.to_string()),

@@ -6,19 +6,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::flags::Flags;
 use super::installed::{self, Installed, State};
 use super::local::{self, Code, Local};
-use super::warn;
+use super::{from_registry, rbac, warn};
 use crate::cli::sign::signature;
 use crate::cli::{Access, Answer, Output, block_on};
 use crate::cluster::{Home, Kind, Liveness};
+use crate::facts::Text;
 use crate::history::DATA_FIELD;
 use crate::plan::names::{POLICY_LABEL, SIGNATURE, is_dns_subdomain};
 use crate::plan::{format_duration, parse_duration};
 use crate::policy::limits::size;
-use crate::policy::{MODULE_KEY, Source};
+use crate::policy::{Loaded, MODULE_KEY, Source};
 
 const USUAL_NAMESPACE: &str = "system-upgrade";
 const CONFIG_MAP_BYTES: usize = 1 << 20;
@@ -31,7 +33,8 @@ const POLL: Duration = Duration::from_millis(200);
 /// A policy of the same name is replaced as a whole.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A stock policy's name, a module's file, or the folder of a crate that has been built
+    /// A stock policy's name, a module's file, the folder of a crate that has been built, or oci://REGISTRY/REPOSITORY with
+    /// a digest or a tag
     #[arg(value_name = "MODULE-OR-STOCK-NAME")]
     policy: PathBuf,
     /// The name of its ConfigMap [default: the policy's own]
@@ -47,28 +50,40 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    rbac: rbac::Flags,
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
-    let source = checked(&args)?;
+    let only_prints = args.dry_run || args.rbac.rbac;
+    let (source, loaded) = checked(&args, (!only_prints).then_some(access))?;
     let bytes = source.data.values().map(String::len).chain(source.binary_data.values().map(Vec::len)).sum();
     if bytes > CONFIG_MAP_BYTES {
         bail!("compressed, it is still over the {} of a ConfigMap: drop some dependencies", size(CONFIG_MAP_BYTES));
     }
-    if args.dry_run {
-        let config_map = source.to_config_map(Some(access.checked_namespace()?.unwrap_or(USUAL_NAMESPACE)));
-        let yaml = serde_saphyr::to_string(&config_map)?;
-        if bytes > APPLY_BYTES {
+    if only_prints {
+        let namespace = access.checked_namespace()?.unwrap_or(USUAL_NAMESPACE);
+        let mut objects = Vec::from_iter(args.dry_run.then(|| json!(source.to_config_map(Some(namespace)))));
+        if args.dry_run && bytes > APPLY_BYTES {
             warn(format!("at {} it is too large for a plain `kubectl apply`: add --server-side", size(bytes)));
         }
-        args.output.print(&config_map, || yaml)?;
+        if args.rbac.rbac {
+            objects.extend(args.rbac.objects(&loaded, namespace)?);
+        }
+        let yaml = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n");
+        let json = if args.rbac.rbac {
+            json!({"apiVersion": "v1", "kind": "List", "items": objects})
+        } else {
+            objects.remove(0)
+        };
+        args.output.print(&json, || yaml)?;
         return Ok(Answer::Good);
     }
 
     let (namespace, policy, liveness) = block_on(async {
         let home = access.home().await?;
         store(&home, &source).await?;
-        let mut policy = once_loaded(&home, &source, args.timeout.try_into().unwrap_or_default()).await?;
+        let mut policy = once_loaded(&home, &source, &loaded, args.timeout.try_into().unwrap_or_default()).await?;
         let matters = args.timeout.is_positive() || policy.state == State::Loaded;
         let liveness = if matters { Liveness::of(&home).await } else { Liveness::Unknown };
         // The word of a controller that has since died.
@@ -94,13 +109,17 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     Ok(Answer::good_if(policy.state == State::Loaded || (policy.state == State::Pending && !waits)))
 }
 
-/// Loads the policy locally, as the controller will, and returns it if that works.
-fn checked(args: &Args) -> anyhow::Result<Source> {
-    let local = Local::find(&args.policy)?.ok_or_else(|| local::not_found(&args.policy))?;
-    let loader = local::loader()?;
-    let cannot = |fault: Option<&crate::facts::Text>| {
+/// Loads the policy locally, as the controller will, and returns it if that works. `cluster` is where it will go.
+fn checked(args: &Args, cluster: Option<&Access>) -> anyhow::Result<(Source, Loaded)> {
+    let cannot = |fault: Option<&Text>| {
         format!("{} is not installed: {}", args.policy.display(), fault.map_or("", |fault| fault))
     };
+    let remote = local::reference(&args.policy)?.map(|reference| from_registry::pull(reference, &args.flags, cluster));
+    let (local, remote) = match remote.transpose()? {
+        Some((local, remote)) => (local, Some(remote)),
+        None => (Local::find(&args.policy)?.ok_or_else(|| local::not_found(&args.policy))?, None),
+    };
+    let loader = local::loader()?;
     let bare = loader.load(&local.bare());
     let description = bare.description().with_context(|| cannot(bare.fault()))?;
     let name = args.name.clone().unwrap_or_else(|| match &local.code {
@@ -110,9 +129,13 @@ fn checked(args: &Args) -> anyhow::Result<Source> {
     if !is_dns_subdomain(&name) {
         bail!("a policy cannot be called {name:?}: give --name, with lower-case letters, digits and '-'");
     }
-    let source = local.source(&name, &args.flags.manifest(&local, &description.schema)?);
-    match loader.load(&source).fault() {
-        None => Ok(source),
+    let source = match &remote {
+        Some(remote) => Source::stock(&*name, remote.manifest(&args.flags, &description.schema, cluster.is_some())?),
+        None => local.source(&name, &args.flags.manifest(&local, &description.schema)?),
+    };
+    let loaded = loader.load(&remote.iter().fold(source.clone(), |source, remote| source.with_pulled(&remote.pulled)));
+    match loaded.fault() {
+        None => Ok((source, loaded)),
         fault => bail!(cannot(fault)),
     }
 }
@@ -148,13 +171,19 @@ async fn store(home: &Home, source: &Source) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn once_loaded(home: &Home, source: &Source, timeout: Duration) -> anyhow::Result<Installed> {
+async fn once_loaded(home: &Home, source: &Source, loaded: &Loaded, timeout: Duration) -> anyhow::Result<Installed> {
     let began = Instant::now();
     loop {
         let statuses = installed::statuses(home).await?;
-        let policy = Installed::new(source, &statuses, &[]);
+        let mut policy = Installed::new(source, &statuses, &[]);
+        // The controller first loads its copy of a tag, and only then learns that the tag has moved.
+        let is_ours = |digest: &String| loaded.module_digest().is_some_and(|ours| **ours == **digest);
+        if loaded.manifest().module.is_some() && !policy.digest.iter().all(is_ours) {
+            policy.state = State::Pending;
+        }
         if policy.state != State::Pending || began.elapsed() >= timeout {
-            return Ok(Installed::new(source, &statuses, &installed::plans(home).await?));
+            let plans = installed::plans(home).await?;
+            return Ok(Installed { state: policy.state, ..Installed::new(source, &statuses, &plans) });
         }
         tokio::time::sleep(POLL).await;
     }

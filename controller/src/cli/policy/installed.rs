@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 
 use crate::cli::live_plan::LivePlan;
-use crate::cluster::{ApiError, Home, Kind, LoadState, PolicyStatus, PolicyStatuses};
+use crate::cluster::{ApiError, Home, Kind, LoadState, PolicyStatus, PolicyStatuses, with_module_copy};
 use crate::facts::{PlanFacts, Text, clip};
 use crate::plan::names::{POLICY_LABEL, is_dns_subdomain};
 use crate::policy::{Manifest, Mode, STANDARD, Source, shown_name};
@@ -20,6 +20,10 @@ pub struct Installed {
     pub state: State,
     pub cause: Option<String>,
     pub stock: Option<String>,
+    /// Where in a registry its module is.
+    pub module: Option<String>,
+    /// Why the controller cannot tell whether its module's tag has moved.
+    pub warning: Option<String>,
     pub mode: Mode,
     pub priority: i32,
     /// The digest of its module.
@@ -69,6 +73,8 @@ impl Installed {
             digest: module_digest.map(|digest| clip(&digest, 64)),
             plans: selected.map(|plan| plan.name.clone()).collect(),
             stock: manifest.stock,
+            module: manifest.module.map(|module| module.reference.to_string()),
+            warning: None,
             mode: manifest.mode,
             priority: manifest.priority,
             hooks,
@@ -79,7 +85,12 @@ impl Installed {
 /// Every installed policy, in the order in which the controller asks them.
 pub async fn all(home: &Home) -> anyhow::Result<Vec<Installed>> {
     let (statuses, plans) = (statuses(home).await?, plans(home).await?);
-    let mut all = Vec::from_iter(sources(home).await?.iter().map(|source| Installed::new(source, &statuses, &plans)));
+    let mut all = Vec::new();
+    for source in sources(home).await? {
+        let source = with_module_copy(home, source).await?;
+        let warning = source.pulled().and_then(|copy| copy.warning).map(|warning| clip(&warning, Reason::MAX_BYTES));
+        all.push(Installed { warning, ..Installed::new(&source, &statuses, &plans) });
+    }
     all.sort_by_key(|policy| (Reverse(policy.priority), policy.name.clone()));
     let built_in = Manifest { stock: Some(STANDARD.into()), ..Manifest::default() };
     all.push(Installed::of(STANDARD.into(), built_in, statuses.get(STANDARD), &plans));

@@ -34,6 +34,11 @@ fn text(policies: &[Installed]) -> String {
     let head = ["NAME", "STATE", "MODE", "STOCK", "DIGEST", "PLANS"].map(String::from);
     let mut text = table(&Vec::from_iter([head].into_iter().chain(policies.iter().map(row))));
     text.extend(policies.iter().filter_map(|policy| Some(format!("\n{}: {}", policy.name, policy.cause.as_ref()?))));
+    for policy in policies.iter().filter(|policy| policy.cause.is_none()) {
+        text.extend(
+            policy.warning.iter().map(|why| format!("\n{} goes on with the cluster's copy: {why}", policy.name)),
+        );
+    }
     if policies.iter().any(|policy| policy.state == State::Pending) {
         text +=
             "\nA policy is pending until the controller has loaded it. If that lasts, see whether usher is running.";

@@ -1,14 +1,16 @@
-//! A policy on this machine: a stock one, a module's file or a crate's folder, with its manifest.
+//! A policy as a command is given it: a stock one, a module's file or reference, or a crate's folder, with its manifest.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 
+pub use crate::cli::loader;
+use crate::cli::modules;
 use crate::policy::limits::{MAX_MANIFEST_BYTES, MAX_MODULE_BYTES, size};
-use crate::policy::{Compiler, Loader, MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, Source, nearest, stock};
+use crate::policy::{
+    MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, Reference, RegistryModule, Source, nearest, pack, stock,
+};
 
 /// `kubectl apply` keeps a copy of what it applies, in base64, in an annotation of at most 256 KiB.
 const PACK_ABOVE: usize = 128 << 10;
@@ -24,15 +26,14 @@ pub enum Code {
     Module(Vec<u8>),
 }
 
-pub fn loader() -> anyhow::Result<Loader> {
-    Ok(Loader::new(Compiler::Child(std::env::current_exe().context("cannot find usher's own binary")?))?)
-}
-
 impl Local {
     /// None if the word is neither a stock policy nor a path that exists.
     pub fn find(word: &Path) -> anyhow::Result<Option<Self>> {
         if let Some(name) = word.to_str().filter(|name| stock::module(name).is_some()) {
             return Ok(Some(Self { code: Code::Stock(name.to_owned()), manifest: format!("stock: {name}\n") }));
+        }
+        if let Some(reference) = reference(word)? {
+            return Self::of_registry(reference).map(Some);
         }
         if !word.is_dir() {
             return word.exists().then(|| Self::of_module(word)).transpose();
@@ -43,13 +44,25 @@ impl Local {
         }
     }
 
+    /// A module from a registry goes with the `policy.yaml` in `folder`.
+    pub fn of_file_or_reference(word: &Path, folder: &Path) -> anyhow::Result<Self> {
+        let Some(reference) = reference(word)? else { return Self::of_module(word) };
+        let manifest = Some(folder.join(MANIFEST_KEY)).filter(|path| path.exists()).map(|path| read_manifest(&path));
+        Ok(Self { manifest: manifest.transpose()?.unwrap_or_default(), ..Self::of_registry(reference)? })
+    }
+
+    /// It is only to be looked at in the sandbox, so a tag needs no signature.
+    fn of_registry(reference: Reference) -> anyhow::Result<Self> {
+        let wanted = RegistryModule { reference, key: None, pull_secret: None };
+        let module = modules::pull(&wanted, None)?.verify(&wanted).map_err(|why| anyhow!(why))?;
+        Ok(Self { code: Code::Module(module), manifest: String::new() })
+    }
+
     /// A `policy.wasm` goes with the `policy.yaml` beside it.
     pub fn of_module(path: &Path) -> anyhow::Result<Self> {
         let mut module = read(path, MAX_MODULE_BYTES)?;
         if module.len() > PACK_ABOVE && wasmparser::Parser::is_core_wasm(&module) {
-            let mut packer = GzEncoder::new(Vec::new(), Compression::best());
-            packer.write_all(&module)?;
-            module = packer.finish()?;
+            module = pack(&module);
         }
         let beside = path.with_file_name(MANIFEST_KEY);
         let goes_with_it = path.file_name().is_some_and(|name| name == MODULE_KEY || name == PACKED_MODULE_KEY);
@@ -73,9 +86,18 @@ impl Local {
     }
 }
 
+/// None if the word is not meant as a reference to a registry.
+pub fn reference(word: &Path) -> anyhow::Result<Option<Reference>> {
+    let text = word.to_str().filter(|text| text.trim_start().starts_with(Reference::SCHEME));
+    text.map(str::parse).transpose().map_err(|why| anyhow!("the reference is malformed: {why}"))
+}
+
 pub fn not_found(word: &Path) -> anyhow::Error {
     let hint = match nearest(&word.to_string_lossy(), stock::names()) {
         Some(meant) => format!("did you mean {meant}?"),
+        None if format!("{}{}", Reference::SCHEME, word.display()).parse::<Reference>().is_ok() => {
+            format!("for a module in a registry, begin with {}", Reference::SCHEME)
+        }
         None => format!("the stock policies are {}", Vec::from_iter(stock::names()).join(", ")),
     };
     anyhow!("{word:?} is neither a file nor a stock policy: {hint}")

@@ -2,12 +2,15 @@
 
 mod build;
 mod flags;
+mod from_registry;
 mod inspect;
 mod install;
 mod installed;
 mod list;
 mod local;
 mod new;
+mod push;
+mod rbac;
 mod remove;
 mod test;
 
@@ -26,6 +29,7 @@ enum Command {
     New(new::Args),
     Build(build::Args),
     Test(test::Args),
+    Push(push::Args),
     Install(Box<install::Args>),
     List(list::Args),
     Inspect(inspect::Args),
@@ -37,6 +41,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
         Command::Test(args) => test::run(args),
+        Command::Push(args) => push::run(args),
         Command::Install(args) => install::run(*args, access),
         Command::List(args) => list::run(args, access),
         Command::Inspect(args) => inspect::run(args, access),

@@ -29,7 +29,7 @@ pub struct Args {
     /// Play these files, or the files of these folders [default: DIR/scenarios]
     #[arg(long, value_name = "FILE")]
     scenario: Vec<PathBuf>,
-    /// Test this module, and build nothing
+    /// Test this module, a file or an oci:// reference, and build nothing
     #[arg(long, value_name = "FILE")]
     module: Option<PathBuf>,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
     let files = scenarios(&args)?;
     let built = args.module.map_or_else(|| build::compile(&args.folder), |module| Ok(Some(module)))?;
     let Some(path) = built else { return Ok(Answer::BadNews) };
-    let (local, loader) = (Local::of_module(&path)?, loader()?);
+    let (local, loader) = (Local::of_file_or_reference(&path, &args.folder)?, loader()?);
     let Some((_compiled, description)) = build::tried(&local, &loader, &path) else { return Ok(Answer::BadNews) };
 
     let mut scenarios = Vec::new();
@@ -98,7 +98,8 @@ fn play(file: &Path, local: &Local, name: &str, loader: &Loader) -> Result<(Rehe
     setup.warnings.iter().for_each(|warning| anstream::eprintln!("{}", warning.render()));
 
     let module = local.source(name, &local.manifest);
-    let lacks_code = |source: &&mut Source| source.module() == Ok(None) && Manifest::of(source).0.stock.is_none();
+    let names_none = |manifest: Manifest| manifest.stock.is_none() && manifest.module.is_none();
+    let lacks_code = |source: &&mut Source| source.module() == Ok(None) && names_none(Manifest::of(source).0);
     let mut under_test: Vec<Text> = Vec::new();
     for source in setup.policies.values_mut().filter(lacks_code) {
         source.binary_data.extend(module.binary_data.clone());

@@ -15,7 +15,7 @@ use super::{Access, Answer, Output, block_on};
 use crate::cluster::{self, Home, Liveness};
 use crate::facts::Timestamp;
 use crate::job;
-use crate::policy::{Compiler, Loader, Registry};
+use crate::policy::Registry;
 use crate::report::{Progress, State};
 use crate::rollout::{self, Focus, Input, NodeIndex, Outcome};
 
@@ -63,7 +63,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
 async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registry)> {
     let mut snapshot = cluster::snapshot(home).await?;
     Arc::make_mut(&mut snapshot.facts).nodes.trust_transitions();
-    let loader = Loader::new(Compiler::Child(std::env::current_exe()?))?;
+    let loader = crate::cli::loader()?;
     let mut registry = Registry::new(loader.standard());
     snapshot.sources.iter().for_each(|source| registry.put(loader.load(source)));
 

@@ -76,6 +76,10 @@ impl Home {
         format!("{}-notifiers", self.name)
     }
 
+    pub fn module_copy_name(&self, policy: &str) -> String {
+        format!("{}-module-{policy}", self.name)
+    }
+
     /// The ConfigMaps whose names no policy may have.
     pub fn reserved_names(&self) -> Vec<String> {
         let pages = (0..PAGES).map(|number| Page::name(&self.name, number));

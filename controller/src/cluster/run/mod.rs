@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod controller;
 pub mod http;
+pub mod modules;
 pub mod own_image;
 pub mod policies;
 mod published;

@@ -2,7 +2,7 @@
 //!
 //! They take turns, since each compiler needs memory, but none waits long behind a custom module.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,10 +12,13 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::modules::Follower;
 use crate::cluster::task::Task;
 use crate::cluster::watch::cache::Shared;
+use crate::cluster::{Controller, Home};
 use crate::facts::Text;
-use crate::policy::{Loaded, Loader, Registry, STACK_BYTES, Source};
+use crate::fetch::channel::Schedule;
+use crate::policy::{Loaded, Loader, Manifest, Pulled, Registry, STACK_BYTES, Source};
 
 /// The first pause before an interrupted load is tried again. It doubles each time.
 const FIRST_PAUSE: Duration = Duration::from_secs(15);
@@ -37,6 +40,12 @@ pub(crate) struct Policies {
     /// By name, with none for `standard`.
     queue: BTreeMap<Option<Text>, Order>,
     loads: Vec<Load>,
+    home: Home,
+    schedule: Schedule,
+    /// One for each policy whose module is in a registry.
+    followers: BTreeMap<Text, Task>,
+    /// The sources whose module those have got, or failed to get, since the last `sync`.
+    pulled: Rc<RefCell<BTreeMap<Text, Source>>>,
 }
 
 struct Order {
@@ -63,23 +72,30 @@ impl Order {
         self.source.as_ref().map(|source| source.name.clone())
     }
 
+    fn digest(&self) -> Option<Text> {
+        self.source.as_ref().map(|source| source.digest())
+    }
+
     /// 0 for a stock policy.
     fn module_bytes(&self) -> usize {
-        self.source.as_ref().and_then(|source| source.module().ok()?).map_or(0, <[u8]>::len)
+        self.source.as_ref().map_or(0, |source| source.module_bytes())
     }
 }
 
 impl Policies {
-    pub fn new(loader: &Arc<Loader>, shared: &Shared) -> Self {
-        let (loader, shared) = (loader.clone(), shared.clone());
+    pub fn new(controller: &Controller, shared: &Shared) -> Self {
         Self {
-            loader,
-            shared,
+            loader: controller.loader.clone(),
+            shared: shared.clone(),
             registry: None,
             problem: None,
             has_started: false,
             queue: [(None, Order::new(None))].into(),
             loads: Vec::new(),
+            home: controller.home.clone(),
+            schedule: controller.schedule,
+            followers: BTreeMap::new(),
+            pulled: Rc::default(),
         }
     }
 
@@ -89,6 +105,7 @@ impl Policies {
         let loaded = !finished.is_empty();
         finished.into_iter().for_each(|load| self.collect(load));
         let changed = self.take_sources();
+        self.queue.extend(self.pulled.take().into_iter().map(|(name, source)| (Some(name), Order::new(Some(source)))));
         if let Some(order) = self.next_order() {
             self.start(order);
         }
@@ -102,17 +119,35 @@ impl Policies {
         let Some(registry) = &mut self.registry else { return false };
         let changes = self.shared.write(|cache| std::mem::take(&mut cache.changed_sources));
         let changed = !changes.is_empty();
-        for (name, source) in changes {
+        for (name, source) in &changes {
+            self.followers.remove(name);
+            self.pulled.borrow_mut().remove(name);
+            self.queue.remove(&Some(name.clone()));
             if let Some(source) = source {
-                registry.expect(&source);
-                self.queue.insert(Some(name), Order::new(Some(source)));
+                registry.expect(source);
             } else {
-                tracing::info!(policy = &*name, "a policy was removed");
-                registry.remove(&name);
-                self.queue.remove(&Some(name));
+                tracing::info!(policy = &**name, "a policy was removed");
+                registry.remove(name);
             }
         }
+        changes.into_values().flatten().for_each(|source| self.order(source));
         changed
+    }
+
+    /// A policy whose module is in a registry joins the queue each time that its follower has news.
+    fn order(&mut self, source: Source) {
+        let policy = source.name.clone();
+        let (Manifest { module: Some(wanted), .. }, None) = Manifest::of(&source) else {
+            self.queue.insert(Some(policy), Order::new(Some(source)));
+            return;
+        };
+        let (inbox, shared) = (self.pulled.clone(), self.shared.clone());
+        let load = move |pulled: &Pulled| {
+            inbox.borrow_mut().insert(source.name.clone(), source.clone().with_pulled(pulled));
+            shared.wake_loop();
+        };
+        let follower = Follower { home: self.home.clone(), policy: policy.clone(), wanted, schedule: self.schedule };
+        self.followers.insert(policy, Task::spawn(follower.run(load)));
     }
 
     fn collect(&mut self, Load { mut order, result, .. }: Load) {
@@ -137,7 +172,7 @@ impl Policies {
             let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
             let retries = order.retries.get_or_insert_with(|| pauses.without_max_times().build());
             order.not_before = Instant::now() + retries.next().unwrap_or(LONGEST_PAUSE);
-            self.queue.insert(order.name(), order);
+            self.queue.entry(order.name()).or_insert(order);
         }
     }
 
@@ -147,7 +182,14 @@ impl Policies {
             return None;
         }
         let has_room = |order: &Order| order.module_bytes() == 0 || self.loads.len() < MAX_MODULES_AT_ONCE;
-        let due = self.queue.values().filter(|order| order.not_before <= Instant::now() && has_room(order));
+        // Two modules of one tag share a source's digest, so the newer must not overtake the older.
+        let is_loading = |order: &Order| {
+            self.loads.iter().any(|load| load.order.name() == order.name() && load.order.digest() == order.digest())
+        };
+        let due = self
+            .queue
+            .values()
+            .filter(|order| order.not_before <= Instant::now() && has_room(order) && !is_loading(order));
         let name = due.min_by_key(|order| order.module_bytes())?.name();
         self.queue.remove(&name)
     }

@@ -79,7 +79,7 @@ impl<'a> Term<'a> {
             on_demand: OnDemand::new(&home.api, &shared, ListMode::ThenWatch),
             reads: Reads::new(home, &shared, ListMode::ThenWatch),
             channels: Channels::new(&home.api, &shared, controller.schedule),
-            policies: Policies::new(&controller.loader, &shared),
+            policies: Policies::new(controller, &shared),
             store: LedgerStore::new(home, metrics),
             recorder,
             actions: ActionSender::new(home, &settings, &shared, metrics),

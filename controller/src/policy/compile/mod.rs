@@ -8,7 +8,8 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use flate2::read::MultiGzDecoder;
+use flate2::Compression;
+use flate2::read::{GzEncoder, MultiGzDecoder};
 
 pub(super) use cache::Cache;
 pub use cache::MODULE_CACHE_VARIABLE;
@@ -63,8 +64,15 @@ pub(super) fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x1f, 0x8b])
 }
 
+/// Compresses a module with gzip.
+pub fn pack(module: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    GzEncoder::new(module, Compression::best()).read_to_end(&mut packed).expect("reading from memory cannot fail");
+    packed
+}
+
 /// Decompresses a module, up to the size limit. gzip is detected from the bytes and not from the key's name.
-pub(super) fn unpack(module: &[u8]) -> Result<Vec<u8>, String> {
+pub fn unpack(module: &[u8]) -> Result<Vec<u8>, String> {
     let mut plain = Vec::new();
     let reader: Box<dyn Read> = if is_gzip(module) { Box::new(MultiGzDecoder::new(module)) } else { Box::new(module) };
     let read = reader.take(MAX_MODULE_BYTES as u64 + 1).read_to_end(&mut plain);

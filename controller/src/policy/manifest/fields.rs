@@ -36,6 +36,11 @@ impl<'a> Fields<'a> {
         self.map.get(key).filter(|value| !value.is_null())
     }
 
+    /// Also a key with no value.
+    pub fn written(&self, key: &str) -> Option<&'a Value> {
+        self.map.get(key)
+    }
+
     pub fn text(&self, key: &str) -> Result<Option<String>, String> {
         self.get(key).map(|value| text(value, &self.path_of(key))).transpose()
     }

@@ -3,6 +3,7 @@
 mod field_selector;
 mod fields;
 mod kept_fields;
+mod module;
 mod read;
 mod selection;
 mod url_template;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 pub use field_selector::FieldSelector;
 pub use fields::nearest;
 pub use kept_fields::KeptFields;
+pub use module::RegistryModule;
 pub(super) use read::{BUDGETS, PODS, WORKLOADS};
 pub use read::{Read, SecretKey};
 pub use selection::Selection;
@@ -51,6 +53,7 @@ pub const STANDARD_PARTS: [&str; 13] = {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     pub stock: Option<String>,
+    pub module: Option<RegistryModule>,
     pub selection: Selection,
     pub mode: Mode,
     pub priority: i32,
@@ -82,8 +85,21 @@ impl Mode {
 }
 
 impl Manifest {
-    pub const KEYS: [&str; 10] =
-        ["stock", "plans", "exceptPlans", "planSelector", "mode", "priority", "replaces", "allow", "reads", "config"];
+    pub const KEYS: [&str; 13] = [
+        "stock",
+        "module",
+        "verify",
+        "pullSecret",
+        "plans",
+        "exceptPlans",
+        "planSelector",
+        "mode",
+        "priority",
+        "replaces",
+        "allow",
+        "reads",
+        "config",
+    ];
 
     /// Reads as much as it can, and returns the first fault. Unreadable parts get the most restrictive default.
     pub fn of(source: &Source) -> (Self, Option<String>) {
@@ -111,6 +127,7 @@ impl Manifest {
         let (reads, facts) = or_default(Read::list(fields.list("reads").unwrap_or_default()), faults);
         Self {
             stock: or_default(stock_name(fields), faults),
+            module: or_default(RegistryModule::read(fields), faults),
             selection: Selection::read(fields, faults),
             mode: or_default(mode(fields), faults),
             priority: or_default(priority(fields), faults),
