@@ -1,4 +1,4 @@
-# It sets no `namespace`, which would also move the Role in kube-node-lease. For another namespace, use the chart.
+# It sets no `namespace`, which would also move the Roles in kube-node-lease and default. For another namespace, use the chart.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -53,6 +53,8 @@ tests:
       - {series: 'usher_policy_errors_total{policy="f"}', values: 0x9 1x80}
       - {series: 'usher_job_pod_failures_total{plan="g"}', values: 0x14 1 2 3x74}
       - {series: 'usher_job_pod_failures_total{plan="once"}', values: 0x14 1x75}
+      - {series: 'usher_history_writes_total{result="error"}', values: 0+10x29 290x60}
+      - {series: 'usher_notifier_failing{notifier="h"}', values: 1x29 0x60}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - expr: *firing
@@ -65,6 +67,8 @@ tests:
           - {labels: '{alertname="UsherDeadlock", plan="d"}', value: 1}
           - {labels: '{alertname="UsherPolicyBroken", policy="e"}', value: 1}
           - {labels: '{alertname="UsherPolicyErrors", policy="f"}', value: 1}
+          - {labels: '{alertname="UsherHistoryFailing"}', value: 1}
+          - {labels: '{alertname="UsherNotifierFailing"}', value: 1}
       - {expr: *firing, eval_time: 60m, exp_samples: []}
     alert_rule_test:
       - alertname: UsherNodeFailed

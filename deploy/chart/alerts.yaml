@@ -65,3 +65,17 @@ groups:
         annotations:
           summary: "Policy {{ $labels.policy }} traps or runs out of a limit"
           description: "Unless it is a shadow, it holds the Plans that it selects. Their status gives the cause."
+      - alert: UsherHistoryFailing
+        expr: increase(usher_history_writes_total{result="error"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "usher cannot write its history"
+          description: "Rollouts go on, and no notification is sent. The controller's log gives the cause."
+      - alert: UsherNotifierFailing
+        expr: usher_notifier_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifier {{ $labels.notifier }} cannot send"
+          description: "`usher notify list` gives the cause."
