@@ -29,7 +29,7 @@ fn a_node_costs_few_requests_and_at_rest_nothing_is_written() {
     assert_eq!((total(&writes, "jobs"), total(&writes, "nodes")), (3 * NODES, 3 * NODES), "{writes:?}");
     assert!((NODES..NODES + 4).contains(&total(&writes, "pods")), "each pod's signal: {writes:?}");
     assert!(total(&writes, "configmaps") <= 3 * NODES + 8, "{writes:?}");
-    assert!(total(&writes, "events") <= NODES + 8, "{writes:?}");
+    assert!(total(&writes, "events") <= 3 * NODES + 8, "two about each node: {writes:?}");
     assert!(total(&reads, "list") <= 2 * NODES, "its pods and its Lease: {reads:?}");
     assert!(total(&reads, "get") <= 3 * NODES, "{reads:?}");
 

@@ -15,7 +15,7 @@ use crate::plan::names;
 use crate::rollout::{Entry, Event, Outcome};
 
 /// Enough for every slot to end and be granted again in one pass.
-const MAX_BYTES: usize = 256 << 10;
+pub const MAX_BACKLOG_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -94,7 +94,7 @@ impl Journal {
     pub fn encode(&mut self, room: usize) -> Option<String> {
         loop {
             let json = serde_json::to_string(self).ok()?;
-            if json.len() <= room && self.backlog_bytes() <= MAX_BYTES {
+            if json.len() <= room && self.backlog_bytes() <= MAX_BACKLOG_BYTES {
                 return Some(json);
             }
             if self.entries.is_empty() {

@@ -13,7 +13,7 @@ mod statuses;
 #[cfg(test)]
 mod tests;
 
-pub use journal::{Cursor, Draft, Journal};
+pub use journal::{Cursor, Draft, Journal, MAX_BACKLOG_BYTES};
 pub use page::{Head, PAGE_BYTES, PAGES, Page};
 pub use past::{History, Moment, Stay, Visit};
 pub use releases::{MAX_RELEASES, Releases};

@@ -187,8 +187,7 @@ fn served(steps: &str, theirs: Option<&str>) -> Option<Text> {
     for step in steps.split(' ') {
         let (version, mut entries) = (report.current.clone().unwrap_or_default().version, Vec::new());
         report.complete = matches!(step, "!" | "skips");
-        report.counts = Counts::default();
-        (report.counts[Standing::Done], report.counts[Standing::Skipped]) = (1, (step == "skips").into());
+        report.counts = Counts::from_iter([(Standing::Done, 1), (Standing::Skipped, (step == "skips").into())]);
         match step.split_at(1) {
             ("+", node) => entries.push(entry(now, Event::Done, node, &version)),
             ("-", node) => entries.push(entry(now, Event::Failed, node, &version)),

@@ -181,14 +181,20 @@ impl fmt::Display for Read {
 impl SecretKey {
     /// A Secret's name, or its `name` and `key`.
     pub(crate) fn read(fields: &Fields<'_>, field: &str, default_key: &str) -> Result<Option<Self>, String> {
-        const A_NAME: &str = "the name of a Secret in the controller's namespace";
+        // The error does not quote it: people write the credential itself here.
+        let name = |fields: &Fields<'_>, key: &str| {
+            let fault = || {
+                format!("{} is not the name of a Secret; name one in the controller's namespace", fields.path_of(key))
+            };
+            Some(fields.required(key)?).filter(|name| is_dns_subdomain(name)).ok_or_else(fault)
+        };
         let (name, key) = match fields.get(field) {
             None => return Ok(None),
-            Some(Value::String(_)) => (checked(fields, field, is_dns_subdomain, A_NAME)?, None),
+            Some(Value::String(_)) => (name(fields, field)?, None),
             Some(value) => {
                 let fields = Fields::of(value, fields.path_of(field))?;
                 fields.only(&["name", "key"])?;
-                (checked(&fields, "name", is_dns_subdomain, A_NAME)?, fields.text("key")?)
+                (name(&fields, "name")?, fields.text("key")?)
             }
         };
         Ok(Some(Self { name, key: key.unwrap_or_else(|| default_key.to_owned()) }))
