@@ -1,8 +1,8 @@
-//! The faults between a controller and the API server. Each history has its own mix, so that none drowns the others.
+//! The faults between a controller and the API server, counted, with a witness and a planted bug.
 
 use usher::policy::Registry;
 use usher::rollout::{self, Input, NodeIndex, Outcome};
-use usher::simulate::{Leg, Millis, PlantedBug, RequestFault, SECOND, SeededRandom, Surroundings};
+use usher::simulate::{Leg, Millis, PlantedBug, RequestFault, SeededRandom, Surroundings, Unreliable};
 
 use crate::history::Totals;
 use crate::planted::Bug;
@@ -10,7 +10,7 @@ use crate::whim::Whim;
 use crate::witness::{Testimony, Witness};
 
 /// Of a message, a freeze or a crash.
-pub const LONGEST_DELAY: Millis = 90 * SECOND;
+pub const LONGEST_DELAY: Millis = Unreliable::LONGEST_DELAY;
 
 pub struct Faults {
     /// About the passes since this was last emptied.
@@ -19,62 +19,42 @@ pub struct Faults {
     pub whim: Option<Whim>,
     /// Whether anyone reads the testimony.
     pub testifies: bool,
-    dice: SeededRandom,
+    network: Unreliable,
     bug: Option<Bug>,
-    /// Each is a chance in a hundred.
-    stale: u64,
-    slow: u64,
-    failing: u64,
-    crashing: u64,
 }
 
 impl Faults {
-    pub fn new(mut dice: SeededRandom, bug: Option<Bug>) -> Self {
-        let [stale, slow, failing, crashing] =
-            [[0, 0, 4, 25], [0, 0, 3, 15], [0, 0, 4, 20], [0, 0, 2, 8]].map(|chances| dice.pick(chances).unwrap());
-        let whim = dice.percent(50).then(|| Whim::new(SeededRandom::new(dice.roll())));
-        Self {
-            testimony: Vec::new(),
-            totals: Totals::default(),
-            whim,
-            testifies: true,
-            dice,
-            bug,
-            stale,
-            slow,
-            failing,
-            crashing,
-        }
+    pub fn new(dice: SeededRandom, bug: Option<Bug>) -> Self {
+        let mut network = Unreliable::new(dice);
+        let whim = network.dice.percent(50).then(|| Whim::new(SeededRandom::new(network.dice.roll())));
+        Self { testimony: Vec::new(), totals: Totals::default(), whim, testifies: true, network, bug }
     }
 
     pub fn calm_down(&mut self) {
-        (self.stale, self.slow, self.failing, self.crashing) = (0, 0, 0, 0);
+        self.network.calm_down();
         self.whim = None;
     }
 }
 
 impl Surroundings for Faults {
     fn delay(&mut self, leg: Leg) -> Millis {
-        let (chance, what) = match leg {
-            Leg::Watch => (self.stale, "fault: a watch lags"),
-            Leg::Request | Leg::Reply => (self.slow, "fault: a request or its reply is late"),
-        };
-        if !self.dice.percent(chance) {
-            return 0;
+        let delay = self.network.delay(leg);
+        if delay > 0 {
+            self.totals.add(
+                if leg == Leg::Watch { "fault: a watch lags" } else { "fault: a request or its reply is late" },
+                1,
+            );
         }
-        self.totals.add(what, 1);
-        let longest = self.dice.pick([50, 5 * SECOND, 20 * SECOND, LONGEST_DELAY]).unwrap();
-        self.dice.between(1, longest)
+        delay
     }
 
     fn request_fault(&mut self) -> Option<RequestFault> {
-        let (downtime, takes_effect) = (self.dice.between(0, 20 * SECOND), self.dice.percent(50));
-        let (fault, what) = match (self.dice.percent(self.crashing), self.dice.percent(self.failing), takes_effect) {
-            (true, _, true) => (RequestFault::CrashAfter(downtime), "fault: a crash after a write"),
-            (true, _, false) => (RequestFault::CrashBefore(downtime), "fault: a crash before a write"),
-            (_, true, true) => (RequestFault::Unanswered, "fault: a write succeeds and reports failure"),
-            (_, true, false) => (RequestFault::Lost, "fault: a write fails"),
-            _ => return None,
+        let fault = self.network.request_fault()?;
+        let what = match fault {
+            RequestFault::CrashAfter(_) => "fault: a crash after a write",
+            RequestFault::CrashBefore(_) => "fault: a crash before a write",
+            RequestFault::Unanswered => "fault: a write succeeds and reports failure",
+            RequestFault::Lost => "fault: a write fails",
         };
         self.totals.add(what, 1);
         Some(fault)

@@ -96,6 +96,7 @@ pub fn workload(dice: &mut SeededRandom, replicas: u32) -> Workload {
         ready_after: dice.between(0, 15) * SECOND,
         stops_after: dice.between(0, 10) * SECOND,
         empty_dir: false,
+        requests: Default::default(),
         max_unavailable: (replicas > 1 && dice.percent(50)).then_some(1),
     }
 }

@@ -1,12 +1,12 @@
 //! The flags that say which cluster is meant, and where in it usher runs.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::cluster::{Api, Home};
+use crate::cluster::{Api, Capture, Home};
 use crate::plan::names;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -38,6 +38,14 @@ impl Access {
     /// Connects, and finds the controller's namespace and name.
     pub async fn home(&self) -> anyhow::Result<Home> {
         Home::find(self.api().await?, self.checked_namespace()?).await
+    }
+
+    /// As [`Access::home`], unless a capture is given to read in place of the cluster.
+    pub async fn home_or(&self, capture: Option<&Path>) -> anyhow::Result<Home> {
+        match capture {
+            Some(path) => Ok(Capture::read(path)?.into_home()),
+            None => self.home().await,
+        }
     }
 
     pub fn checked_namespace(&self) -> anyhow::Result<Option<&str>> {

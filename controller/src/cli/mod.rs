@@ -6,6 +6,7 @@
 mod abort;
 mod access;
 mod approve;
+mod capture;
 mod check;
 mod completions;
 mod confirm;
@@ -79,6 +80,7 @@ commands! {
     Approve => approve,
     Check => check,
     Simulate => simulate,
+    Capture => capture,
     Policy => policy,
     Notify => notify,
     Completions => completions,

@@ -20,6 +20,9 @@ pub struct Args {
     /// Only nodes with these labels, written as for kubectl
     #[arg(short = 'l', long)]
     selector: Option<String>,
+    /// Read this file of `usher capture` in place of the cluster
+    #[arg(long, value_name = "FILE")]
+    capture: Option<std::path::PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -40,7 +43,7 @@ struct Row {
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     args.selector.as_deref().map(Selector::parse).transpose()?;
     let rows = block_on(async {
-        let home = access.home().await?;
+        let home = access.home_or(args.capture.as_deref()).await?;
         let plans = LivePlan::all(&home).await?;
         let plans =
             Vec::from_iter(plans.iter().map(|plan| (plan, report::Progress::read(&plan.status).unwrap_or_default())));

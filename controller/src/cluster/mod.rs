@@ -4,6 +4,7 @@
 //! arrives. The loop in `run` tells the driver what has changed, and carries out its effects through `write`.
 
 mod api;
+mod capture;
 mod history;
 mod leader;
 mod notify;
@@ -18,6 +19,7 @@ pub use api::home::Home;
 pub use api::kind::{Collection, Kind};
 pub use api::secrets::offered_value;
 pub(crate) use api::secrets::read_offered;
+pub use capture::Capture;
 pub use history::read_history;
 pub use leader::election::LeaseTimes;
 pub use leader::liveness::Liveness;
@@ -30,6 +32,7 @@ pub use watch::feeds::pause_reason;
 pub use watch::plans::read_plan;
 pub use watch::reads::{MAX_READ_BYTES, MAX_READ_OBJECTS};
 pub use watch::reruns::rerun_label;
+pub use watch::workloads::WORKLOAD_KINDS;
 pub use write::ledger::LEDGER_KEY;
 pub use write::module_copies::with_module_copy;
 pub use write::policy_statuses::{LoadState, PolicyStatus, PolicyStatuses};

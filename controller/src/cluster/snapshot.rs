@@ -13,9 +13,9 @@ use crate::cluster::watch::list_watch::ListMode;
 use crate::cluster::watch::on_demand::OnDemand;
 use crate::cluster::watch::reads::Reads;
 use crate::cluster::write::ledger::read_ledger;
-use crate::cluster::{ApiError, Home};
-use crate::facts::{ChannelFacts, Facts, Text};
-use crate::job::needed_secrets;
+use crate::cluster::{ApiError, Capture, Home, PolicyStatuses};
+use crate::facts::{Availability, ChannelFacts, Facts, Text};
+use crate::job::{PublishedSettings, needed_secrets};
 use crate::plan::PlanStatus;
 use crate::policy::{Registry, Source};
 use crate::report::Progress;
@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub statuses: BTreeMap<Text, PlanStatus>,
     /// The user may not list Secrets, so the facts have only the hashes that the Plans' status gives.
     pub secrets_hidden: bool,
+    /// None where no controller has published its own.
+    pub settings: Option<PublishedSettings>,
 }
 
 pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
@@ -45,16 +47,22 @@ pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
         let FeedState::Lost(outage) = state else { continue };
         match (feed, &outage.error) {
             (Feed::Secrets, ApiError::MissingRight(_)) => secrets_hidden = true,
+            (Feed::Secrets, _) if home.api.capture().is_some() => {}
             // Without the CRD there are no Plans.
             (Feed::Plans, error) if error.is_not_found() => {}
             (_, error) => return Err(error.clone()).context("cannot read the cluster"),
         }
     }
+    if let Some(capture) = home.api.capture() {
+        secrets_hidden = capture.secrets.is_none();
+        complete_from(capture, cache.facts_mut());
+    }
     let statuses = std::mem::take(&mut cache.plans).into_iter().map(|(name, plan)| (name, plan.status)).collect();
     fill_from_statuses(cache.facts_mut(), &statuses, secrets_hidden);
     let sources = cache.changed_sources.into_values().flatten().map(|source| super::with_module_copy(home, source));
     let sources = futures::future::try_join_all(sources).await?;
-    Ok(Snapshot { facts: cache.facts, ledger, sources, statuses, secrets_hidden })
+    let settings = PolicyStatuses::read(home).await?.and_then(|published| published.settings);
+    Ok(Snapshot { facts: cache.facts, ledger, sources, statuses, secrets_hidden, settings })
 }
 
 impl Snapshot {
@@ -96,6 +104,9 @@ impl Snapshot {
         facts.replies.extend(found.replies);
         facts.all_pods = facts.all_pods.take().or(found.all_pods);
         facts.all_budgets = facts.all_budgets.take().or(found.all_budgets);
+        if let Some(capture) = home.api.capture() {
+            date_workloads(facts, capture);
+        }
         !cache.inbox.is_empty()
     }
 }
@@ -103,6 +114,26 @@ impl Snapshot {
 async fn finish(tasks: impl IntoIterator<Item = &mut Task>) {
     for task in tasks {
         task.finished().await;
+    }
+}
+
+/// Adds what a capture holds in place of objects, and dates everything by when it was taken.
+fn complete_from(capture: &Capture, facts: &mut Facts) {
+    facts.secrets = capture.secrets.clone().unwrap_or_default();
+    facts.reads = capture.reads();
+    facts.live_digests = capture.digests.clone();
+    for plan in facts.plans.values_mut() {
+        *plan = Arc::new(capture.digests.restore_plan((**plan).clone()));
+    }
+    facts.nodes.lose_sight(capture.taken_at);
+}
+
+fn date_workloads(facts: &mut Facts, capture: &Capture) {
+    for availability in facts.workloads.values_mut() {
+        if let Availability::Known(workload) = availability {
+            let seen = std::mem::take(workload);
+            workload.observe(seen.ready(), seen.desired, capture.taken_at);
+        }
     }
 }
 

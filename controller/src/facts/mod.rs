@@ -6,6 +6,7 @@ mod all_pods;
 mod firings;
 mod job_pod;
 mod jobs;
+mod live_digests;
 mod mark;
 mod node;
 mod nodes;
@@ -28,6 +29,7 @@ pub use jiff::Timestamp;
 
 pub use job_pod::{Exit, Hold, JobPod, Signal};
 pub use jobs::{JobFacts, JobState, Jobs, Stamp, Started};
+pub use live_digests::LiveDigests;
 pub use mark::{
     Baseline, CordonClaims, DrainRecord, Failure, FailureStage, MAX_BASELINES, Mark, OpenSlot, Outcome, Progress,
     Record, Volume,
@@ -58,6 +60,7 @@ pub struct Facts {
     pub channels: BTreeMap<Text, ChannelFacts>,
     /// The reason given to `usher pause --all`, while that holds.
     pub paused_all: Option<Text>,
+    pub live_digests: LiveDigests,
 
     // The pods on a node, by node name. This map and the next four hold only what the last pass asked for, and a missing
     // entry is still being fetched.

@@ -9,8 +9,6 @@ use serde_json::Value;
 use super::{Firings, Pairs, Text, short_digest};
 use crate::plan::{self, Plan, PlanSpec, Selector, names};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlanFacts {
     pub name: Text,
@@ -45,10 +43,10 @@ impl PlanFacts {
         let meta = &plan.metadata;
         let pairs = |map: &Option<std::collections::BTreeMap<String, String>>| {
             let all = map.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
-            all.filter(|(key, _)| *key != LAST_APPLIED).collect()
+            all.filter(|(key, _)| *key != names::LAST_APPLIED).collect()
         };
         let inherited = plan.status.iter().filter(|status| status.usher.is_none());
-        let applied = meta.annotations.as_ref().and_then(|all| all.get(LAST_APPLIED));
+        let applied = meta.annotations.as_ref().and_then(|all| all.get(names::LAST_APPLIED));
         let applied: Value = applied.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let dropped = plan.status.as_ref().and_then(|status| status.usher.as_ref()?.get("droppedFields"));
         Self {
@@ -130,7 +128,7 @@ fn overlay(live: &PlanSpec, pinned: &PlanSpec) -> PlanSpec {
 }
 
 /// A Plan's spec with its digests.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spec {
     spec: PlanSpec,
     /// A digest of everything that shapes the Job and the drain. A change rebuilds a Job that has not started.

@@ -74,7 +74,7 @@ impl Problem {
 
     /// The same problem without the quoted line, so that a Secret's values are not printed.
     #[must_use]
-    pub(super) fn without_excerpt(self) -> Self {
+    pub fn without_excerpt(self) -> Self {
         Self { excerpt: None, ..self }
     }
 

@@ -14,10 +14,10 @@ mod volumes;
 use std::sync::Arc;
 
 pub use build::{build, name};
-pub use obstacle::{Obstacle, lacks_own_image, needed_secrets, obstacle};
+pub use obstacle::{Obstacle, lacks_own_image, needed_secrets, obstacle, tolerates};
 pub use own_image::{OWN_IMAGE_VARIABLE, OwnImage};
 pub use placement::{Placement, placement};
-pub use settings::{BadVariable, Settings};
+pub use settings::{BadVariable, PublishedSettings, Settings};
 
 use crate::facts::{Hold, PlanFacts, Spec, Stamp, Text};
 use crate::plan::ContainerSpec;

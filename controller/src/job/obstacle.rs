@@ -82,7 +82,7 @@ fn read_secrets(container: &ContainerSpec) -> impl Iterator<Item = (&str, &'stat
         .map(|(name, _, list)| (name.as_str(), list))
 }
 
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let [key, operator, value, effect] = [&toleration.key, &toleration.operator, &toleration.value, &toleration.effect]
         .map(|field| field.as_deref().unwrap_or_default());
     let numbers = || taint.value.parse::<i64>().ok().zip(value.parse::<i64>().ok());

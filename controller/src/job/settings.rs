@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 
 use super::OwnImage;
 use crate::facts::Step;
@@ -24,6 +25,19 @@ pub struct Settings {
     pub allow_user_defined_security_context: bool,
     /// An error is why the controller does not know it.
     pub own_image: Result<OwnImage, String>,
+}
+
+/// Those that bear on how a rollout goes, which the controller publishes for commands. It is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PublishedSettings {
+    active_deadline_seconds: i64,
+    active_deadline_seconds_max: i64,
+    backoff_limit: i32,
+    ttl_seconds_after_finish: i32,
+    pod_replacement_policy: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    own_image_error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,6 +80,29 @@ impl Settings {
         let replace = ["TerminatingOrFailed", "Failed"];
         variables.one_of("SYSTEM_UPGRADE_JOB_POD_REPLACEMENT_POLICY", &replace, &mut self.pod_replacement_policy)?;
         Ok(self)
+    }
+
+    pub fn published(&self) -> PublishedSettings {
+        PublishedSettings {
+            active_deadline_seconds: self.active_deadline_seconds,
+            active_deadline_seconds_max: self.active_deadline_seconds_max,
+            backoff_limit: self.backoff_limit,
+            ttl_seconds_after_finish: self.ttl_seconds_after_finish,
+            pod_replacement_policy: self.pod_replacement_policy.clone(),
+            own_image_error: self.own_image.as_ref().err().cloned(),
+        }
+    }
+
+    pub fn with_published(self, published: PublishedSettings) -> Self {
+        Self {
+            active_deadline_seconds: published.active_deadline_seconds,
+            active_deadline_seconds_max: published.active_deadline_seconds_max,
+            backoff_limit: published.backoff_limit,
+            ttl_seconds_after_finish: published.ttl_seconds_after_finish,
+            pod_replacement_policy: published.pod_replacement_policy,
+            own_image: published.own_image_error.map_or(self.own_image, Err),
+            ..self
+        }
     }
 
     /// How long a Job of this Plan may run. `None` is without end.

@@ -4,6 +4,8 @@ use sha2::{Digest, Sha256};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
 
 // On Jobs and their pods.
 pub const CONTROLLER_LABEL: &str = "upgrade.cattle.io/controller";

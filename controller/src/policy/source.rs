@@ -99,7 +99,7 @@ impl Source {
     }
 
     /// Empty if there is none. kubectl puts a file that is not UTF-8, such as PowerShell writes, under `binaryData`.
-    pub(super) fn manifest(&self) -> Result<Cow<'_, str>, String> {
+    pub fn manifest(&self) -> Result<Cow<'_, str>, String> {
         match self.binary_data.get(MANIFEST_KEY) {
             Some(bytes) => decode(bytes).map_err(|fault| format!("{MANIFEST_KEY}: {fault}")),
             None => Ok(self.data.get(MANIFEST_KEY).map_or("", String::as_str).into()),

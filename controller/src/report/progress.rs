@@ -233,7 +233,7 @@ fn target_annotations(plan: &PlanFacts) -> BTreeMap<Text, Text> {
     [names::RUN, names::ROLL_ON, names::DIGEST].into_iter().filter_map(written).collect()
 }
 
-fn annotations_digest(plan: &PlanFacts) -> Text {
+pub fn annotations_digest(plan: &PlanFacts) -> Text {
     let bearing = |key: &str| key == names::DIGEST || key.starts_with("usher.upgrade.cattle.io/");
     short_digest(plan.annotations.iter().filter(|(key, _)| bearing(key)).flat_map(|(key, value)| [key, value]))
 }

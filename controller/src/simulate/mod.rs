@@ -5,6 +5,7 @@
 
 mod agenda;
 mod driver;
+mod faults;
 mod invent;
 mod object;
 mod random;
@@ -15,10 +16,11 @@ mod show;
 pub mod world;
 
 pub use agenda::{MINUTE, Millis, SECOND};
-pub use driver::{Calm, Decision, Leg, PlantedBug, RequestFault, Sighting, Simulation, Surroundings};
+pub use driver::{Calm, Decision, Leg, PlantedBug, RequestFault, Sighting, Simulation, Surroundings, Unreliable};
+pub use faults::{FaultKind, FaultReport, FaultRun};
 pub use invent::MAX_NODES;
 pub use random::SeededRandom;
-pub use rehearsal::{Ending, Line, Rehearsal, Stretch, Waited};
+pub use rehearsal::{Blocker, Ending, Harm, Line, Rehearsal, Stretch, Waited};
 pub use scenario::{Scenario, Span};
 pub use setup::Setup;
 pub use show::Chart;

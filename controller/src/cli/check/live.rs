@@ -46,6 +46,16 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
         Err(error) => return Err(error.into()),
     }
 
+    let from_files: BTreeSet<String> = subject.notifiers.iter().map(|map| map.name().to_owned()).collect();
+    match home.api.list::<Value>(&home.own(Kind::CONFIG_MAPS).labelled(names::NOTIFY_LABEL)).await {
+        // That has just been said of the policies.
+        Err(ApiError::MissingRight(_)) => {}
+        maps => {
+            let maps = maps?.into_iter().map(Document::from_cluster::<ConfigMap>);
+            subject.notifiers.extend(maps.filter(|map| !from_files.contains(map.name())));
+        }
+    }
+
     let from_files: BTreeSet<_> = subject.nodes.iter().map(|node| node.name.clone()).collect();
     let add = |node: wire::Node| {
         subject.nodes.extend(Some(NodeFacts::from(node)).filter(|node| !from_files.contains(&node.name)));

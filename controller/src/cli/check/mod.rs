@@ -1,8 +1,10 @@
 //! `usher check`: finds what is wrong with Plans and policies before the controller acts on them.
 
 mod advice;
+mod forecast;
 mod limits;
 mod live;
+mod notifiers;
 mod plans;
 mod policies;
 mod report;
@@ -43,6 +45,7 @@ pub struct Args {
 struct Subject {
     plans: Vec<Document>,
     policies: Vec<Document>,
+    notifiers: Vec<Document>,
     secrets: Vec<Secret>,
     nodes: Vec<NodeFacts>,
     /// The controller's namespace, if a cluster was read. Without a cluster, an absent Secret is not reported.
@@ -53,10 +56,13 @@ struct Subject {
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let (mut subject, mut report) = (Subject::default(), Report::default());
-    let mut unreadable = 0;
+    let (mut unreadable, mut laid_over) = (0, Vec::new());
     for file in input::expand(&args.files)? {
         match input::read_file(&file) {
-            Ok(documents) => documents.into_iter().for_each(|document| subject.add(document, &mut report.problems)),
+            Ok(documents) => {
+                laid_over.extend(documents.iter().filter(|it| args.live && forecast::counts(it)).cloned());
+                documents.into_iter().for_each(|document| subject.add(document, &mut report.problems));
+            }
             Err(problem) => {
                 unreadable += 1;
                 report.problems.push(problem);
@@ -65,7 +71,11 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     }
     if args.live {
         block_on(live::read(access, &mut subject, &mut report.problems))?;
-    } else if subject.plans.is_empty() && subject.policies.is_empty() && report.problems.is_empty() {
+    } else if subject.plans.is_empty()
+        && subject.policies.is_empty()
+        && subject.notifiers.is_empty()
+        && report.problems.is_empty()
+    {
         bail!("the files hold no Plan and no policy; a Plan has apiVersion {} and kind Plan", Plan::API_VERSION);
     }
     plans::check(&subject, &mut report);
@@ -76,6 +86,9 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         match block_on(async { safeguards::holds(&access.home().await?, &subject, &report, &loaded).await }) {
             Ok(holds) => report.holds = Some(holds),
             Err(error) => report.problems.push(live::unchecked("the safeguards' holds", &format!("{error:#}"))),
+        }
+        if let Err(error) = forecast::warn(access, &subject, laid_over, &mut report) {
+            report.problems.push(live::unchecked("budgets, pods and room", &format!("{error:#}")));
         }
     }
     report.finish(args.strict);
@@ -91,6 +104,9 @@ impl Subject {
     fn add(&mut self, document: Document, problems: &mut Vec<Problem>) {
         let outcome = if document.is::<Plan>() {
             self.plans.push(document);
+            Ok(())
+        } else if notifiers::is_one(&document) {
+            self.notifiers.push(document);
             Ok(())
         } else if document.is_meant_as_policy() {
             self.policies.push(document);

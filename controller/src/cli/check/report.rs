@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::safeguards::{self, Hold};
 use crate::facts::{Timestamp, clip};
 use crate::input::{Document, Problem};
+use crate::simulate::Blocker;
 
 #[derive(Default, Serialize)]
 pub(super) struct Report {
@@ -16,6 +17,8 @@ pub(super) struct Report {
     pub problems: Vec<Problem>,
     /// What the safeguards would hold. None if no cluster was read.
     pub holds: Option<Vec<Hold>>,
+    /// As `usher simulate --live` gives them. None if no cluster was read.
+    pub blockers: Option<Vec<Blocker>>,
 }
 
 /// A field that cannot be worked out from the input is null.

@@ -1,8 +1,8 @@
-//! Whether the controller would use the Secrets that policies name.
+//! Whether the controller would use the Secrets that policies and notifiers name.
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{Subject, live};
+use super::{Subject, live, notifiers};
 use crate::cli::Access;
 use crate::cluster::{ApiError, Kind, offered_value};
 use crate::input::{Document, Problem};
@@ -15,29 +15,33 @@ pub(super) async fn check(
     policies: &[(&Document, Loaded)],
     problems: &mut Vec<Problem>,
 ) -> anyhow::Result<()> {
-    for (document, policy) in policies {
+    let addresses = notifiers::check(subject, problems);
+    let manifest = format!("data.{MANIFEST_KEY}");
+    let of_policies = policies.iter().flat_map(|(document, policy)| {
         let pull_secret = policy.manifest().module.iter().flat_map(|module| &module.pull_secret);
-        for SecretKey { name, key } in policy.reads().iter().flat_map(secrets_of).chain(pull_secret) {
-            let given = subject.secrets.iter().rfind(|secret| secret.metadata.name.as_ref() == Some(name));
-            let secret = match (given, cluster) {
-                (Some(secret), _) => Some(secret.clone()),
-                (None, None) => continue,
-                (None, Some(access)) => {
-                    let home = access.home().await?;
-                    match home.api.get::<Secret>(&home.own(Kind::SECRETS), name).await {
-                        Err(error @ ApiError::MissingRight(_)) => {
-                            problems.push(live::unchecked("the Secrets of policies", &error));
-                            continue;
-                        }
-                        found => found?,
+        let secrets = policy.reads().iter().flat_map(secrets_of).chain(pull_secret);
+        secrets.map(|secret| (*document, "policy", &*manifest, secret))
+    });
+    let of_notifiers = addresses.iter().map(|(document, secret)| (*document, "notifier", notifiers::FIELD, secret));
+    for (document, user, field, SecretKey { name, key }) in of_policies.chain(of_notifiers) {
+        let given = subject.secrets.iter().rfind(|secret| secret.metadata.name.as_ref() == Some(name));
+        let secret = match (given, cluster) {
+            (Some(secret), _) => Some(secret.clone()),
+            (None, None) => continue,
+            (None, Some(access)) => {
+                let home = access.home().await?;
+                match home.api.get::<Secret>(&home.own(Kind::SECRETS), name).await {
+                    Err(error @ ApiError::MissingRight(_)) => {
+                        problems.push(live::unchecked("the Secrets of policies and notifiers", &error));
+                        continue;
                     }
+                    found => found?,
                 }
-            };
-            let value = secret.ok_or_else(|| format!("Secret {name} does not exist: create it beside the policy"));
-            if let Err(why) = value.and_then(|secret| offered_value(&secret, key)) {
-                problems
-                    .push(document.error(&format!("data.{MANIFEST_KEY}"), format!("policy {}: {why}", policy.name())));
             }
+        };
+        let value = secret.ok_or_else(|| format!("Secret {name} does not exist: create it beside the {user}"));
+        if let Err(why) = value.and_then(|secret| offered_value(&secret, key)) {
+            problems.push(document.error(field, format!("{user} {}: {why}", document.name())));
         }
     }
     Ok(())

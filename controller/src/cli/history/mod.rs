@@ -11,7 +11,7 @@ use super::live_plan::{self, LivePlan};
 use super::when::When;
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{Home, read_history};
-use crate::facts::{Timestamp, clip};
+use crate::facts::clip;
 use crate::history::History;
 use crate::report::table::{self, Align};
 use crate::report::text;
@@ -29,17 +29,20 @@ pub struct Args {
     /// Draw the rollout into this file: the last one, or all since --since
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+    /// Read this file of `usher capture` in place of the cluster
+    #[arg(long, value_name = "FILE")]
+    capture: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     let (mut history, now) = block_on(async {
-        let home = access.home().await?;
+        let home = access.home_or(args.capture.as_deref()).await?;
         let mut history = read_history(&home).await.context("cannot read the history")?;
         let (plan, node) = subjects(&home, &history, &args).await?;
         history.entries.retain(|entry| concerns(entry, plan.as_deref(), node.as_deref()));
-        Ok((history, Timestamp::now()))
+        Ok((history, home.now()))
     })?;
     let since = args.since.map(|since| since.time(now));
     if let Some(path) = &args.svg {

@@ -13,7 +13,6 @@ use super::logs::Logs;
 use super::when::When;
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{self, Home, Liveness};
-use crate::facts::Timestamp;
 use crate::job;
 use crate::policy::Registry;
 use crate::report::{Progress, State};
@@ -30,6 +29,9 @@ pub struct Args {
     /// Tell from the history what held it then: 2030-01-07T09:00:00Z, or how long ago, such as 2h
     #[arg(long, value_name = "TIME")]
     at: Option<When>,
+    /// Read this file of `usher capture` in place of the cluster
+    #[arg(long, value_name = "FILE")]
+    capture: Option<std::path::PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -37,11 +39,18 @@ pub struct Args {
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     if let Some(at) = args.at {
         return block_on(async {
-            past::tell(&access.home().await?, &args.plan, args.node.as_deref(), at, args.output).await
+            past::tell(
+                &access.home_or(args.capture.as_deref()).await?,
+                &args.plan,
+                args.node.as_deref(),
+                at,
+                args.output,
+            )
+            .await
         });
     }
     let why = block_on(async {
-        let home = access.home().await?;
+        let home = access.home_or(args.capture.as_deref()).await?;
         let plan = LivePlan::get(&home, &args.plan).await?;
         let node = match &args.node {
             Some(name) => Some(live_plan::node(&home, name).await?),
@@ -67,7 +76,8 @@ async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registr
     let mut registry = Registry::new(loader.standard());
     snapshot.sources.iter().for_each(|source| registry.put(loader.load(source)));
 
-    let settings = &Arc::new(job::Settings::new(&home.name, &home.namespace));
+    let settings = job::Settings::new(&home.name, &home.namespace);
+    let settings = &Arc::new(snapshot.settings.iter().cloned().fold(settings, job::Settings::with_published));
     let unreadable = snapshot.ledger.as_ref().err().map(ToString::to_string);
     let (mut outcome, mut node_index) = (Outcome::default(), NodeIndex::default());
     for pass in 0..PASSES {
@@ -75,14 +85,8 @@ async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registr
             break;
         }
         let (facts, ledger) = (&snapshot.facts, snapshot.ledger.as_ref().ok().and_then(Option::as_ref));
-        let input = Input {
-            facts,
-            ledger,
-            settings,
-            now: Timestamp::now(),
-            standstill: unreadable.as_deref(),
-            focus: Some(focus),
-        };
+        let input =
+            Input { facts, ledger, settings, now: home.now(), standstill: unreadable.as_deref(), focus: Some(focus) };
         outcome = rollout::pass(input, &mut registry, &mut node_index);
     }
     Ok((outcome, registry))

@@ -36,7 +36,7 @@ pub(super) async fn tell(
     at: When,
     output: Output,
 ) -> anyhow::Result<Answer> {
-    let (history, now) = (read_history(home).await.context("cannot read the history")?, Timestamp::now());
+    let (history, now) = (read_history(home).await.context("cannot read the history")?, home.now());
     let (at, name) = (at.time(now), clip(plan, 253));
     if at > now {
         bail!("{at:.0} has yet to come: `usher simulate --live` looks ahead");

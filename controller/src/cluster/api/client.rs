@@ -1,5 +1,6 @@
 //! Requests to the API server. Each has a time limit, no write is repeated behind the caller's back, and no body is logged.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request, Response, StatusCode, header};
@@ -9,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::Collection;
+use crate::cluster::{Capture, Collection};
 use crate::facts::wire::or_default;
 use crate::facts::{Timestamp, clip};
 
@@ -23,6 +24,7 @@ pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=m
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    capture: Option<Arc<Capture>>,
 }
 
 pub enum Patch {
@@ -115,7 +117,16 @@ impl Api {
         config
             .headers
             .push((header::USER_AGENT, header::HeaderValue::from_static(concat!("usher/", env!("CARGO_PKG_VERSION")))));
-        Ok(Self { client: config.try_into()? })
+        Ok(Self { client: config.try_into()?, capture: None })
+    }
+
+    pub(crate) fn of_capture(client: kube::Client, capture: Arc<Capture>) -> Self {
+        Self { client, capture: Some(capture) }
+    }
+
+    /// The file that answers in place of a cluster.
+    pub fn capture(&self) -> Option<&Capture> {
+        self.capture.as_deref()
     }
 
     /// For what the methods here do not cover, such as a pod's log.

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{Api, ApiError, Collection, Kind};
+use crate::facts::Timestamp;
 use crate::facts::wire::Meta;
 use crate::history::{PAGES, Page};
 use crate::plan::names;
@@ -57,6 +58,11 @@ impl Home {
         }
         let usual = if current == "default" { USUAL_NAMESPACES[0] } else { &current };
         Ok(Self { namespace: namespace.unwrap_or_else(|| usual.to_owned()), name: USUAL_NAME.to_owned(), api })
+    }
+
+    /// For a capture, when it was taken.
+    pub fn now(&self) -> Timestamp {
+        self.api.capture().map_or_else(Timestamp::now, |capture| capture.taken_at)
     }
 
     /// The objects of a kind in the controller's namespace.

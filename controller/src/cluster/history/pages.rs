@@ -16,6 +16,9 @@ pub(super) type Stored = (Page, String);
 
 /// All of it, with the entries that are still on their way to a page.
 pub async fn read_history(home: &Home) -> Result<History, ApiError> {
+    if let Some(capture) = home.api.capture() {
+        return Ok(capture.history.clone());
+    }
     let journal = read_journal(home).await?;
     let maps: Vec<ConfigMap> = home.api.list(&all(home)).await?;
     Ok(History::new(maps.iter().filter_map(|map| own_page(home, map)).collect(), &journal))

@@ -236,7 +236,7 @@ impl<'a> Term<'a> {
         }
 
         let listed = registry.list();
-        let latest = Some(PolicyStatuses::new(listed.clone()));
+        let latest = Some(PolicyStatuses::new(listed.clone(), settings));
         self.policy_statuses.send_if_modified(|known| std::mem::replace(known, latest) != *known);
         let status = |report| DesiredStatus::new(report, &outcome.reports, &cache, &listed, now);
         // The pass that creates the ledger admits nothing, and so does not know what the Plans wait for.

@@ -13,6 +13,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
 use crate::cluster::{Api, Kind};
 use crate::facts::{Availability, LeaseFacts, PodFacts, Text, Timestamp, wire};
+use crate::plan::names;
 use crate::rollout::Needs;
 
 pub(crate) struct OnDemand {
@@ -144,7 +145,7 @@ fn watch_pods(api: &Api, shared: &Shared, mode: ListMode, node: &Text) -> Task {
 }
 
 fn watch_lease(api: &Api, shared: &Shared, mode: ListMode, node: &Text) -> Task {
-    let collection = Kind::LEASES.within("kube-node-lease").named(node);
+    let collection = Kind::LEASES.within(names::NODE_LEASE_NAMESPACE).named(node);
     let (shared, node) = (shared.clone(), node.clone());
     let exists =
         |lease: &Availability<LeaseFacts>| matches!(lease, Availability::Known(LeaseFacts { exists: true, .. }));

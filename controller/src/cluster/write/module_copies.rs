@@ -13,7 +13,9 @@ use crate::policy::{Manifest, Pulled, Source};
 
 /// The policy with the cluster's copy of its module, or with the reason why there is none. It asks no registry.
 pub async fn with_module_copy(home: &Home, source: Source) -> Result<Source, ApiError> {
-    let Some(wanted) = Manifest::of(&source).0.module else { return Ok(source) };
+    // A capture's policies have theirs already.
+    let wanted = Manifest::of(&source).0.module.filter(|_| home.api.capture().is_none());
+    let Some(wanted) = wanted else { return Ok(source) };
     if let Some(copy) = read(home, &source.name).await?.filter(|copy| copy.verify(&wanted).is_ok()) {
         return Ok(source.with_pulled(&copy));
     }

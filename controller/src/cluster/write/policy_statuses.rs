@@ -1,4 +1,5 @@
-//! The ConfigMap `<name>-policies`, in which the controller publishes the status of each policy. Its JSON is a stored format.
+//! The ConfigMap `<name>-policies`, in which the controller publishes the status of each policy, and its Job settings.
+//! Its JSON is a stored format.
 //!
 //! The policies' own ConfigMaps are never written to, since GitOps tools own them.
 
@@ -13,6 +14,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::backoff;
 use crate::cluster::{ApiError, Home, Kind};
 use crate::facts::Text;
+use crate::job::{PublishedSettings, Settings};
 use crate::policy::{Listed, Mode};
 use crate::rollout::{Hook, PolicyState};
 
@@ -27,6 +29,8 @@ const BETWEEN_WRITES: Duration = Duration::from_millis(300);
 pub struct PolicyStatuses {
     /// In the order of asking, with `standard` last.
     pub policies: Vec<PolicyStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<PublishedSettings>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +63,7 @@ pub enum LoadState {
 }
 
 impl PolicyStatuses {
-    pub(crate) fn new(listed: Vec<Listed>) -> Self {
+    pub(crate) fn new(listed: Vec<Listed>, settings: &Settings) -> Self {
         let entry = |Listed { name, state, source_digest, module_digest, stock, mode, priority, hooks, .. }| {
             let (state, cause) = match state {
                 PolicyState::Ready => (LoadState::Loaded, None),
@@ -68,7 +72,7 @@ impl PolicyStatuses {
             };
             PolicyStatus { name, state, cause, source_digest, module_digest, stock, mode, priority, hooks }
         };
-        Self { policies: listed.into_iter().map(entry).collect() }
+        Self { policies: listed.into_iter().map(entry).collect(), settings: Some(settings.published()) }
     }
 
     /// None if no controller has published one.

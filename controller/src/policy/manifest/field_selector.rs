@@ -9,7 +9,7 @@ use serde_json::Value;
 pub struct FieldSelector(Vec<(String, bool, String)>);
 
 impl FieldSelector {
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let test = |test: &str| {
             let (field, value) = test.split_once('=')?;
             let (field, is_equal, value) = match field.strip_suffix('!') {

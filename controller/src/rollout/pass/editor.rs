@@ -36,6 +36,9 @@ impl<'a> LedgerEditor<'a> {
         view.node_index.refresh(&facts.nodes, |plan| facts.plans.contains_key(plan));
         view.ledger = Ledger { granted: stored.granted, plans: stored.plans.clone(), ..Ledger::default() };
         view.ledger.starts = Some(open_starts(facts, stored, view.now));
+        for record in view.ledger.plans.values_mut() {
+            record.current.pinned = facts.live_digests.restore_spec(record.current.pinned.clone());
+        }
         for mut slot in stored.slots.iter().cloned() {
             // A half-upgraded node stays failed though its Node is deleted and created again.
             let replacement = facts.nodes.named(slot.node()).filter(|node| node.uid != *slot.node_uid());

@@ -169,7 +169,8 @@ impl Caches {
                 return true;
             }
             Notice::Lease { node, renewed } => {
-                let lease = LeaseFacts { exists: true, renewed: renewed.then_some(now) };
+                let exists = !self.outside.without_lease.contains(&node);
+                let lease = LeaseFacts { exists, renewed: (exists && renewed).then_some(now) };
                 return (renewed || !facts.leases.contains_key(&node))
                     && set(&mut facts.leases, node, Some(Availability::Known(lease)));
             }
@@ -228,6 +229,7 @@ impl Caches {
         facts.channels =
             polled.map(|(name, plan)| (name.clone(), self.outside.poll(plan, facts.channels.get(name)))).collect();
         facts.paused_all.clone_from(&self.outside.paused_all);
+        facts.live_digests.clone_from(&self.outside.digests);
         facts.reads.clear();
         for (policy, loaded) in &self.installed {
             for read in loaded.reads().iter().filter(|read| !matches!(read, Read::Url { .. })) {

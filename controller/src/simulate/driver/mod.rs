@@ -3,8 +3,10 @@
 mod caches;
 mod controller;
 mod surroundings;
+mod unreliable;
 
 pub use surroundings::{Calm, Leg, PlantedBug, RequestFault, Surroundings};
+pub use unreliable::Unreliable;
 
 use self::caches::Watch;
 use self::controller::{Controller, Delivery};

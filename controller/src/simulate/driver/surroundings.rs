@@ -1,4 +1,4 @@
-//! The network between a simulated controller and the API server. `usher simulate` has no faults in it, and tests add them.
+//! The network between a simulated controller and the API server.
 
 use crate::policy::Registry;
 use crate::rollout::{self, Input, NodeIndex, Outcome};

@@ -7,17 +7,19 @@ use crate::policy::Registry;
 use crate::rollout::{
     self, Answer, Fault, FiringTimes, Input, NodeIndex, Outcome, PlanId, Policies, PolicyInfo, Question, View,
 };
-use crate::simulate::driver::Surroundings;
+use crate::simulate::agenda::Millis;
+use crate::simulate::driver::{Leg, RequestFault, Surroundings, Unreliable};
 
-/// Faultless surroundings, in which a schedule fires until `end`, and once for each target in any case.
-#[derive(Clone, Copy)]
+/// Surroundings in which a schedule fires until `end`, and once for each target in any case.
 pub struct Horizon {
     pub start: Timestamp,
     pub end: Timestamp,
+    /// None is faultless.
+    pub network: Option<Unreliable>,
 }
 
 impl Horizon {
-    fn has_ended_for(self, view: &View, plan: PlanId) -> bool {
+    fn has_ended_for(&self, view: &View, plan: PlanId) -> bool {
         let firings = view.firings(plan);
         let awaits_a_firing = !firings.running && view.has_nodes_left(plan) && view.slots_of(plan).next().is_none();
         view.now > self.end && (firings.running || (firings.last_firing >= Some(self.start) && !awaits_a_firing))
@@ -25,14 +27,22 @@ impl Horizon {
 }
 
 impl Surroundings for Horizon {
+    fn delay(&mut self, leg: Leg) -> Millis {
+        self.network.as_mut().map_or(0, |network| network.delay(leg))
+    }
+
+    fn request_fault(&mut self) -> Option<RequestFault> {
+        self.network.as_mut()?.request_fault()
+    }
+
     fn pass(&mut self, _: u64, input: Input<'_>, policies: &mut Registry, node_index: &mut NodeIndex) -> Outcome {
-        rollout::pass(input, &mut UpToHorizon { policies, horizon: *self }, node_index)
+        rollout::pass(input, &mut UpToHorizon { policies, horizon: self }, node_index)
     }
 }
 
 struct UpToHorizon<'a> {
     policies: &'a mut Registry,
-    horizon: Horizon,
+    horizon: &'a Horizon,
 }
 
 impl Policies for UpToHorizon<'_> {

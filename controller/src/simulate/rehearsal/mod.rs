@@ -1,5 +1,7 @@
-//! Plays a scenario to its end with one faultless controller, and tells how it went.
+//! Plays a scenario to its end with one controller, and tells how it went.
 
+mod blockers;
+mod harm;
 mod horizon;
 mod notes;
 mod recorder;
@@ -11,14 +13,18 @@ use std::fmt;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+pub use blockers::Blocker;
+pub use harm::Harm;
 pub use timed_event::TimedEvent;
 
+use self::blockers::Blockers;
+use self::harm::HarmMeter;
 use self::horizon::Horizon;
 use self::notes::Remarks;
 use self::recorder::Recorder;
 use self::stall::StallDetector;
 use super::agenda::Millis;
-use super::driver::Simulation;
+use super::driver::{Simulation, Unreliable};
 use super::world::{Run, World};
 use crate::facts::{Text, Timestamp};
 use crate::policy::Loader;
@@ -33,6 +39,15 @@ pub struct Rehearsal {
     pub took: Millis,
     /// Why each Plan that is not complete cannot finish.
     pub causes: Vec<String>,
+    /// The budgets, pods and lack of room that are in the way of the nodes that are not done.
+    pub blockers: Vec<Blocker>,
+    /// It started from a real cluster, so its times are dates that matter.
+    pub is_forecast: bool,
+    pub harm: Harm,
+    /// The Scenario's limit on [`Harm::harmed`].
+    pub most_harmed: Option<usize>,
+    /// Those at the start.
+    pub node_names: Vec<Text>,
     /// The runs of `upgrade`, in the order in which they started.
     pub runs: Vec<Run>,
     pub lines: Vec<Line>,
@@ -93,6 +108,11 @@ impl Rehearsal {
         self.unmet.as_ref().map_or(self.ending == Ending::Complete, Vec::is_empty)
     }
 
+    /// When the last Plan is complete. None if that never happens.
+    pub fn end(&self) -> Option<Timestamp> {
+        self.start.checked_add(SignedDuration::from_millis(self.took)).ok().filter(|_| self.ending == Ending::Complete)
+    }
+
     /// The most runs of `upgrade` that overlapped.
     pub fn most_at_once(&self) -> usize {
         let ends = self.runs.iter().filter_map(|run| Some((run.end?.0, -1)));
@@ -127,18 +147,20 @@ pub fn play(
     mut world: World,
     mut events: Vec<TimedEvent>,
     until: Millis,
+    network: Option<Unreliable>,
     loader: &Loader,
     mut progress: impl FnMut(u64, u64),
 ) -> Rehearsal {
     world.happenings.clear();
     let end = events.iter().map(|event| event.at).fold(until, Millis::max);
-    let horizon = Horizon { start: world.start, end: world.start + SignedDuration::from_millis(end) };
+    let horizon = Horizon { start: world.start, end: world.start + SignedDuration::from_millis(end), network };
+    let (mut meter, node_names) = (HarmMeter::new(&world), world.nodes.keys().cloned().collect());
     let mut simulation = Simulation::new(world, loader.standard(), horizon);
     simulation.restart(0, 0);
     events.sort_by_key(|event| event.at);
     let mut events = events.into_iter().peekable();
     let (mut recorder, mut stalls, mut notes) = (Recorder::default(), StallDetector::default(), Vec::new());
-    let mut remarks = Remarks::default();
+    let (mut remarks, mut blockers) = (Remarks::default(), Blockers::default());
     let endless = loop {
         // A scenario's event goes before anything else that is due at the same time, except the controller's first
         // list.
@@ -146,16 +168,11 @@ pub fn play(
         if !simulation.step(limit) {
             let Some(event) = events.next() else { break None };
             simulation.world.now = event.at;
-            recorder.note(
-                event.at,
-                event.plan.as_ref(),
-                event.node.as_ref(),
-                format!("scenario: {}", event.words),
-                &simulation.world,
-            );
+            recorder.note(event.at, event.plan.as_ref(), event.node.as_ref(), event.words.clone(), &simulation.world);
             notes.extend(event.apply(&mut simulation, &recorder.reports, loader).err());
             stalls.reset(simulation.world.now);
         }
+        meter.follow(&simulation.world);
         recorder.follow(&mut simulation.world);
         let Some(decision) = simulation.decisions.pop() else { continue };
         let endless = stalls.check(&decision, &simulation.world, events.peek().is_some());
@@ -165,6 +182,7 @@ pub fn play(
         let done = counts().map(|counts| u64::from(counts[Standing::Done] + counts[Standing::Skipped])).sum();
         progress(done, counts().map(|counts| u64::from(counts.total())).sum());
         remarks.hear(&decision.reports);
+        blockers.hear(&decision, &simulation.world);
         recorder.hear(decision, &simulation.world);
         if endless.is_some() || (is_over && !simulation.world.is_busy()) {
             break endless;
@@ -172,7 +190,7 @@ pub fn play(
     };
 
     let passes = simulation.passes();
-    let world = simulation.world;
+    let mut world = simulation.world;
     let (took, reports, lines, stretches, waits) = recorder.finish(&world);
     let unfinished = || reports.iter().filter(|report| !report.complete);
     let mut causes =
@@ -186,7 +204,27 @@ pub fn play(
     };
     causes.splice(..0, endless.filter(|cause| !cause.is_empty()));
     notes.extend(notes::at_the_end(&world, &reports).into_iter().chain(remarks.into_notes()));
+    let blockers = blockers.finish(&mut world, &reports);
     let runs = world.runs.into_iter().filter(|run| run.is_the_work).collect();
     let (start, nodes) = (world.start, world.nodes.len());
-    Rehearsal { ending, start, took, causes, runs, lines, stretches, waits, reports, nodes, passes, notes, unmet: None }
+    Rehearsal {
+        ending,
+        start,
+        took,
+        causes,
+        blockers,
+        is_forecast: false,
+        harm: meter.finish(),
+        most_harmed: None,
+        node_names,
+        runs,
+        lines,
+        stretches,
+        waits,
+        reports,
+        nodes,
+        passes,
+        notes,
+        unmet: None,
+    }
 }

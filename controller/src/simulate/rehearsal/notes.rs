@@ -32,7 +32,16 @@ impl Remarks {
 pub fn at_the_end(world: &World, reports: &[PlanReport]) -> Vec<String> {
     let idle = Vec::from_iter(reports.iter().filter(|it| it.complete && it.counts.total() == 0).map(|it| &it.name));
     let idle = (!idle.is_empty()).then(|| format!("no node is selected by {}", text::few_names(&idle, idle.len())));
-    idle.into_iter().chain(world.policies.values().filter_map(|policy| on_policy(policy, world, reports))).collect()
+    let on_policies = world.policies.values().filter_map(|policy| on_policy(policy, world, reports));
+    idle.into_iter().chain(on_policies).chain(on_room(world)).collect()
+}
+
+fn on_room(world: &World) -> Option<String> {
+    let nodes = Vec::from_iter(world.lacked_room().keys());
+    let workloads = BTreeSet::from_iter(world.lacked_room().values().flatten().map(ToString::to_string));
+    let workloads = Vec::from_iter(workloads);
+    let (workloads, names) = (text::few_names(&workloads, workloads.len()), text::few_names(&nodes, nodes.len()));
+    (!nodes.is_empty()).then(|| format!("pods of {workloads} have to wait for room when they leave {names}"))
 }
 
 fn on_policy(policy: &Loaded, world: &World, reports: &[PlanReport]) -> Option<String> {

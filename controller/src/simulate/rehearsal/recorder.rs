@@ -58,7 +58,10 @@ impl Recorder {
                 Happening::Node { before, after, .. } if before.boot_id != after.boot_id => {
                     (None, &after.name, "back up".to_owned())
                 }
-                Happening::Rebooting(node) => (None, node, "reboots".to_owned()),
+                Happening::Rebooting(node) if world.will_boot(node) => (None, node, "reboots".to_owned()),
+                &Happening::Killed(run) => {
+                    (Some(&world.runs[run].plan), &world.runs[run].node, "the version takes it down".to_owned())
+                }
                 Happening::Evicted { node, .. } => (None, node, "pods evicted".to_owned()),
                 &Happening::Started(run) => {
                     let run = &world.runs[run];

@@ -58,6 +58,7 @@ impl TimedEvent {
                     world.set_condition(&node, &kind, if holds { "True" } else { "False" });
                 }
                 Edit::Reboot(node, downtime) => world.reboot(&node, downtime),
+                Edit::PowerOff(node) => drop(world.shut_down(&node)),
                 Edit::Flap(node, flapping) => world.flap(&node, Some(flapping)),
                 Edit::DeleteNode(node) => world.delete_node(&node),
                 Edit::Workload { name, replicas, broken } => world.edit_workload(&name, replicas, broken),

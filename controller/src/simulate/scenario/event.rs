@@ -80,6 +80,8 @@ pub enum Edit {
         holds: bool,
     },
     Reboot(Text, Millis),
+    /// It falls silent for good.
+    PowerOff(Text),
     Flap(Text, Flapping),
     DeleteNode(Text),
     Workload {

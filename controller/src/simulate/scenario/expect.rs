@@ -19,6 +19,8 @@ pub struct Expect {
     within: Option<Span>,
     /// Each is part of the reason for some wait, or of a cause.
     waits: Vec<String>,
+    /// How many nodes a bad version may fail on or take down, under `--faults`.
+    pub max_harmed: Option<usize>,
 }
 
 impl Expect {

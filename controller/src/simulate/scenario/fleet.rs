@@ -8,9 +8,8 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::Span;
-use crate::facts::{Condition, NodeFacts, Taint, Text, WorkloadRef};
+use crate::facts::{Condition, NodeFacts, Resources, Taint, Text, WorkloadRef};
 use crate::plan::{Invalid, Selector, names};
-use crate::simulate::agenda::SECOND;
 use crate::simulate::invent::{self, MAX_NODES};
 use crate::simulate::world::Workload;
 
@@ -41,6 +40,8 @@ pub struct NodeGroup {
     #[serde(default)]
     kernel_version: Text,
     #[serde(default)]
+    allocatable: Resources,
+    #[serde(default)]
     cordoned: bool,
     ready: Option<bool>,
 }
@@ -66,6 +67,8 @@ pub struct WorkloadSpec {
     stops_after: Option<Span>,
     #[serde(default)]
     empty_dir: bool,
+    #[serde(default)]
+    requests: Resources,
     max_unavailable: Option<u32>,
 }
 
@@ -98,6 +101,7 @@ impl NodeGroup {
                 kubelet_version: self.kubelet_version.clone().unwrap_or_default(),
                 os_image: self.os_image.clone(),
                 kernel_version: self.kernel_version.clone(),
+                allocatable: self.allocatable.clone(),
                 unschedulable: self.cordoned,
                 conditions: Vec::from_iter((self.ready == Some(false)).then(|| unready.clone())),
                 ..invent::node(&name, &labels, at)
@@ -119,6 +123,8 @@ fn taint(text: &str) -> Result<Taint, Invalid> {
 
 impl WorkloadSpec {
     pub fn workload(&self) -> Result<Workload, Invalid> {
+        let mut requests = self.requests.clone();
+        requests.pods = 1;
         Ok(Workload {
             id: WorkloadRef {
                 api_version: if self.kind == Kind::Pod { "v1" } else { "apps/v1" }.into(),
@@ -131,9 +137,10 @@ impl WorkloadSpec {
             nodes: self.nodes.clone(),
             node_selector: Selector::parse(&self.node_selector)
                 .map_err(|bad| Invalid::new("nodeSelector", bad.message))?,
-            ready_after: self.ready_after.map_or(30 * SECOND, |span| span.0),
-            stops_after: self.stops_after.map_or(10 * SECOND, |span| span.0),
+            ready_after: self.ready_after.map_or(Workload::READY_AFTER, |span| span.0),
+            stops_after: self.stops_after.map_or(Workload::STOPS_AFTER, |span| span.0),
             empty_dir: self.empty_dir,
+            requests,
             max_unavailable: self.max_unavailable,
         })
     }

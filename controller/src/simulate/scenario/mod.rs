@@ -18,6 +18,7 @@ pub use span::{DAY, Moment, Span};
 
 use super::world::{Behaviour, Outside, Rule};
 use crate::facts::{Availability, Reading, Step, Text};
+use crate::input::Document;
 use crate::job::Settings;
 use crate::plan::Invalid;
 
@@ -27,6 +28,8 @@ pub struct Scenario {
     api_version: IgnoredAny,
     kind: IgnoredAny,
     metadata: IgnoredAny,
+    /// The file to start from, beside the Scenario's own. It is read before anything else.
+    pub capture: Option<String>,
     pub start: Option<Moment>,
     /// How long schedules go on firing.
     pub until: Option<Moment>,
@@ -41,7 +44,11 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub const API_VERSION: &str = crate::input::Document::SCENARIO_API_VERSION;
+    pub const API_VERSION: &str = Document::SCENARIO_API_VERSION;
+
+    pub fn is(document: &Document) -> bool {
+        document.kind() == "Scenario" && document.api_version() == Self::API_VERSION
+    }
 }
 
 #[derive(Default, Deserialize)]

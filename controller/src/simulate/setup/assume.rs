@@ -8,14 +8,42 @@ use crate::report::text::few_names;
 use crate::simulate::object::Object;
 use crate::simulate::rehearsal::TimedEvent;
 use crate::simulate::scenario::Edit;
-use crate::simulate::world::Outside;
+use crate::simulate::world::{Outside, Rule};
 
 impl Setup {
     pub(super) fn assume(&mut self, events: &[TimedEvent]) {
         self.assume_channels();
+        self.assume_durations();
         if self.live.is_none() {
             self.assume_secrets(events);
             self.assume_idle_nodes();
+        }
+        match self.meets_pods() {
+            Err(why) => self.notes.push(format!("drains meet none of the cluster's pods and budgets, since {why}")),
+            Ok(_) => {
+                self.notes.extend(self.live.iter().flat_map(|live| &live.inventory).flat_map(|it| it.notes.clone()))
+            }
+        }
+    }
+
+    /// Those of the history come first, so that a flag or a Scenario overrides them.
+    fn assume_durations(&mut self) {
+        let Some(live) = &self.live else { return };
+        let (mut rules, mut unknown) = (Vec::new(), Vec::new());
+        for (name, plan) in &self.plans {
+            let is_given = |rule: &Rule| rule.does.takes.is_some() && rule.plan.as_ref().is_none_or(|it| it == name);
+            match live.durations.get(name).filter(|durations| durations.nodes() > 0) {
+                Some(durations) => rules.extend(durations.rules(name, &plan.spec)),
+                None if self.rules.iter().any(is_given) => {}
+                None => unknown.push(name),
+            }
+        }
+        self.rules.splice(..0, rules);
+        if !unknown.is_empty() {
+            let plans = few_names(&unknown, unknown.len());
+            self.notes.push(format!(
+                "the history has no finished node of {plans}, so the times are guesses; see --job-duration"
+            ));
         }
     }
 

@@ -1,6 +1,8 @@
 //! The input of a simulation, gathered from files and perhaps a live cluster. Later objects replace earlier ones.
 
 mod assume;
+mod durations;
+mod inventory;
 mod live;
 mod names;
 
@@ -9,17 +11,20 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::agenda::Millis;
+use super::faults::Fault;
 use super::invent::{self, MAX_NODES};
 use super::object::Object;
 use super::rehearsal::{self, Rehearsal, TimedEvent};
 use super::scenario::{self, Expect, Moment, Nodes, Scenario, Span};
 use super::world::{Outside, Rule, Workload, World};
+use crate::cluster::Capture;
 use crate::facts::{NodeFacts, Text, Timestamp};
 use crate::input::{Document, Problem};
 use crate::job::Settings;
 use crate::plan::{Invalid, Plan};
 use crate::policy::{Loader, Manifest, Source};
 
+#[derive(Clone)]
 pub struct Setup {
     /// These two override the Scenario's.
     pub start: Option<Timestamp>,
@@ -39,7 +44,9 @@ pub struct Setup {
     pub warnings: Vec<Problem>,
     notes: Vec<String>,
     live: Option<live::Live>,
-    scenario: Option<(Scenario, Document)>,
+    scenario: Option<Document>,
+    /// What goes wrong besides what the Scenario says.
+    pub(super) fault: Option<Fault>,
 }
 
 impl Default for Setup {
@@ -61,6 +68,7 @@ impl Default for Setup {
             live: None,
             warnings: Vec::new(),
             scenario: None,
+            fault: None,
         }
     }
 }
@@ -70,13 +78,14 @@ impl Setup {
     pub const USUAL_START: Timestamp = Timestamp::constant(1_894_006_800, 0);
 
     pub fn read(&mut self, documents: &[Document]) -> Result<(), Problem> {
-        documents.iter().try_for_each(|document| self.read_one(document))
+        self.read_capture(documents)?;
+        documents.iter().filter(|document| !Capture::is(document)).try_for_each(|document| self.read_one(document))
     }
 
     /// `progress` is told how many nodes are done, and of how many.
     pub fn play(mut self, loader: &Loader, progress: impl FnMut(u64, u64)) -> Result<Rehearsal, Problem> {
-        let (mut scenario, document) = self.scenario.take().unzip();
-        let scenario = scenario.get_or_insert_default();
+        let document = self.scenario.take();
+        let scenario = &mut document.as_ref().map(Document::parse::<Scenario>).transpose()?.unwrap_or_default();
         let locate = |invalid: Invalid| match &document {
             Some(document) => document.error(&invalid.path, &invalid.message),
             None => Problem::about("simulate", &invalid.message),
@@ -85,7 +94,8 @@ impl Setup {
         let expect: Option<Expect> = scenario.expect.take();
         let start = match (self.start, scenario.start) {
             (Some(start), _) | (None, Some(Moment::At(start))) => start,
-            (None, None) if expect.is_some() && self.live.is_none() => Self::USUAL_START,
+            (None, None) if let Some(live) = &self.live => live.read_at,
+            (None, None) if expect.is_some() => Self::USUAL_START,
             (None, None) => self.now,
             (None, Some(Moment::After(_))) => {
                 return Err(locate(Invalid::new("start", "give a time, such as 2030-01-07T09:00:00Z")));
@@ -94,28 +104,33 @@ impl Setup {
         if !(1970..9000).contains(&start.to_zoned(jiff::tz::TimeZone::UTC).year()) {
             return Err(locate(Invalid::new("start", "the start must be in a year from 1970 to 8999")));
         }
-        let events = timed_events(scenario, written, start).map_err(&locate)?;
+        let mut events = timed_events(scenario, written, start).map_err(&locate)?;
         let until = scenario.until.map_or(Ok(0), |until| since_start(until, start, "until")).map_err(&locate)?;
         let workloads =
             self.take_in(scenario).and_then(|workloads| self.check_names(scenario, &events).map(|()| workloads));
         let workloads = workloads.map_err(&locate)?;
         self.assume(&events);
-        let notes = std::mem::take(&mut self.notes);
+        let (notes, fault, is_forecast) = (std::mem::take(&mut self.notes), self.fault.take(), self.live.is_some());
+        self.rules.extend(fault.iter().flat_map(Fault::rules));
+        events.extend(fault.iter().flat_map(Fault::events));
         let world = self.into_world(start, workloads, loader);
         names::check_reads(&world, scenario, &events, loader).map_err(&locate)?;
-        let mut rehearsal = rehearsal::play(world, events, until, loader, progress);
+        let mut rehearsal = rehearsal::play(world, events, until, fault.map(|it| it.network), loader, progress);
+        rehearsal.is_forecast = is_forecast;
         rehearsal.notes.splice(..0, notes);
+        rehearsal.most_harmed = expect.as_ref().and_then(|expect| expect.max_harmed);
         rehearsal.unmet = expect.map(|expect| expect.unmet(&rehearsal));
         Ok(rehearsal)
     }
 
     fn read_one(&mut self, document: &Document) -> Result<(), Problem> {
-        if document.kind() == "Scenario" && document.api_version() == Scenario::API_VERSION {
-            if let Some((_, first)) = &self.scenario {
+        if Scenario::is(document) {
+            if let Some(first) = &self.scenario {
                 return Err(document.error("kind", format!("{} has a Scenario too; give one at a time", first.file())));
             }
             self.warnings.extend(document.repeated_keys());
-            self.scenario = Some((document.parse()?, document.clone()));
+            document.parse::<Scenario>()?;
+            self.scenario = Some(document.clone());
             return Ok(());
         }
         let name = Text::from(document.name());
@@ -184,8 +199,8 @@ impl Setup {
         self.policies.iter().for_each(|(name, source)| world.set_policy(name, Some(loader.load(source))));
         self.plans.into_values().for_each(|plan| world.apply_plan(plan));
         self.nodes.into_values().for_each(|node| world.add_node(node));
+        self.live.into_iter().for_each(|live| live.add_to(&mut world));
         workloads.into_iter().for_each(|workload| world.add_workload(workload));
-        self.live.inspect(|live| live.add_to(&mut world));
         world
     }
 }
@@ -196,7 +211,7 @@ fn timed_events(scenario: &mut Scenario, written: &Value, start: Timestamp) -> R
         let at = since_start(event.at, start, "at").map_err(|invalid| invalid.within(&place))?;
         let (plan, node) = (event.plan.clone(), event.node.clone());
         let edits = event.edits(written).map_err(|invalid| invalid.within(&place))?;
-        Ok(TimedEvent { at, plan, node, words: scenario::describe(written), edits })
+        Ok(TimedEvent { at, plan, node, words: format!("scenario: {}", scenario::describe(written)), edits })
     };
     std::mem::take(&mut scenario.events).into_iter().enumerate().map(timed).collect()
 }

@@ -18,7 +18,9 @@ impl Setup {
         let mut plans = Vec::from_iter(self.plans.keys().map(|name| &**name));
         let mut nodes = Vec::from_iter(self.nodes.keys().map(|name| &**name));
         let mut policies = Vec::from_iter(self.policies.keys().map(|name| &**name));
-        let workloads = Vec::from_iter(scenario.workloads.iter().map(|workload| &*workload.name));
+        let real = self.live.iter().flat_map(|live| &live.inventory).flat_map(|inventory| &inventory.workloads);
+        let made_up = scenario.workloads.iter().map(|workload| &*workload.name);
+        let workloads = Vec::from_iter(real.map(|(workload, _)| &*workload.id.name).chain(made_up));
         for edit in events.iter().flat_map(|event| &event.edits) {
             match edit {
                 Edit::Apply(Object::Plan(plan)) => plans.extend(plan.metadata.name.as_deref()),

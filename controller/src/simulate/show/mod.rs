@@ -1,6 +1,7 @@
 //! A rehearsal as text, as JSON and as a picture.
 
 mod axis;
+mod faults;
 mod json;
 mod svg;
 mod text;

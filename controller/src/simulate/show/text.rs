@@ -64,6 +64,15 @@ impl Rehearsal {
         text.push('\n');
         say(&mut text, self.conclusion());
         self.causes.iter().for_each(|cause| say(&mut text, format_args!("  {cause}")));
+        if let Some(end) = self.end().filter(|_| self.is_forecast && self.took > 0) {
+            say(&mut text, format_args!("It ends at about {}.", end.strftime("%a %Y-%m-%d %H:%M UTC")));
+        }
+        for blocker in self.blockers.iter().take(most) {
+            say(&mut text, format_args!("Blocks {} on {}", blocker.plan, blocker.sentence()));
+        }
+        if self.blockers.len() > most {
+            say(&mut text, format_args!("{} more blockers: see them with --full", self.blockers.len() - most));
+        }
         self.unmet.iter().flatten().for_each(|unmet| say(&mut text, format_args!("Not as expected: {unmet}")));
         text
     }
@@ -105,14 +114,14 @@ fn nodes(line: &Line) -> String {
 }
 
 /// Names and reasons are users' text, and must not reach a terminal as anything else.
-fn say(text: &mut String, line: impl fmt::Display) {
+pub(super) fn say(text: &mut String, line: impl fmt::Display) {
     let line = line.to_string();
     let indent = line.len() - line.trim_start_matches(' ').len();
     let _ = writeln!(text, "{}{}", &line[..indent], clip(&line, 4_000));
 }
 
 /// A cell that is wider than [`WIDEST_COLUMN`] pushes the rest of its own row aside, and does not widen the other rows.
-fn table<const N: usize>(text: &mut String, rows: &[[String; N]]) {
+pub(super) fn table<const N: usize>(text: &mut String, rows: &[[String; N]]) {
     let shorten = |row: &[String; N]| -> [String; N] {
         std::array::from_fn(|at| row[at].chars().take(if at + 1 < N { WIDEST_COLUMN } else { usize::MAX }).collect())
     };

@@ -91,7 +91,7 @@ impl World {
             plan.metadata.uid = Some(self.uid_for(&name).to_string());
             plan.metadata.generation = Some(1);
         }
-        let facts = Arc::new(PlanFacts::new(&plan));
+        let facts = Arc::new(self.outside.digests.restore_plan(PlanFacts::new(&plan)));
         self.notices.push(Notice::Plan(name.clone(), Some(facts.clone())));
         self.happenings.push(Happening::Plan(name.clone()));
         self.plans.insert(name, (plan, facts));

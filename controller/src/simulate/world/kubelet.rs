@@ -4,6 +4,7 @@ use super::{Actor, Behaviour, Happening, Notice, Run, RunResult, World, jobs, no
 use crate::facts::{Exit, Hold, JobPod, Signal, Step, Text};
 use crate::job::{self, Obstacle};
 use crate::plan::{RunsOn, names};
+use crate::simulate::agenda::Millis;
 use crate::simulate::invent::kubelet_version_of;
 
 pub struct Pod {
@@ -13,6 +14,8 @@ pub struct Pod {
     status: JobPod,
     stage: Stage,
     was_held: bool,
+    /// Its first container is not created before this.
+    starts_at: Millis,
     /// The boot that its reboot is to end.
     pub(super) boot_id: Option<Text>,
     pub(super) succeeded: bool,
@@ -80,6 +83,9 @@ impl World {
         let Some(job) = self.jobs.get_mut(&facts.job_uid) else { return };
         job.pods.push(uid.clone());
         self.pods_for.entry(place_of(&facts).clone()).or_default().push(uid.clone());
+        let is_the_work = job.step() == if job.spec.upgrade.is_some() { Step::Upgrade } else { Step::Reboot };
+        let pace = self.paces.get(&facts.plan).filter(|_| is_the_work && !facts.is_held);
+        let starts_at = self.now + pace.map_or(0, |pace| pace.pod_start);
         let stage = match (facts.ended, facts.upgrade_started) {
             (true, _) => Stage::Over,
             (false, true) => Stage::Held(job.containers().len() - 1),
@@ -91,6 +97,7 @@ impl World {
                 status: facts.clone(),
                 stage,
                 was_held: false,
+                starts_at,
                 boot_id: None,
                 succeeded: false,
                 counted: facts.ended,
@@ -164,6 +171,9 @@ impl World {
             (PodEvent::Nudge, Stage::Waiting(_) | Stage::Pulling | Stage::Held(_)) if pod.facts.deleting => {
                 self.end_wait(uid, None);
             }
+            (PodEvent::Nudge, Stage::Waiting(_)) if self.now < pod.starts_at => {
+                self.agenda.add(pod.starts_at, super::WorldEvent::Pod(uid.clone(), PodEvent::Nudge));
+            }
             (PodEvent::Nudge, &Stage::Waiting(container)) => self.create_container(uid, container),
             (PodEvent::Nudge, &Stage::Held(container))
                 if pod.facts.upgrade_started || pod.facts.signal == Signal::Given =>
@@ -203,6 +213,7 @@ impl World {
                 Some("its node has an untolerated taint")
             }
             Some(_) if self.pods_for[&facts.node].iter().any(is_rival) => Some("another pod is in its way"),
+            Some(_) if self.keeping_job_out(&facts.node, spec).is_some() => Some("Too many pods"),
             Some(_) => None,
         };
         let trouble = barred.map(|why| format!("Unschedulable: {why}").into());

@@ -1,11 +1,15 @@
 //! The pretend cluster: what its API server stores, and the parts of Kubernetes that act on that.
 
 mod api;
+mod budgets;
+mod constraints;
+mod hindrances;
 mod jobs;
 mod kubelet;
 mod nodes;
 mod outside;
 mod record;
+mod scheduler;
 mod script;
 mod workloads;
 
@@ -15,13 +19,16 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 pub use api::{Rejection, StoredLedger};
+pub use budgets::{Budget, BudgetStatus, Limit};
+pub use constraints::Constraints;
+pub use hindrances::{Hindrance, HindranceKind};
 pub use jobs::Job;
 pub use kubelet::Pod;
 pub use nodes::{Flapping, Node};
 pub use outside::Outside;
 pub use record::{Actor, Happening, Run, RunResult};
-pub use script::{Behaviour, Death, Rule};
-pub use workloads::Workload;
+pub use script::{Behaviour, Death, Pace, Rule};
+pub use workloads::{RealPod, Traits, Workload};
 
 use super::agenda::{Agenda, Millis};
 use super::random::SeededRandom;
@@ -40,6 +47,8 @@ pub struct World {
     pub lag: Millis,
     /// What containers do. A later rule overrides an earlier one.
     pub rules: Vec<Rule>,
+    /// By Plan.
+    pub paces: BTreeMap<Text, Pace>,
     /// Every container that has started, in that order.
     pub runs: Vec<Run>,
     /// What has happened since this was last emptied.
@@ -106,6 +115,7 @@ impl World {
             now: 0,
             lag: 0,
             rules: Vec::new(),
+            paces: BTreeMap::new(),
             runs: Vec::new(),
             happenings: Vec::new(),
             ledger: StoredLedger::default(),

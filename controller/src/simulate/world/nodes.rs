@@ -20,6 +20,8 @@ pub struct Node {
     /// As the API server has it: marks are among the annotations.
     pub object: Arc<NodeFacts>,
     pub is_up: bool,
+    /// It last went down for a reboot, and not for good.
+    is_rebooting: bool,
     /// Changes whenever its health does, so that timers set before the change are ignored.
     health_epoch: u64,
     flapping: Option<Flapping>,
@@ -93,7 +95,10 @@ impl World {
         object.resource_version = self.next_version();
         set_taints(&mut object);
         let is_up = object.condition("Ready").is_none_or(|ready| &*ready.status != "Unknown");
-        self.nodes.insert(name.clone(), Node { object: Arc::new(object), is_up, health_epoch: 0, flapping: None });
+        self.nodes.insert(
+            name.clone(),
+            Node { object: Arc::new(object), is_up, is_rebooting: false, health_epoch: 0, flapping: None },
+        );
         self.happenings.push(Happening::NodeAdded(name.clone()));
         self.node_changed(&name);
     }
@@ -152,19 +157,24 @@ impl World {
 
     pub fn reboot(&mut self, name: &str, downtime: Millis) {
         if self.shut_down(name) {
+            self.nodes.entry(name.into()).and_modify(|node| node.is_rebooting = true);
             self.after(downtime, super::WorldEvent::Node(name.into(), NodeEvent::Boot));
         }
     }
 
     /// Takes the node down. Returns whether it was up.
-    fn shut_down(&mut self, name: &str) -> bool {
+    pub(in crate::simulate) fn shut_down(&mut self, name: &str) -> bool {
         let Some(node) = self.nodes.get_mut(name).filter(|node| node.is_up) else { return false };
-        node.is_up = false;
+        (node.is_up, node.is_rebooting) = (false, false);
         let health_epoch = node.health_epoch;
         self.happenings.push(Happening::Rebooting(name.into()));
         self.stop_containers(name, RunResult::Rebooted);
         self.after(GRACE, super::WorldEvent::Node(name.into(), NodeEvent::Missed(health_epoch)));
         true
+    }
+
+    pub(in crate::simulate) fn will_boot(&self, name: &str) -> bool {
+        self.nodes.get(name).is_none_or(|node| node.is_rebooting)
     }
 
     /// Brings a node that is down back, with a new boot ID.
@@ -236,6 +246,9 @@ impl World {
 
     fn node_changed(&mut self, name: &str) {
         let facts = Arc::new(self.nodes[name].facts());
+        if !facts.unschedulable {
+            self.workloads.drain_ends.remove(name);
+        }
         self.notices.push(Notice::Node(facts.name.clone(), Some(facts)));
         self.nudge_pods(name);
         self.place_workload_pods();

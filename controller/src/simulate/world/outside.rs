@@ -1,10 +1,10 @@
 //! What lies beyond nodes and Plans: the answers of channels and queries, and objects that policies read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::facts::{Availability, ChannelFacts, PlanFacts, ReadKey, Reading, Request, Text};
+use crate::facts::{Availability, ChannelFacts, LiveDigests, PlanFacts, ReadKey, Reading, Request, Text};
 use crate::plan::munge_version;
 use crate::policy::Read;
 
@@ -20,6 +20,10 @@ pub struct Outside {
     pub seen: BTreeMap<ReadKey, Availability<Reading>>,
     /// The reason given to `usher pause --all`, while that holds.
     pub paused_all: Option<Text>,
+    /// The nodes of a real cluster that keep no Lease.
+    pub without_lease: BTreeSet<Text>,
+    /// The real digests of a capture's Plans.
+    pub digests: LiveDigests,
 }
 
 impl Outside {

@@ -37,6 +37,15 @@ pub struct Behaviour {
     pub lingers: Option<Millis>,
 }
 
+/// What a Plan's slots have taken in a real cluster besides their containers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// From a pod's scheduling to its hold, which is mostly the pulling of its image.
+    pub pod_start: Millis,
+    /// From the first eviction until the last pod is gone.
+    pub drain: Option<Millis>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Death {
     /// Its Lease stops, and it passes for Ready until the node controller notices.

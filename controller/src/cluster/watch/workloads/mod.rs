@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub use self::tally::WORKLOAD_KINDS;
 use self::tally::{Source, Tally};
 use crate::cluster::task::Task;
 use crate::cluster::watch::cache::Shared;

@@ -13,7 +13,8 @@ use crate::cluster::watch::list_watch::WatchEvent;
 use crate::cluster::watch::on_demand::show;
 use crate::facts::{Availability, Facts, PodFacts, Text, Timestamp, WorkloadFacts, WorkloadRef, wire};
 
-static BUILT_IN: [(&str, Kind); 5] = [
+/// The kinds whose status counts their pods.
+pub static WORKLOAD_KINDS: [(&str, Kind); 5] = [
     ("DaemonSet", Kind::new("apps/v1", "daemonsets")),
     ("Deployment", Kind::new("apps/v1", "deployments")),
     ("ReplicaSet", Kind::new("apps/v1", "replicasets")),
@@ -26,7 +27,7 @@ const RETURNS_WITHIN: SignedDuration = SignedDuration::from_mins(1);
 /// Where a workload's numbers come from.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Source {
-    /// The status of the kind at this place in [`BUILT_IN`].
+    /// The status of the kind at this place in [`WORKLOAD_KINDS`].
     Status(usize),
     Pods,
 }
@@ -35,12 +36,12 @@ impl Source {
     pub fn of(workload: &WorkloadRef) -> Self {
         let is_it =
             |(name, kind): &(&str, Kind)| **name == *workload.kind && *kind.api_version == *workload.api_version;
-        BUILT_IN.iter().position(is_it).map_or(Self::Pods, Self::Status)
+        WORKLOAD_KINDS.iter().position(is_it).map_or(Self::Pods, Self::Status)
     }
 
     pub fn kind(self) -> Kind {
         match self {
-            Self::Status(at) => BUILT_IN[at].1.clone(),
+            Self::Status(at) => WORKLOAD_KINDS[at].1.clone(),
             Self::Pods => Kind::PODS,
         }
     }
@@ -110,7 +111,7 @@ impl Tally {
         let (Some((object, exists)), Source::Status(at)) = (self.object_in(seen), self.source) else {
             return self.publish_all(facts);
         };
-        let (count, (name, kind)) = (Count { ready: object.ready(), total: object.desired() }, &BUILT_IN[at]);
+        let (count, (name, kind)) = (Count { ready: object.ready(), total: object.desired() }, &WORKLOAD_KINDS[at]);
         let workload = Rc::new(WorkloadRef {
             api_version: (*kind.api_version).into(),
             kind: (*name).into(),

@@ -155,7 +155,7 @@ fn hash(view: &View, version: &str, hash_input: &str, spec: &PlanSpec) -> Result
     let hashed = spec.secrets.iter().filter(|secret| !secret.ignore_updates).map(|secret| secret.name.as_str());
     let hash_of = |name: &str| view.facts.secrets.get(name).ok_or_else(|| Problem::MissingSecret(name.into()));
     let hashes = hashed.map(|name| hash_of(name).map(|hash| &**hash)).collect::<Result<Vec<_>, _>>()?;
-    Ok(plan::hash(version, hash_input, hashes).into())
+    Ok(view.facts.live_digests.restore(plan::hash(version, hash_input, hashes).into()))
 }
 
 /// Jobs mount Secrets by name, so a changed one cannot be deferred: it is a new target at the version under way.

@@ -38,7 +38,8 @@ fn plan_view(view: &View, name: &Text, record: Option<&PlanRecord>, policies: &d
     let facts = view.facts.plans.get(name);
     let spec_of_deleted = || {
         let pinned = record.map(|record| PlanSpec::clone(&record.current.pinned)).unwrap_or_default();
-        Arc::new(Spec::new(PlanSpec { exclusive: record.is_none_or(|record| record.exclusive), ..pinned }))
+        let spec = Spec::new(PlanSpec { exclusive: record.is_none_or(|record| record.exclusive), ..pinned });
+        view.facts.live_digests.restore_spec(Arc::new(spec))
     };
     let selects = |&policy: &usize| policies.selects(policy, name, facts.map(|facts| &facts.labels));
     PlanView {
@@ -126,7 +127,7 @@ fn show_record(ledger: &mut LedgerEditor<'_>, plan: PlanId, facts: &PlanFacts, p
     let view = ledger.view_mut();
     view.plans[plan.index()].problem = problem;
     let Some(active) = view.active_target(plan) else { return };
-    let spec = facts.spec_with(&active.pinned);
+    let spec = view.facts.live_digests.restore_spec(facts.spec_with(&active.pinned));
     let wanted = Wanted {
         plan_uid: facts.uid.clone(),
         selector: facts.selector.clone(),
