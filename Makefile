@@ -71,7 +71,9 @@ manifests: tools ## Regenerate the manifests in deploy/ from the Helm chart and 
 	USHER_WRITE_CRD=1 $(CARGO) test --locked --workspace --lib the_shipped_crd
 	deploy/render.sh
 
-lint: tools ## Check formatting, clippy and the shell scripts
+lint: tools ## Check formatting, clippy, the C example and the shell scripts
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	git ls-files -z '*.c' | xargs -0 $(PREFIX)/bin/clang-format-18 --dry-run --Werror
+	git ls-files -z '*.c' | xargs -0 $(PREFIX)/bin/clang-18 --target=wasm32 -std=c23 -ffreestanding -fsyntax-only -Wall -Wextra -Wconversion -Werror
 	git grep -lzE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.rs' ':!*.md' ':!*.yaml' ':!*.yml' | xargs -0 shellcheck

@@ -14,4 +14,8 @@ dependencies:
   - cosign=3.0
   - oras
   - prometheus
+  # For the example in C. Later releases bring a runtime library of 49 MB, which it does not need.
+  - clang-18
+  - clang-format-18
+  - lld=18
   - shellcheck

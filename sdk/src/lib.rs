@@ -101,4 +101,12 @@ pub mod prelude {
 pub mod __private {
     pub use crate::host::bindings;
     pub use crate::host::export::{Module, Source};
+
+    /// The interface's imports as they are, for the test that compares the kit's answers with the controller's.
+    pub mod imports {
+        #[cfg(target_arch = "wasm32")]
+        pub use crate::host::bindings::usher::policy::*;
+        #[cfg(not(target_arch = "wasm32"))]
+        pub use crate::{host::bindings::usher::policy::types, testing::host::*};
+    }
 }

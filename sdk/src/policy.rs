@@ -176,7 +176,7 @@ pub fn policy_name() -> String {
     host::export::name()
 }
 
-/// Writes a line to the controller's log.
+/// Writes a line to the controller's log. `usher policy test` and `usher why` show it too.
 pub fn log(message: impl AsRef<str>) {
     host::say::log(message.as_ref());
 }

@@ -36,6 +36,48 @@ fn edit(file: &Path, old: &str, new: &str) {
     std::fs::write(file, text.replace(old, new)).unwrap();
 }
 
+#[track_caller]
+fn assert_has_no_local_path(module: &[u8], author: &Path) {
+    let text = String::from_utf8_lossy(module);
+    assert!(text.contains("serde_json-"), "a dependency's panics name its files");
+    let home = std::env::home_dir().unwrap();
+    for path in [author, repository(), &home.join(".cargo"), Path::new("registry/src"), Path::new("lib/rustlib")] {
+        assert!(!text.contains(path.to_str().unwrap()), "the module names {}", path.display());
+    }
+}
+
+#[test]
+fn update_refreshes_the_copy_of_the_sdk_and_loses_no_edit() {
+    let outside = tempfile::tempdir().unwrap();
+    let (folder, copy) = (outside.path(), outside.path().join("vendor/usher-sdk"));
+    assert_exits(usher_in(folder, "update"), 2, "usher policy new");
+    usher_in(folder, "new . --name racks").succeeded();
+    let read = |path: &str| std::fs::read_to_string(folder.join("vendor").join(path)).unwrap();
+    let (lib, sums) = (read("usher-sdk/src/lib.rs"), read("usher-sdk/SHA256SUMS"));
+    std::fs::write(copy.join("src/lib.rs"), lib.replace('\n', "\r\n")).unwrap();
+    assert_exits(usher_in(folder, "update"), 0, "is up to date");
+
+    // An earlier release had another lib.rs, and a file that has gone since.
+    let empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+    ["src/lib.rs", "src/gone.rs"].iter().for_each(|path| std::fs::write(copy.join(path), "").unwrap());
+    std::fs::write(copy.join("SHA256SUMS"), format!("{sums}{empty}  src/lib.rs\n{empty}  src/gone.rs\n")).unwrap();
+    assert_exits(usher_in(folder, "update"), 0, "is now the SDK of usher");
+    assert!(read("usher-sdk/src/lib.rs") == lib && !copy.join("src/gone.rs").exists());
+    assert_eq!(folder.join("vendor").read_dir().unwrap().count(), 1);
+
+    ["src/lib.rs", "src/mine.rs"].iter().for_each(|path| std::fs::write(copy.join(path), "// mine").unwrap());
+    assert_exits(usher_in(folder, "update"), 1, "edits of yours: src/lib.rs and src/mine.rs");
+    assert_eq!(read("usher-sdk/src/lib.rs"), "// mine");
+    assert_exits(usher_in(folder, "update --force"), 0, "usher-sdk.old1");
+    assert_eq!([read("usher-sdk/src/lib.rs"), read("usher-sdk.old1/src/mine.rs")], [&lib, "// mine"]);
+
+    // 0.1.0 wrote no digests.
+    std::fs::remove_file(copy.join("SHA256SUMS")).unwrap();
+    std::fs::write(copy.join("src/lib.rs"), "// whose?").unwrap();
+    assert_exits(usher_in(folder, "update"), 0, "cannot tell whether it was edited");
+    assert_eq!([read("usher-sdk/SHA256SUMS"), read("usher-sdk.old2/src/lib.rs")], [&sums, "// whose?"]);
+}
+
 #[test]
 fn a_new_crate_outside_the_checkout_passes_its_tests_and_fails_them_when_its_rule_is_wrong() {
     let outside = tempfile::tempdir().unwrap();
@@ -60,7 +102,16 @@ fn a_new_crate_outside_the_checkout_passes_its_tests_and_fails_them_when_its_rul
     let rule = folder.join("src/lib.rs");
     edit(&rule, "busy.of(node) > 0", "busy.of(node) > [0][busy.of(node) as usize]");
     assert_exits(usher_in(&folder, "test"), 1, "in admit it panicked: index out of bounds");
-    edit(&rule, "[0][busy.of(node) as usize]", "nothing");
+    // As in a crate that an earlier release made, with a dependency elsewhere on this machine.
+    let (manifest, helper) = (folder.join("Cargo.toml"), outside.path().join("helper"));
+    Output::of(&mut offline(env!("CARGO"), outside.path(), "new --lib --vcs none helper"), "").succeeded();
+    std::fs::write(helper.join("src/lib.rs"), "pub fn spare(busy: u32) -> u32 { 0 - busy }").unwrap();
+    edit(&manifest, "overflow-checks = true", "overflow-checks = false");
+    edit(&manifest, "[dependencies]", "[dependencies]\nhelper = { path = '../helper' }");
+    edit(&rule, "[0][busy.of(node) as usize]", "helper::spare(busy.of(node))");
+    assert_exits(usher_in(&folder, "test"), 1, "attempt to subtract with overflow (helper/src/lib.rs:1)");
+    assert_has_no_local_path(&std::fs::read(folder.join("policy.wasm")).unwrap(), outside.path());
+    edit(&rule, "helper::spare(busy.of(node))", "nothing");
     assert_exits(usher_in(&folder, "build"), 1, "cannot find value `nothing`");
     assert_exits(usher_in(outside.path(), "new My_Racks"), 2, "exists already");
     assert!(std::fs::read_to_string(rule).unwrap().contains("nothing"));

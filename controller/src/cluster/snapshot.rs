@@ -35,6 +35,7 @@ pub struct Snapshot {
     pub secrets_hidden: bool,
     /// None where no controller has published its own.
     pub settings: Option<PublishedSettings>,
+    has_read_budgets: bool,
 }
 
 pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
@@ -62,7 +63,7 @@ pub async fn snapshot(home: &Home) -> anyhow::Result<Snapshot> {
     let sources = cache.changed_sources.into_values().flatten().map(|source| super::with_module_copy(home, source));
     let sources = futures::future::try_join_all(sources).await?;
     let settings = PolicyStatuses::read(home).await?.and_then(|published| published.settings);
-    Ok(Snapshot { facts: cache.facts, ledger, sources, statuses, secrets_hidden, settings })
+    Ok(Snapshot { facts: cache.facts, ledger, sources, statuses, secrets_hidden, settings, has_read_budgets: false })
 }
 
 impl Snapshot {
@@ -77,8 +78,7 @@ impl Snapshot {
             leases: needs.leases.iter().filter(|it| !facts.leases.contains_key(*it)).cloned().collect(),
             claims: needs.claims.iter().filter(|it| !facts.claims.contains_key(*it)).cloned().collect(),
             attachments: needs.attachments.iter().filter(|it| !facts.attachments.contains_key(*it)).cloned().collect(),
-            // They change the order of nodes, and no verdict.
-            budgets: false,
+            budgets: needs.budgets && !std::mem::replace(&mut self.has_read_budgets, true),
             all_pods: needs.all_pods && facts.all_pods.is_none(),
             all_budgets: needs.all_budgets && facts.all_budgets.is_none(),
             requests: needs.requests.iter().filter(|it| !facts.replies.contains_key(*it)).cloned().collect(),
@@ -104,6 +104,7 @@ impl Snapshot {
         facts.replies.extend(found.replies);
         facts.all_pods = facts.all_pods.take().or(found.all_pods);
         facts.all_budgets = facts.all_budgets.take().or(found.all_budgets);
+        facts.protected_pods.extend(found.protected_pods);
         if let Some(capture) = home.api.capture() {
             date_workloads(facts, capture);
         }

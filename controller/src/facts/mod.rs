@@ -6,6 +6,8 @@ mod all_pods;
 mod firings;
 mod job_pod;
 mod jobs;
+#[path = "../../sdk/src/testing/line.rs"]
+mod line;
 mod live_digests;
 mod mark;
 mod node;

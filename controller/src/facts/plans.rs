@@ -173,10 +173,13 @@ impl Spec {
         }
     }
 
-    /// A field by its dotted path; the empty path gives the whole spec.
+    /// A field by its dotted path of keys and positions; the empty path gives the whole spec.
     pub fn field(&self, path: &str) -> Option<&Value> {
         let json = self.json.get_or_init(|| serde_json::to_value(&self.spec).unwrap_or_default());
-        path.split('.').filter(|key| !key.is_empty()).try_fold(json, |value, key| value.get(key))
+        path.split('.').filter(|key| !key.is_empty()).try_fold(json, |value, key| match value {
+            Value::Array(list) => list.get(key.parse::<usize>().ok()?),
+            _ => value.get(key),
+        })
     }
 }
 

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+pub use super::line::clip;
+use super::line::one_line;
+
 pub type Text = Arc<str>;
 
 /// Labels or annotations, sorted by key.
@@ -94,16 +97,6 @@ pub fn short_digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> Text {
     hex.into()
 }
 
-/// One line of at most `bytes`, with no control or direction characters, cut at its end.
-pub fn clip(text: &str, bytes: usize) -> String {
-    let mut line = one_line(text);
-    if line.len() > bytes {
-        line.truncate(line.floor_char_boundary(bytes.saturating_sub('…'.len_utf8())));
-        line.push('…');
-    }
-    line
-}
-
 /// Like [`clip`], but keeps the end: the last lines of a log matter most.
 pub fn clip_start(text: &str, bytes: usize) -> String {
     let line = one_line(text);
@@ -112,11 +105,6 @@ pub fn clip_start(text: &str, bytes: usize) -> String {
     }
     let from = line.ceil_char_boundary(line.len() - bytes.saturating_sub('…'.len_utf8()));
     format!("…{}", &line[from..])
-}
-
-fn one_line(text: &str) -> String {
-    let hidden = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(hidden, " ").trim().to_owned()
 }
 
 #[cfg(test)]

@@ -9,8 +9,12 @@ mod go_view;
 mod hash;
 mod image;
 mod invalid;
+#[path = "../../sdk/src/testing/label_syntax.rs"]
+mod label_syntax;
 pub mod names;
 mod own_fields;
+#[path = "../../sdk/src/testing/requirement.rs"]
+mod requirement;
 mod schedule;
 pub mod schema;
 mod selector;
@@ -23,6 +27,8 @@ mod types;
 mod upgrade_image;
 mod validate;
 mod window;
+#[path = "../../sdk/src/testing/zones.rs"]
+pub mod zones;
 
 pub use crd::crd;
 pub use cron::Timetable;

@@ -2,6 +2,10 @@
 
 use sha2::{Digest, Sha256};
 
+pub use super::label_syntax::{MAX_LABEL, is_dns_subdomain, is_label_key, is_label_value};
+pub(super) use super::label_syntax::{check_label_key, check_label_value};
+use super::label_syntax::{is_dns_part, is_label_char};
+
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -106,9 +110,6 @@ pub const START_VARIABLE: &str = "USHER_START";
 /// The exit code of the `wait` container when its signal is taken back.
 pub const TAKEN_BACK: i32 = 75;
 
-/// The longest label value, and the longest name of a Job or a volume.
-pub const MAX_LABEL: usize = 63;
-
 /// The label that holds a Plan's hash on a node that is done.
 pub fn done_label(plan: &str) -> String {
     format!("{DONE_LABEL_PREFIX}{}", label_safe(plan))
@@ -140,58 +141,7 @@ pub fn short_digest(bytes: &[u8], digits: usize) -> String {
     hex
 }
 
-fn is_label_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
-}
-
-fn has_alphanumeric_ends(text: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(alphanumeric) && text.ends_with(alphanumeric)
-}
-
-fn is_dns_part(text: &str) -> bool {
-    has_alphanumeric_ends(text) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-}
-
-pub fn is_label_value(text: &str) -> bool {
-    text.is_empty() || (text.len() <= MAX_LABEL && has_alphanumeric_ends(text) && text.chars().all(is_label_char))
-}
-
-pub fn is_label_key(text: &str) -> bool {
-    let name = match text.split_once('/') {
-        Some((prefix, name)) if is_dns_subdomain(prefix) => name,
-        Some(_) => return false,
-        None => text,
-    };
-    !name.is_empty() && is_label_value(name)
-}
-
 /// The rule for the names of volumes and namespaces.
 pub fn is_dns_label(text: &str) -> bool {
     text.len() <= MAX_LABEL && is_dns_part(text)
-}
-
-/// The rule for the names of nodes, Plans, Secrets and most other objects.
-pub fn is_dns_subdomain(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_dns_part)
-}
-
-pub(super) fn check_label_key(key: &str) -> Result<(), String> {
-    if is_label_key(key) {
-        return Ok(());
-    }
-    Err(format!(
-        "{key:?} is not a label's key; use up to 63 letters, digits, '-', '_' and '.', \
-         after an optional prefix such as example.org/"
-    ))
-}
-
-pub(super) fn check_label_value(value: &str) -> Result<(), String> {
-    if is_label_value(value) {
-        return Ok(());
-    }
-    Err(format!(
-        "{value:?} is not a label's value; use up to 63 letters, digits, '-', '_' and '.', \
-         with a letter or digit at each end"
-    ))
 }

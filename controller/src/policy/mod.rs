@@ -15,6 +15,7 @@ mod sandbox;
 mod settings;
 mod source;
 pub mod stock;
+mod transcript;
 
 pub use compile::{COMPILE_COMMAND, Compiler, MODULE_CACHE_VARIABLE, compile_main, pack, unpack};
 pub use limits::STACK_BYTES;
@@ -30,6 +31,7 @@ pub use registry::{Listed, Registry, Usage, shown_name};
 pub use sandbox::Description;
 pub use settings::Setting;
 pub use source::{MANIFEST_KEY, MODULE_KEY, PACKED_MODULE_KEY, Source, decode};
+pub use transcript::{LogLine, Transcript};
 
 use sha2::{Digest, Sha256};
 

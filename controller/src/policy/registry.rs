@@ -8,7 +8,7 @@ use super::health::{Failed, Health};
 use super::limits::MAX_POLICIES;
 use super::loaded::Parts;
 use super::sandbox::{Identity, Instance, LogBudget};
-use super::{Loaded, Manifest, Mode, Read, STANDARD, Selection, Source};
+use super::{Loaded, Manifest, Mode, Read, STANDARD, Selection, Source, transcript};
 use crate::facts::{Pairs, ReadKey, Text, Timestamp, clip};
 use crate::rollout::{Answer, Fault, Hook, Policies, PolicyInfo, PolicyState, Question, Reason, View};
 
@@ -233,6 +233,7 @@ impl Entry {
         question: Option<Question<'_>>,
         call: impl FnOnce(&mut Instance, &mut Health) -> Result<T, String>,
     ) -> Result<T, Fault> {
+        transcript::begin_call(view, question);
         let began = Instant::now();
         let result = self.instance(position, view).and_then(|(instance, health)| call(instance, health));
         self.usage.calls += 1;
@@ -242,6 +243,7 @@ impl Entry {
             self.usage.faults += 1;
             let cause = clip(&cause, Reason::MAX_BYTES);
             tracing::warn!(policy = &*self.name, cause, "a policy failed, and holds the Plans that it selects");
+            transcript::fault(&self.name, view.now, &cause);
             self.health.fail(cause.into(), question.map(|question| Failed::of(question, view)), view.now)
         })
     }

@@ -45,7 +45,7 @@ pub(super) fn of_attempt(attempt: &Attempt) -> usize {
 
 pub(super) fn of_record(name: &str, record: &PlanRecord) -> usize {
     let active = &record.current;
-    let notes = active.rollout.as_ref().map_or(0, |rollout| of_notes(&rollout.notes));
+    let notes = of_notes(active.notes());
     let targets = of_target(&record.latest) + of_target(&active.target);
     let remembered =
         record.requires.iter().map(|policy| as_json(policy) + 16).sum::<usize>() + record.approved.len() * 100;

@@ -79,6 +79,9 @@ pub struct ActiveTarget {
     pub ended: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// What policies have noted while no rollout was under way. The next one takes it over.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub early_notes: BTreeMap<Text, Text>,
     #[serde(default, skip_serializing_if = "Firings::is_empty")]
     pub schedule: Firings,
 }
@@ -141,21 +144,30 @@ impl Ledger {
     /// Leaves out what a policy is free to change in every pass.
     pub(super) fn without_notes(mut self) -> Self {
         self.slots = self.slots.into_iter().map(Slot::without_notes).collect();
-        let rollouts = self.plans.values_mut().filter_map(|plan| plan.current.rollout.as_mut());
-        rollouts.for_each(|rollout| rollout.notes.clear());
+        self.plans.values_mut().for_each(|plan| plan.current.notes_mut().clear());
         self.plans.values_mut().for_each(|plan| plan.current.schedule.next_firing = None);
         self
     }
 }
 
 impl ActiveTarget {
+    /// By policy, the notes on the rollout under way, or else on the next.
+    pub fn notes(&self) -> &BTreeMap<Text, Text> {
+        self.rollout.as_ref().map_or(&self.early_notes, |rollout| &rollout.notes)
+    }
+
+    pub(super) fn notes_mut(&mut self) -> &mut BTreeMap<Text, Text> {
+        self.rollout.as_mut().map_or(&mut self.early_notes, |rollout| &mut rollout.notes)
+    }
+
     /// Gives whether the rollout began just now.
     pub(super) fn begin(&mut self, now: Timestamp) -> bool {
         self.first_began.get_or_insert(now);
         if self.rollout.is_some() {
             return false;
         }
-        self.rollout = Some(Rollout { began: now, upgrade_started: false, released: 0, notes: BTreeMap::new() });
+        let notes = std::mem::take(&mut self.early_notes);
+        self.rollout = Some(Rollout { began: now, upgrade_started: false, released: 0, notes });
         self.ended = None;
         true
     }

@@ -37,7 +37,7 @@ pub use entry::{Author, Entry, Event, Held};
 pub use ledger::{ActiveTarget, LEDGER_FORMAT, Ledger, OwnFields, PlanRecord, Rollout, Unreadable};
 pub use node_index::{Counts, Groups, NodeIndex, Standing};
 pub use policies::{Answer, Fault, FiringTimes, Hook, Note, Policies, PolicyInfo, PolicyState, Question, SlotStep};
-pub use report::{Change, ChangeKind, Heard, Part, PlanReport, Problem, Remark, SlotReport};
+pub use report::{Change, ChangeKind, Heard, Order, Part, PlanReport, Problem, Ranking, Remark, SlotReport};
 pub use slot::{
     After, AfterStage, AfterWithdrawal, Attempt, Ending, FailedJob, IllegalEvent, JobRef, NodeClaim, Phase, Slot,
     SlotEvent, SlotKey, State, Transition,
@@ -91,6 +91,7 @@ pub struct Outcome {
     /// Changes to slots that were refused. Each is a fault in usher.
     pub illegal: Vec<IllegalEvent>,
     pub heard: Vec<Heard>,
+    pub order: Order,
     /// Of the node in focus, before this pass granted any slot.
     pub standing: Option<Standing>,
 }

@@ -125,6 +125,13 @@ pub enum Note {
     Rollout(PlanId, Text),
 }
 
+impl PolicyInfo {
+    /// What its notes are kept under. What it has noted in shadow mode must not count once it is enforced.
+    pub fn note_key(&self) -> Text {
+        if self.shadow { format!("{} (shadow)", self.name).into() } else { self.name.clone() }
+    }
+}
+
 impl Hook {
     pub const ALL: [Self; 9] = [
         Self::Schedule,

@@ -149,3 +149,21 @@ pub struct Heard {
     pub node: Option<Text>,
     pub verdict: Verdict,
 }
+
+/// The order in which slots would be offered, if the Plan in focus has pending nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Order {
+    /// The Plans that have pending nodes.
+    pub plans: Ranking,
+    /// The pending nodes of the Plan in focus.
+    pub nodes: Ranking,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ranking {
+    pub names: Vec<Text>,
+    /// For each but the last, the policy that puts it before the next. None if only their names do.
+    pub decided_by: Vec<Option<Text>>,
+    /// Each policy in shadow mode that has an opinion, with the order that enforcing it would give.
+    pub in_shadow: Vec<(Text, Vec<Text>)>,
+}

@@ -12,7 +12,10 @@ use crate::guest::{BLANK, Guest, LOOP, RESULT, forever, hold};
 #[test]
 fn a_trap_a_panic_and_a_loop_are_each_named() {
     assert_fails_closed(&Guest::new().doing("(unreachable)").bad(), "in admit it trapped: wasm `unreachable`");
-    assert_fails_closed(&Guest::new().with("admit-nodes", LOOP).bad(), "in admit it ran out of fuel");
+    assert_fails_closed(
+        &Guest::new().with("admit-nodes", LOOP).bad(),
+        "in admit it ran out of fuel: it used up the budget for a call",
+    );
     let panicking = Guest::new().import("say", "panicked", "(param i32 i32)");
     let panicking = panicking.doing(r#"(call $panicked "no rack (src/lib.rs:7)") (unreachable)"#);
     assert_fails_closed(&panicking.bad(), "in admit it panicked: no rack (src/lib.rs:7)");
@@ -45,7 +48,7 @@ fn calls_that_each_stay_within_their_fuel_cannot_make_a_pass_endless() {
     let fill = format!("(memory.fill (i32.const {BLANK}) (i32.const 0) (i32.const 3000000))");
     let mut fleet = Fleet::new(40);
     fleet.install(&Guest::new().doing(&fill.repeat(30)).source("bad", "{plans: os, replaces: concurrency}"));
-    assert_says(fleet.pass().cause("os", "bad"), "ran out of fuel");
+    assert_says(fleet.pass().cause("os", "bad"), "its calls together used up the budget for a pass");
     assert!((1..20).contains(&fleet.slots("os")), "{}", fleet.slots("os"));
 }
 

@@ -95,6 +95,19 @@ fn preferring(node: u32) -> Guest {
 }
 
 #[test]
+fn a_shadow_policy_is_asked_for_an_order_and_changes_none() {
+    let first = |manifest| {
+        let mut fleet = Fleet::new(4);
+        fleet.install(&preferring(1).source("trial", manifest));
+        let node = fleet.pass().report("os").slots[0].node.clone();
+        (node, fleet.registry.take_usage().iter().any(|usage| &*usage.policy == "trial"))
+    };
+    let (usual, _) = first("plans: [none]");
+    assert_ne!(first("").0, usual);
+    assert_eq!(first("mode: shadow"), (usual, true));
+}
+
+#[test]
 fn policies_are_asked_by_priority_and_then_by_name() {
     for (priority_of_b, first) in [(0, "node-1"), (1, "node-2")] {
         let mut fleet = Fleet::new(4);

@@ -40,7 +40,7 @@ pub struct Taint {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mark {
-    /// When it was done, skipped or failed.
+    /// When it was done or skipped.
     pub at: Time,
     /// The version that this was for.
     pub version: String,
@@ -180,7 +180,7 @@ impl Node {
         nodes::slots(self.0).into_iter().map(Slot).collect()
     }
 
-    /// Its last outcome with a Plan.
+    /// Its last outcome with a Plan. A slot that ends as done or skipped shows here from the moment that it is gone.
     pub fn mark(self, plan: Plan) -> Option<Mark> {
         Some(Mark {
             at: time(nodes::marked_at(self.0, plan.0))?,

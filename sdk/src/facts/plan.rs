@@ -233,7 +233,8 @@ impl Plan {
         targets.into_iter().map(|target| (target != 0).then_some(target)).collect()
     }
 
-    /// The nodes whose drain a disruption budget would block now, as far as the controller knows.
+    /// The nodes whose drain a disruption budget would block now, as far as the controller knows. It reads the budgets
+    /// only while they are asked for, so outside `rank` the first answer may be empty.
     ///
     /// Use it to order nodes and not to hold them: some operators loosen a budget only once the node is cordoned.
     pub fn blocked_by_budgets(self) -> Vec<Node> {
@@ -261,13 +262,14 @@ impl Plan {
 
 /// What a policy can say about it.
 impl Plan {
-    /// This policy's note on the rollout under way.
+    /// This policy's note on the rollout under way, or else on the next.
     pub fn note(self) -> Option<String> {
         plans::note(self.0)
     }
 
-    /// Leaves a note of at most 256 bytes on the rollout under way, for later calls and passes. An empty note removes
-    /// it. Each change is a write to the ledger.
+    /// Leaves a note of at most 256 bytes on the rollout under way, or else on the next, for later calls and passes.
+    /// It goes when that rollout ends or the target changes. An empty note removes it. Each change is a write to the
+    /// ledger.
     pub fn set_note(self, note: impl AsRef<str>) {
         say::set_rollout_note(self.0, note.as_ref());
     }

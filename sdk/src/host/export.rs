@@ -41,7 +41,7 @@ impl Source {
         self.package.strip_prefix("usher-policy-").unwrap_or(self.package)
     }
 
-    const fn has(&self, hook: &str) -> bool {
+    pub(crate) const fn has(&self, hook: &str) -> bool {
         let mut index = 0;
         while index < self.methods.len() {
             if begins_with(self.methods[index].as_bytes(), hook.as_bytes()) {

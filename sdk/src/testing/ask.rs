@@ -24,7 +24,7 @@ impl<P: Policy> World<P> {
     pub fn schedule_firing(&mut self, plan: &str) -> Answer {
         let plans = vec![self.plan_id(plan)];
         match self.inspect(|| <Module<P> as schedule::Guest>::fire(plans))[0] {
-            schedule::Verdict::Pass => plain("pass"),
+            schedule::Verdict::Pass => self.unless_blind("defer", plain("pass")),
             schedule::Verdict::Defer(reason) => self.answer("defer", reason),
         }
     }
@@ -34,7 +34,7 @@ impl<P: Policy> World<P> {
     pub fn supersede(&mut self, plan: &str) -> Answer {
         let plans = vec![self.plan_id(plan)];
         match self.inspect(|| <Module<P> as supersede::Guest>::supersede(plans))[0] {
-            supersede::Verdict::Pass => plain("pass"),
+            supersede::Verdict::Pass => self.unless_blind("defer", plain("pass")),
             supersede::Verdict::Defer(reason) => self.answer("defer", reason),
             supersede::Verdict::Refuse(reason) => self.answer("refuse", reason),
         }
@@ -54,10 +54,15 @@ impl<P: Policy> World<P> {
         self.ranked(self.plan_id(plan)).into_iter().map(|id| self.cluster.node(id).name.clone()).collect()
     }
 
-    /// May the Plan start another node?
+    /// May the Plan start another node? As in the controller, it may not while any of the policy's reads is unknown.
     #[track_caller]
     pub fn admit_plan(&mut self, plan: &str) -> Answer {
         let plans = vec![self.plan_id(plan)];
+        let has_hook = P::__SOURCE.has("admit");
+        let mut needed = self.cluster.reads.iter().filter(|(name, _)| has_hook && !self.cluster.is_reply(name));
+        if let Some(why) = needed.find_map(|(_, reading)| reading.obstacle()) {
+            return awaiting_read("hold", why);
+        }
         let verdict = self.inspect(|| <Module<P> as admit::Guest>::admit_plans(plans))[0];
         self.admission(verdict)
     }
@@ -93,7 +98,12 @@ impl<P: Policy> World<P> {
         let nodes = self.ranked(plan);
         let verdicts = self.inspect(|| <Module<P> as admit::Guest>::admit_nodes(plan, nodes.clone()));
         let passed = nodes.into_iter().zip(verdicts).filter(|(_, verdict)| matches!(verdict, admit::Verdict::Pass));
-        passed.map(|(id, _)| self.cluster.node(id).name.clone()).collect()
+        let mut passed = Vec::from_iter(passed.map(|(id, _)| self.cluster.node(id).name.clone()));
+        if self.cluster.said.unknown_read.is_some() {
+            let plan = self.cluster.plan(plan).name.clone();
+            passed.retain(|node| self.admit_node(&plan, node).passes());
+        }
+        passed
     }
 
     /// Grants slots as a pass of the controller would with this policy alone: ranks once, and asks again after each
@@ -115,9 +125,9 @@ impl<P: Policy> World<P> {
     pub fn need(&mut self, plan: &str, node: &str) -> Answer {
         let (plan, nodes) = (self.plan_id(plan), vec![self.node_id(node)]);
         match self.inspect(|| <Module<P> as need::Guest>::need(plan, nodes))[0] {
-            need::Verdict::Pass => plain("pass"),
+            need::Verdict::Pass => self.unless_blind("wait", plain("pass")),
             need::Verdict::Wait(reason) => self.answer("wait", reason),
-            need::Verdict::NotNeeded(reason) => self.answer("not needed", reason),
+            need::Verdict::NotNeeded(reason) => self.unless_blind("wait", self.answer("not needed", reason)),
         }
     }
 
@@ -130,7 +140,7 @@ impl<P: Policy> World<P> {
             Step::Upgrade => types::Step::Upgrade,
         };
         match self.inspect(|| <Module<P> as proceed::Guest>::proceed(slots, step))[0] {
-            proceed::Verdict::Pass => plain("pass"),
+            proceed::Verdict::Pass => self.unless_blind("wait", plain("pass")),
             proceed::Verdict::Wait(reason) => self.answer("wait", reason),
             proceed::Verdict::GiveBack(reason) => self.answer("give back", reason),
         }
@@ -141,7 +151,7 @@ impl<P: Policy> World<P> {
     pub fn release(&mut self, plan: &str, node: &str) -> Answer {
         let slots = vec![self.slot_id(plan, node)];
         match self.inspect(|| <Module<P> as release::Guest>::release(slots))[0] {
-            release::Verdict::Pass => plain("pass"),
+            release::Verdict::Pass => self.unless_blind("wait", plain("pass")),
             release::Verdict::Wait(reason) => self.answer("wait", reason),
             release::Verdict::Fail(reason) => self.answer("fail", reason),
         }
@@ -152,9 +162,9 @@ impl<P: Policy> World<P> {
     pub fn recover(&mut self, plan: &str, node: &str) -> Answer {
         let slots = vec![self.slot_id(plan, node)];
         match self.inspect(|| <Module<P> as recover::Guest>::recover(slots))[0] {
-            recover::Verdict::NoOpinion => plain("no opinion"),
-            recover::Verdict::Retry(reason) => self.answer("retry", reason),
-            recover::Verdict::Skip(reason) => self.answer("skip", reason),
+            recover::Verdict::NoOpinion => self.unless_blind("stay", plain("no opinion")),
+            recover::Verdict::Retry(reason) => self.unless_blind("stay", self.answer("retry", reason)),
+            recover::Verdict::Skip(reason) => self.unless_blind("stay", self.answer("skip", reason)),
             recover::Verdict::Stay(reason) => self.answer("stay", reason),
             recover::Verdict::Stop(reason) => self.answer("stop", reason),
         }
@@ -165,7 +175,7 @@ impl<P: Policy> World<P> {
     pub fn review(&mut self, plan: &str) -> Answer {
         let plans = vec![self.plan_id(plan)];
         match self.inspect(|| <Module<P> as review::Guest>::review(plans))[0] {
-            review::Verdict::Pass => plain("pass"),
+            review::Verdict::Pass => self.unless_blind("not complete", plain("pass")),
             review::Verdict::NotComplete(reason) => self.answer("not complete", reason),
             review::Verdict::Stop(reason) => self.answer("stop", reason),
         }
@@ -191,9 +201,14 @@ impl<P: Policy> World<P> {
 
     fn admission(&self, verdict: admit::Verdict) -> Answer {
         match verdict {
-            admit::Verdict::Pass => plain("pass"),
+            admit::Verdict::Pass => self.unless_blind("hold", plain("pass")),
             admit::Verdict::Hold(reason) => self.answer("hold", reason),
         }
+    }
+
+    /// The controller lets nothing go on by a verdict that rests on a read that was not known.
+    fn unless_blind(&self, wait: &'static str, answer: Answer) -> Answer {
+        self.cluster.said.unknown_read.as_ref().map_or(answer, |why| awaiting_read(wait, why))
     }
 
     fn answer(&self, verdict: &'static str, reason: u32) -> Answer {
@@ -215,6 +230,11 @@ impl<P> World<P> {
         about(&self.cluster.said.progress, self.plan_id(plan))
     }
 
+    /// The lines that it [logged](crate::log).
+    pub fn log(&self) -> &[String] {
+        &self.cluster.said.log
+    }
+
     /// The earliest time at which it asked to be [woken](Time::wake).
     pub fn wake(&self) -> Option<Time> {
         self.cluster.said.wake.map(Time::from_unix_millis)
@@ -228,6 +248,10 @@ impl<P> World<P> {
 
 fn plain(verdict: &'static str) -> Answer {
     Answer { verdict, ..Answer::default() }
+}
+
+fn awaiting_read(verdict: &'static str, why: &str) -> Answer {
+    Answer { reason: why.into(), fact: Some(why.into()), ..plain(verdict) }
 }
 
 fn about(lines: &[(u32, String)], plan: u32) -> Vec<String> {

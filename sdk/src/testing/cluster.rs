@@ -28,6 +28,8 @@ pub(super) struct Cluster {
     pub starts: Starts,
     pub pods: Watched<TestPod>,
     pub budgets: Watched<TestBudget>,
+    /// What the policy asked for, by name.
+    pub grants: BTreeMap<String, Value>,
     /// The policy asked for the `workloads` grant.
     pub sees_workloads: bool,
     pub said: Said,
@@ -36,7 +38,8 @@ pub(super) struct Cluster {
 #[derive(Debug)]
 pub(super) struct Reading {
     pub state: Availability,
-    pub as_of: i64,
+    /// None for watched objects, which are always current.
+    pub as_of: Option<i64>,
     pub items: Vec<Value>,
 }
 
@@ -47,6 +50,22 @@ pub(super) struct Said {
     pub remarks: Vec<(u32, String)>,
     pub progress: Vec<(u32, String)>,
     pub wake: Option<i64>,
+    pub log: Vec<String>,
+    /// By id. They take effect when the call returns.
+    pub slot_notes: Vec<(u32, Option<String>)>,
+    pub plan_notes: Vec<(u32, Option<String>)>,
+    /// Why a read that it asked for was not known.
+    pub unknown_read: Option<String>,
+}
+
+impl Reading {
+    /// Why it is not known.
+    pub fn obstacle(&self) -> Option<&String> {
+        match &self.state {
+            Availability::Known => None,
+            Availability::Pending(why) | Availability::Unavailable(why) => Some(why),
+        }
+    }
 }
 
 impl Cluster {
@@ -56,7 +75,39 @@ impl Cluster {
 
     pub fn await_read(&mut self, name: &str) {
         let state = Availability::Pending(format!("waiting to read {name}"));
-        self.reads.insert(name.into(), Reading { state, as_of: 0, items: Vec::new() });
+        self.reads.insert(name.into(), Reading { state, as_of: None, items: Vec::new() });
+    }
+
+    /// Does what the controller would have done by now: it ends the rollouts that have no node left.
+    pub fn catch_up(&mut self) {
+        for id in ids(&self.plans, |plan| !plan.deleted && plan.problem.is_none() && plan.current.began.is_some()) {
+            if !self.standings(id).any(Standing::is_unfinished) {
+                let course = &mut self.plans[id as usize].current;
+                (course.began, course.ended) = (None, Some(self.now));
+                (course.upgrade_started, course.note) = (false, None);
+            }
+        }
+        for plan in &self.plans {
+            let key = format!("plan.upgrade.cattle.io/{}", plan.name);
+            for node in &mut self.nodes {
+                match plan.node_labels.get(&node.name) {
+                    Some((value, _)) if value.is_empty() => node.labels.remove(&key),
+                    Some((value, _)) => node.labels.insert(key.clone(), value.clone()),
+                    None => None,
+                };
+            }
+        }
+    }
+
+    /// Whether a read has a `url`, and so is fetched only when the policy asks for it.
+    pub fn is_reply(&self, read: &str) -> bool {
+        let has_replies = || self.reads.keys().any(|other| other.split_once('/').is_some_and(|(own, _)| own == read));
+        read.contains('/') || self.grants.get(read).is_some_and(|grant| grant["url"].is_string()) || has_replies()
+    }
+
+    pub fn keep_notes(&mut self) {
+        self.said.slot_notes.drain(..).for_each(|(slot, note)| self.slots[slot as usize].note = note);
+        self.said.plan_notes.drain(..).for_each(|(plan, note)| self.plans[plan as usize].current.note = note);
     }
 
     pub fn plan(&self, id: u32) -> &TestPlan {
@@ -102,11 +153,14 @@ impl Cluster {
 
     pub fn standing(&self, plan_id: u32, node_id: u32) -> Standing {
         let (plan, node) = (self.plan(plan_id), self.node(node_id));
+        if self.hidden.is_some_and(|id| (self.slot(id).plan, self.slot(id).node) == (plan_id, node_id)) {
+            return Standing::Pending;
+        }
         match self.find_slot(plan_id, node_id).map(|slot| self.slot(slot).phase) {
             Some(Phase::Failed) => Standing::Failed,
             Some(_) => Standing::UnderWay,
             None if plan.deleted => Standing::Unselected,
-            None if !plan.selector.matches(&node.labels) => {
+            None if !plan.selector.as_ref().is_some_and(|selector| selector.matches(&node.labels)) => {
                 let finished = plan.standings.get(&node.name).filter(|standing| **standing != Standing::Disabled);
                 finished.copied().unwrap_or(Standing::Unselected)
             }

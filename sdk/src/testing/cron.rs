@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use croner::parser::{CronParser, Seconds, Year};
 use croner::{CivilDate, CivilDateTime, CivilTime, Cron, CronDateTime, CronError, Resolution, Weekday};
 use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 const LONGEST_LINE: usize = 256;
@@ -39,7 +39,7 @@ impl Timetable {
             _ => format!("{line:?} is not a cron line; {FORM}"),
         })?;
         let name = if zone.is_empty() { "UTC" } else { zone };
-        let zone = TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
+        let zone = super::zones::find(name);
         let zone =
             zone.ok_or_else(|| format!("{name:?} is not a time zone; use a name such as UTC or Europe/Berlin"))?;
         let timetable = Self { cron, zone };

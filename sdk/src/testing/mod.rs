@@ -38,15 +38,22 @@ mod answer;
 mod ask;
 mod cluster;
 mod cron;
+#[allow(missing_docs)]
 pub(crate) mod host;
+mod label_syntax;
+mod line;
 mod node;
+mod objects;
 mod plan;
 mod pods;
 mod replies;
+mod requirement;
 mod selector;
 mod slot;
+mod spec;
 mod starts;
 mod world;
+mod zones;
 
 pub use answer::Answer;
 pub use node::TestNode;

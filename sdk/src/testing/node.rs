@@ -33,12 +33,16 @@ pub struct TestNode {
     pub(super) lease: Option<Option<i64>>,
     /// By Plan id.
     pub(super) marks: BTreeMap<u32, Mark>,
+    /// What each mark was for: a version, what the Job ran, and a firing.
+    pub(super) marked_targets: BTreeMap<u32, (String, String, Option<i64>)>,
 }
 
 impl TestNode {
     pub(super) fn new(name: &str, now: i64) -> Self {
         let pressures =
             ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|kind| (kind.into(), (Status::False, now)));
+        let conditions: BTreeMap<String, _> =
+            pressures.into_iter().chain([("Ready".into(), (Status::True, now))]).collect();
         Self {
             now,
             name: name.into(),
@@ -55,12 +59,26 @@ impl TestNode {
             booted: now,
             created: now,
             upgraded_at: None,
-            transitions: BTreeMap::new(),
-            conditions: pressures.into_iter().chain([("Ready".into(), (Status::True, now))]).collect(),
+            transitions: conditions.keys().map(|kind| (kind.clone(), now)).collect(),
+            conditions,
             lease_state: Availability::Known,
             lease: None,
             marks: BTreeMap::new(),
+            marked_targets: BTreeMap::new(),
         }
+    }
+
+    /// Its own, and those that Kubernetes gives a node that is cordoned or not Ready.
+    pub(super) fn all_taints(&self) -> Vec<(String, String, String)> {
+        let ailing = match self.conditions.get("Ready") {
+            Some((Status::False, _)) => Some("not-ready"),
+            Some((Status::Unknown, _)) => Some("unreachable"),
+            _ => None,
+        };
+        let cordon = (self.cordon != Cordon::Open).then_some(("unschedulable", "NoSchedule"));
+        let added = ailing.into_iter().flat_map(|key| [(key, "NoSchedule"), (key, "NoExecute")]).chain(cordon);
+        let added = added.map(|(key, effect)| (format!("node.kubernetes.io/{key}"), String::new(), effect.into()));
+        self.taints.iter().cloned().chain(added).collect()
     }
 
     /// Sets a label.

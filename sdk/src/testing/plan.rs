@@ -6,8 +6,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use super::selector::Selector;
+use super::spec;
 use crate::Standing;
 use crate::host::types::WhichTarget;
+
+const RUN: &str = "usher.upgrade.cattle.io/run";
+/// The label of a node that a person has asked to run again.
+pub(super) const RERUN: &str = "rerun-1";
 
 /// A Plan to set up or change: see [`World::plan`](super::World::plan).
 ///
@@ -20,7 +25,8 @@ pub struct TestPlan {
     pub(super) labels: BTreeMap<String, String>,
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) spec: Value,
-    pub(super) selector: Selector,
+    /// None selects no node.
+    pub(super) selector: Option<Selector>,
     pub(super) selected: bool,
     pub(super) deleted: bool,
     pub(super) problem: Option<String>,
@@ -31,9 +37,10 @@ pub struct TestPlan {
     pub(super) standings: BTreeMap<String, Standing>,
     /// By node name, what the finished ones ran.
     pub(super) contents: BTreeMap<String, String>,
+    /// By node name, the value of the Plan's label on it, and since when. It is empty once it is removed.
+    pub(super) node_labels: BTreeMap<String, (String, i64)>,
     pub(super) approved_content: Option<String>,
-    /// The names of the nodes that a person has asked to run again, and of those on which the Job cannot run.
-    pub(super) reruns: Vec<String>,
+    /// The names of the nodes on which the Job cannot run, for a cause that the world does not show.
     pub(super) blocked: Vec<String>,
 }
 
@@ -52,6 +59,10 @@ pub(super) struct Course {
     pub last_firing: Option<i64>,
 }
 
+pub(super) fn hash_of(version: &str) -> String {
+    format!("hash-{version}")
+}
+
 impl TestPlan {
     pub(super) fn new(name: &str, now: i64) -> Self {
         Self {
@@ -59,8 +70,8 @@ impl TestPlan {
             name: name.into(),
             labels: BTreeMap::new(),
             annotations: BTreeMap::new(),
-            spec: json!({"concurrency": 1}),
-            selector: Selector::default(),
+            spec: json!({"concurrency": 1, "nodeSelector": {}, "version": "v1"}),
+            selector: Some(Selector::default()),
             selected: true,
             deleted: false,
             problem: None,
@@ -69,8 +80,8 @@ impl TestPlan {
             candidate: None,
             standings: BTreeMap::new(),
             contents: BTreeMap::new(),
+            node_labels: BTreeMap::new(),
             approved_content: None,
-            reruns: Vec::new(),
             blocked: Vec::new(),
         }
     }
@@ -104,6 +115,12 @@ impl TestPlan {
         self
     }
 
+    /// Removes an annotation.
+    pub fn remove_annotation(&mut self, key: &str) -> &mut Self {
+        self.annotation(key, "").annotations.remove(key);
+        self
+    }
+
     /// Pauses it, with a reason.
     pub fn pause(&mut self, reason: &str) -> &mut Self {
         self.annotation("usher.upgrade.cattle.io/paused", reason)
@@ -113,33 +130,52 @@ impl TestPlan {
     pub fn spec(&mut self, fields: Value) -> &mut Self {
         let Value::Object(fields) = fields else { panic!("a spec is a JSON object") };
         fields.into_iter().for_each(|(key, value)| self.spec[key] = value);
+        spec::drop_empty_fields(&mut self.spec);
+        let selector = self.spec.get("nodeSelector").map(Selector::from_fields).transpose();
+        self.selector = selector.unwrap_or_else(|cause| panic!("spec.nodeSelector: {cause}"));
         self
     }
 
     /// Has it select only the nodes that a label selector matches, such as `role=server`.
     pub fn selects(&mut self, selector: &str) -> &mut Self {
-        self.selector = Selector::parse(selector).unwrap_or_else(|cause| panic!("{cause}"));
-        self
+        let selector = Selector::parse(selector).unwrap_or_else(|cause| panic!("{cause}"));
+        self.spec(json!({"nodeSelector": selector.to_fields()}))
     }
 
-    /// Makes a version its current target, from now. The rollout under way ends, and finished nodes are pending again.
+    /// Makes a version its current target, from now. The rollout under way ends, and finished nodes are pending again,
+    /// but for those that a return to an earlier version finds done.
     pub fn version(&mut self, version: &str) -> &mut Self {
-        self.current = Course { version: version.replace('+', "-"), appeared: self.now, ..Course::default() };
-        self.candidate = None;
+        let name = version.replace('+', "-");
+        let deferred = self.candidate.take().filter(|candidate| candidate.version == name);
+        let mut course = deferred.unwrap_or_else(|| self.course(version));
         self.standings.retain(|_, standing| *standing == Standing::Disabled);
-        self
+        let is_another = name != self.current.version;
+        for (node, (_, since)) in
+            self.node_labels.iter().filter(|(_, (label, _))| is_another && *label == hash_of(&name))
+        {
+            self.standings.insert(node.clone(), Standing::Done);
+            course.last_release = course.last_release.max(Some(*since));
+        }
+        self.current = course;
+        self.spec(json!({"version": version}))
+    }
+
+    fn course(&self, version: &str) -> Course {
+        let run_token = self.annotations.get(RUN).cloned();
+        Course { version: version.replace('+', "-"), run_token, appeared: self.now, ..Course::default() }
     }
 
     /// Makes a version its latest target, which has yet to take effect. The current version stands for an edit to what
     /// the Job runs.
     pub fn candidate(&mut self, version: &str) -> &mut Self {
-        self.candidate = Some(Course { version: version.replace('+', "-"), appeared: self.now, ..Course::default() });
-        self
+        self.candidate = Some(self.course(version));
+        self.spec(json!({"version": version}))
     }
 
     /// Sets the run token of its latest target.
     pub fn run_token(&mut self, token: &str) -> &mut Self {
         self.candidate.as_mut().unwrap_or(&mut self.current).run_token = Some(token.into());
+        self.annotations.insert(RUN.into(), token.into());
         self
     }
 
@@ -181,9 +217,10 @@ impl TestPlan {
 
     /// Has a firing take effect now: a run begins, and finished nodes are pending again.
     pub fn fire(&mut self) -> &mut Self {
-        let Course { version, run_token, .. } = std::mem::take(&mut self.current);
+        let Course { version, run_token, began, note, .. } = std::mem::take(&mut self.current);
+        let note = note.filter(|_| began.is_none());
         self.current =
-            Course { version, run_token, appeared: self.now, last_firing: Some(self.now), ..Course::default() };
+            Course { version, run_token, note, appeared: self.now, last_firing: Some(self.now), ..Course::default() };
         self.standings.retain(|_, standing| *standing == Standing::Disabled);
         self
     }
@@ -191,11 +228,11 @@ impl TestPlan {
     /// Asks for a node to be run again, as `usher rerun` does.
     pub fn rerun(&mut self, node: &str) -> &mut Self {
         self.standings.remove(node);
-        self.reruns.push(node.into());
+        self.node_labels.insert(node.into(), (RERUN.into(), self.now));
         self
     }
 
-    /// Makes a node one of its [blocked nodes](crate::Plan::blocked_nodes).
+    /// Makes a node one of its [blocked nodes](crate::Plan::blocked_nodes), as a taint or not being Ready does.
     pub fn block(&mut self, node: &str) -> &mut Self {
         self.blocked.push(node.into());
         self
@@ -207,9 +244,11 @@ impl TestPlan {
         self
     }
 
-    /// Deletes it. Its slots stay.
+    /// Deletes it, with its labels, its annotations and the fields that say where and when it runs. Its slots stay.
     pub fn delete(&mut self) -> &mut Self {
         self.deleted = true;
+        (self.labels, self.annotations, self.candidate, self.problem) = Default::default();
+        spec::LOST_ON_DELETION.into_iter().for_each(|field| _ = self.spec(json!({field: null})));
         self
     }
 
@@ -228,6 +267,7 @@ impl TestPlan {
     /// Opts a node out of it.
     pub fn disable(&mut self, node: &str) -> &mut Self {
         self.standings.insert(node.into(), Standing::Disabled);
+        self.node_labels.insert(node.into(), ("disabled".into(), self.now));
         self
     }
 }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use serde_json::Value;
 
 use super::cluster::{Cluster, Reading};
+use super::plan::hash_of;
 use super::{TestNode, TestPlan, TestSlot};
 use crate::host::bindings::exports::usher::policy::setup::Guest as _;
 use crate::host::export::Module;
@@ -44,6 +45,7 @@ impl<P: Policy> World<P> {
                 if grant["url"].as_str().is_some_and(|url| url.contains("$(NODE)")) {
                     cluster.per_node_reads.insert(name.into());
                 }
+                cluster.grants.insert(name.into(), grant.clone());
             }
         }
         Self { config: config.to_string(), cluster, policy: PhantomData }
@@ -78,6 +80,7 @@ impl<P> World<P> {
     /// Lets time pass, such as `5m`.
     #[track_caller]
     pub fn advance(&mut self, duration: &str) -> &mut Self {
+        self.cluster.catch_up();
         self.cluster.now = self.after(duration).unix_millis();
         self
     }
@@ -94,6 +97,7 @@ impl<P> World<P> {
     /// Sets the clock, such as to `2026-03-29T00:30:00Z`.
     #[track_caller]
     pub fn at(&mut self, time: &str) -> &mut Self {
+        self.cluster.catch_up();
         self.cluster.now = parse::<Time>(time).unix_millis();
         self
     }
@@ -129,6 +133,7 @@ impl<P> World<P> {
         let course = &mut self.plan(plan).current;
         course.began.get_or_insert(now);
         course.first_began.get_or_insert(now);
+        course.ended = None;
         let mut slot = TestSlot::new(plan_id, node_id, course.version.clone(), self.cluster.node(node_id).boots, now);
         slot.content = self.cluster.plan(plan_id).content();
         self.cluster.slots.retain(|other| (other.plan, other.node) != (plan_id, node_id));
@@ -148,10 +153,11 @@ impl<P> World<P> {
 
     /// Has a node done with a Plan, whether or not it held a slot. The rollout ends with its last node.
     pub fn finish(&mut self, plan: &str, node: &str) -> &mut Self {
-        self.close(plan, node, Standing::Done);
-        let now = self.cluster.now;
-        let course = &mut self.plan(plan).current;
-        (course.last_release, course.upgrade_started) = (Some(now), course.began.is_some());
+        if self.close(plan, node, Standing::Done) {
+            let now = self.cluster.now;
+            let course = &mut self.plan(plan).current;
+            (course.last_release, course.upgrade_started) = (Some(now), course.began.is_some());
+        }
         self
     }
 
@@ -181,17 +187,31 @@ impl<P> World<P> {
 
     /// Gives a read its items, as of now: Kubernetes objects, or samples as `{"labels": {…}, "value": 1}`. Until then
     /// a read that the policy asked for is pending.
+    ///
+    /// As on a cluster, objects go by namespace and name, and have neither `resourceVersion` nor `managedFields`.
     pub fn read(&mut self, name: &str, items: impl IntoIterator<Item = Value>) -> &mut Self {
-        let reading =
-            Reading { state: Availability::Known, as_of: self.cluster.now, items: items.into_iter().collect() };
-        self.cluster.reads.insert(name.into(), reading);
+        let mut items = Vec::from_iter(items);
+        let grant = self.cluster.grants.get(name);
+        let are_objects = match grant {
+            Some(grant) => grant["kind"].is_string(),
+            None if self.cluster.is_reply(name) => false,
+            None => items
+                .iter()
+                .any(|item| ["kind", "metadata", "spec", "status"].iter().any(|key| item.get(key).is_some())),
+        };
+        if are_objects {
+            let field = |key| grant.and_then(|grant| grant[key].as_str());
+            super::objects::as_watched(&mut items, field("apiVersion").zip(field("kind")));
+        }
+        let as_of = (!are_objects).then_some(self.cluster.now);
+        self.cluster.reads.insert(name.into(), Reading { state: Availability::Known, as_of, items });
         self
     }
 
     /// Makes a read unavailable, for a cause.
     pub fn read_unavailable(&mut self, name: &str, cause: &str) -> &mut Self {
         let state = Availability::Unavailable(format!("cannot read {name}: {cause}"));
-        self.cluster.reads.insert(name.into(), Reading { state, as_of: 0, items: Vec::new() });
+        self.cluster.reads.insert(name.into(), Reading { state, as_of: None, items: Vec::new() });
         self
     }
 
@@ -209,7 +229,8 @@ impl<P> World<P> {
         self
     }
 
-    fn close(&mut self, plan: &str, node: &str, standing: Standing) {
+    /// Gives whether the slot was for the current target.
+    fn close(&mut self, plan: &str, node: &str, standing: Standing) -> bool {
         let (plan_id, node_id, at) = (self.make_plan(plan), self.make_node(node), self.now());
         if self.cluster.find_slot(plan_id, node_id).is_none() {
             self.start(plan, node);
@@ -220,18 +241,22 @@ impl<P> World<P> {
         let (started, content) = (slot.upgrade_started, slot.content.clone());
         let ended = slot.upgrade_ended().or((started || !excused).then_some(at.unix_millis()));
         self.node(node).upgraded_at = ended.or(self.cluster.node(node_id).upgraded_at);
-        self.plan(plan).contents.insert(node.into(), content);
+        self.plan(plan).contents.insert(node.into(), content.clone());
         self.cluster.slots.retain(|slot| (slot.plan, slot.node) != (plan_id, node_id));
-        if mark.version == self.plan(plan).current.version {
+        if started || !excused {
+            let label = if excused { String::new() } else { hash_of(&mark.version) };
+            self.plan(plan).node_labels.insert(node.into(), (label, at.unix_millis()));
+        }
+        let is_current = mark.version == self.plan(plan).current.version;
+        if is_current {
             self.plan(plan).standings.insert(node.into(), standing);
             self.plan(plan).current.upgrade_started |= started;
         }
+        let firing = self.plan(plan).current.last_firing.filter(|_| is_current);
+        self.node(node).marked_targets.insert(plan_id, (mark.version.clone(), content, firing));
         self.node(node).marks.insert(plan_id, mark);
-        if !self.cluster.standings(plan_id).any(Standing::is_unfinished) {
-            let course = &mut self.plan(plan).current;
-            (course.began, course.ended) = (None, Some(at.unix_millis()));
-            (course.upgrade_started, course.note) = (false, None);
-        }
+        self.cluster.catch_up();
+        is_current
     }
 
     fn make_plan(&mut self, name: &str) -> u32 {

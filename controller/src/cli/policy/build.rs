@@ -1,5 +1,6 @@
 //! `usher policy build`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -61,6 +62,8 @@ pub fn compile(folder: &Path) -> anyhow::Result<Option<PathBuf>> {
     check_toolchain(folder)?;
     let mut cargo = tool("CARGO", "cargo", folder);
     cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format", "json-render-diagnostics"]);
+    let Some(flags) = rust_flags(folder)? else { return Ok(None) };
+    add_flags(&mut cargo, flags);
     let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo: install Rust")?;
     if !output.status.success() {
         return Ok(None);
@@ -75,6 +78,62 @@ pub fn compile(folder: &Path) -> anyhow::Result<Option<PathBuf>> {
     let module = if folder == Path::new(".") { MODULE_KEY.into() } else { folder.join(MODULE_KEY) };
     std::fs::write(&module, std::fs::read(built)?).with_context(|| format!("cannot write {}", module.display()))?;
     Ok(Some(module))
+}
+
+/// What rustc is told whatever the crate's profile says. None if cargo has told the user what is wrong with the crate.
+///
+/// Arithmetic that panics under `cargo test` must not wrap in the module. And a panic's message names its source file,
+/// which must say nothing of this machine.
+fn rust_flags(folder: &Path) -> anyhow::Result<Option<Vec<String>>> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        packages: Vec<Package>,
+        workspace_root: PathBuf,
+        target_directory: PathBuf,
+        build_directory: Option<PathBuf>,
+    }
+    #[derive(Deserialize)]
+    struct Package {
+        manifest_path: PathBuf,
+        source: Option<String>,
+    }
+
+    let mut cargo = tool("CARGO", "cargo", folder);
+    cargo.args(["metadata", "--format-version", "1", "--filter-platform", TARGET]);
+    let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo: install Rust")?;
+    if !output.status.success() {
+        return Ok(None);
+    }
+    let metadata: Metadata = serde_json::from_slice(&output.stdout).context("cannot read what cargo metadata gave")?;
+    let sysroot = tool("RUSTC", "rustc", folder).args(["--print", "sysroot"]).output().context("cannot run rustc")?;
+    let sysroot = PathBuf::from(String::from_utf8_lossy(&sysroot.stdout).trim());
+
+    // Sorted, since the last prefix that fits counts. cargo names the workspace's own files by relative paths.
+    let mut folders = BTreeMap::from([(sysroot, "rust".into()), (metadata.target_directory, "target".into())]);
+    folders.extend(metadata.build_directory.map(|folder| (folder, OsString::from("target"))));
+    for Package { manifest_path, source } in &metadata.packages {
+        let Some(own) = manifest_path.parent() else { continue };
+        match (source, own.parent().zip(own.file_name())) {
+            (Some(_), Some((registry, _))) => folders.insert(registry.into(), OsString::new()),
+            (None, Some((_, name))) if !own.starts_with(&metadata.workspace_root) => {
+                folders.insert(own.into(), name.into())
+            }
+            _ => None,
+        };
+    }
+    let remaps = folders.iter().map(|(from, to)| format!("--remap-path-prefix={}={}", from.display(), to.display()));
+    Ok(Some(["-Coverflow-checks=on", "-Cstrip=symbols"].map(String::from).into_iter().chain(remaps).collect()))
+}
+
+/// Adds to the user's own flags. cargo takes them from the first of these places that has any.
+fn add_flags(cargo: &mut Command, flags: Vec<String>) {
+    const ENCODED: &str = "CARGO_ENCODED_RUSTFLAGS";
+    let own = std::env::var(ENCODED)
+        .or_else(|_| std::env::var("RUSTFLAGS").map(|flags| Vec::from_iter(flags.split_whitespace()).join("\x1f")));
+    match own {
+        Ok(own) => cargo.env(ENCODED, format!("{own}\x1f{}", flags.join("\x1f")).trim_start_matches('\x1f')),
+        Err(_) => cargo.arg("--config").arg(format!("target.{TARGET}.rustflags = {}", json!(flags))),
+    };
 }
 
 /// Checks for the WASM target first. cargo would report its absence late, and once for each dependency.

@@ -12,7 +12,9 @@ mod new;
 mod push;
 mod rbac;
 mod remove;
+mod sdk_copy;
 mod test;
+mod update;
 
 use super::{Access, Answer};
 use crate::report::table::{self, Align};
@@ -29,6 +31,7 @@ enum Command {
     New(new::Args),
     Build(build::Args),
     Test(test::Args),
+    Update(update::Args),
     Push(push::Args),
     Install(Box<install::Args>),
     List(list::Args),
@@ -41,6 +44,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
         Command::Test(args) => test::run(args),
+        Command::Update(args) => update::run(args),
         Command::Push(args) => push::run(args),
         Command::Install(args) => install::run(*args, access),
         Command::List(args) => list::run(args, access),

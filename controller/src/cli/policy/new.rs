@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 
+use super::sdk_copy;
 use crate::cli::{Answer, print};
 use crate::plan::names::is_dns_label;
 use crate::policy::{MANIFEST_KEY, STANDARD};
-
-/// The SDK's files, by their path in its crate.
-const SDK: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/sdk_files.rs"));
 
 const TEMPLATE: [(&str, &str); 6] = [
     ("Cargo.toml", include_str!("template/Cargo.toml.in")),
@@ -40,15 +38,11 @@ pub fn run(Args { folder, name }: Args) -> anyhow::Result<Answer> {
         bail!("a policy cannot be called {name:?}: give --name, with lower-case letters, digits and '-'");
     }
     let own = TEMPLATE.map(|(path, text)| (folder.join(path), text.replace("@NAME@", &name)));
-    let sdk = SDK.iter().map(|(path, text)| (folder.join("vendor/usher-sdk").join(path), (*text).to_owned()));
-    let files = Vec::from_iter(own.into_iter().chain(sdk));
+    let files = Vec::from_iter(own.into_iter().chain(sdk_copy::files(&folder.join(sdk_copy::FOLDER))));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         bail!("{} exists already, so nothing was written: choose another folder", path.display());
     }
-    for (path, text) in files {
-        let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    sdk_copy::write(files)?;
     let folder = folder.display();
     print(format!(
         "Made the policy {name} in {folder}. Its rule is in src/lib.rs. To try it there: usher policy test"

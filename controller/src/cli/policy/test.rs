@@ -10,12 +10,14 @@ use super::local::{Local, loader};
 use crate::cli::{Answer, Output, print};
 use crate::facts::{Text, clip};
 use crate::input::{self, Problem};
-use crate::policy::{Loader, Manifest, Source};
+use crate::policy::{Loader, LogLine, Manifest, Source, Transcript};
+use crate::report::table::{self, Align};
 use crate::report::text::counted;
-use crate::rollout::WaitSource;
-use crate::simulate::{Ending, Rehearsal, Setup};
+use crate::rollout::Hook;
+use crate::simulate::{Ending, Rehearsal, Setup, Span};
 
 const TIMELINE_LINES: usize = 60;
+const LOG_LINES: usize = 40;
 
 /// Build a policy's crate, and play its scenarios with it in the real sandbox.
 ///
@@ -49,6 +51,19 @@ struct Played {
     outcome: Ending,
     /// Why it did not pass.
     faults: Vec<String>,
+    log: Vec<Logged>,
+    /// How many earlier lines are missing from the log.
+    #[serde(rename = "logDropped")]
+    log_dropped: usize,
+}
+
+#[derive(Serialize)]
+struct Logged {
+    /// Seconds since the start.
+    at: i64,
+    policy: Text,
+    hook: Option<Hook>,
+    text: String,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Answer> {
@@ -60,16 +75,11 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
 
     let mut scenarios = Vec::new();
     for file in files {
-        let (rehearsal, faults) = play(&file, &local, &description.name, &loader)?;
-        let (file, passed) = (clip(&file.to_string_lossy(), 4096), faults.is_empty());
-        if !args.output.is_json() && passed {
-            print(format!("ok      {file}"))?;
-        } else if !args.output.is_json() {
-            let timeline = rehearsal.timeline(TIMELINE_LINES).to_string();
-            let details = faults.iter().map(String::as_str).chain([""]).chain(timeline.lines());
-            print(format!("FAILED  {file}\n{}", details.map(|line| format!("    {line}\n")).collect::<String>()))?;
+        let (rehearsal, played) = play(&file, &local, &description.name, &loader)?;
+        if !args.output.is_json() {
+            print(played.text(&rehearsal))?;
         }
-        scenarios.push(Played { file, passed, outcome: rehearsal.ending, faults });
+        scenarios.push(played);
     }
     let (all, failed) = (scenarios.len() as u64, scenarios.iter().filter(|played| !played.passed).count());
     let report = Report { passed: failed == 0, scenarios };
@@ -78,6 +88,29 @@ pub fn run(args: Args) -> anyhow::Result<Answer> {
         _ => format!("{failed} of {} failed", counted(all, "scenario")),
     })?;
     Ok(Answer::good_if(report.passed))
+}
+
+impl Played {
+    fn text(&self, rehearsal: &Rehearsal) -> String {
+        let mut details = self.faults.clone();
+        if !self.passed {
+            details.push(String::new());
+            details.extend(rehearsal.timeline(TIMELINE_LINES).lines().map(str::to_owned));
+        }
+        let (earlier, last) = self.log.split_at(self.log.len().saturating_sub(LOG_LINES));
+        let row = |Logged { at, policy, hook, text }: &Logged| {
+            [Span(at * 1000).to_string(), policy.to_string(), hook.map_or("-", Hook::name).to_owned(), text.clone()]
+        };
+        if !last.is_empty() {
+            details.push(match earlier.len() + self.log_dropped {
+                0 => "Log:".to_owned(),
+                omitted => format!("Log, after {} (-o json has more):", counted(omitted as u64, "earlier line")),
+            });
+            details.extend(table::lines(&Vec::from_iter(last.iter().map(row)), Align::Right));
+        }
+        let details: String = details.iter().map(|line| format!("    {line}\n")).collect();
+        format!("{}{}\n{details}", if self.passed { "ok      " } else { "FAILED  " }, self.file)
+    }
 }
 
 fn scenarios(args: &Args) -> anyhow::Result<Vec<PathBuf>> {
@@ -92,7 +125,7 @@ fn scenarios(args: &Args) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn play(file: &Path, local: &Local, name: &str, loader: &Loader) -> Result<(Rehearsal, Vec<String>), Problem> {
+fn play(file: &Path, local: &Local, name: &str, loader: &Loader) -> Result<(Rehearsal, Played), Problem> {
     let mut setup = Setup::default();
     setup.read(&input::read_file(file)?)?;
     setup.warnings.iter().for_each(|warning| anstream::eprintln!("{}", warning.render()));
@@ -115,16 +148,25 @@ fn play(file: &Path, local: &Local, name: &str, loader: &Loader) -> Result<(Rehe
         loaded.iter().filter_map(|policy| Some(format!("{} does not load: {}", policy.name(), policy.fault()?)));
     let mut faults = Vec::from_iter(broken);
 
-    let rehearsal = setup.play(loader, |_, _| {})?;
-    let waits = rehearsal.reports.iter().flat_map(|report| &report.waits);
-    let mut failed =
-        waits.filter(|wait| matches!(&wait.source, WaitSource::Unusable { name, .. } if under_test.contains(name)));
-    faults.extend(
-        failed.next().filter(|_| faults.is_empty()).map(|wait| format!("the policy failed: {}", wait.reason.text)),
-    );
+    let (rehearsal, transcript) = Transcript::record(None, || setup.play(loader, |_, _| {}));
+    let rehearsal = rehearsal?;
+    let since_start = |line: &LogLine| line.at.duration_since(rehearsal.start).as_secs();
+    // It counts though the policy has recovered: on a cluster its Plans would have been held meanwhile.
+    let failures = transcript.faults.iter().filter(|fault| under_test.contains(&fault.policy));
+    faults.extend(failures.map(|it| format!("the policy failed after {}: {}", Span(since_start(it) * 1000), it.text)));
     faults.extend(rehearsal.unmet.clone().unwrap_or_else(|| rehearsal.causes.clone()));
     if faults.is_empty() && !rehearsal.is_good() {
         faults.push(format!("the outcome is {}", rehearsal.ending));
     }
-    Ok((rehearsal, faults))
+    let logged =
+        |line: LogLine| Logged { at: since_start(&line), policy: line.policy, hook: line.hook, text: line.text };
+    let played = Played {
+        file: clip(&file.to_string_lossy(), 4096),
+        passed: faults.is_empty(),
+        outcome: rehearsal.ending,
+        faults,
+        log: transcript.lines.into_iter().map(logged).collect(),
+        log_dropped: transcript.dropped,
+    };
+    Ok((rehearsal, played))
 }

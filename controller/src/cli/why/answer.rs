@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::order::Queue;
 use crate::cli::live_plan::LivePlan;
 use crate::cli::node_request::describe;
 use crate::cluster::Liveness;
@@ -35,6 +36,11 @@ pub struct Why {
     /// What holds it besides policies.
     pub waits: Vec<WaitProgress>,
     pub unblock: Vec<String>,
+    /// Among the Plans that have pending nodes.
+    pub plan_order: Option<Queue>,
+    pub node_order: Option<Queue>,
+    /// By policy, what it logged while it was asked here.
+    pub policy_logs: BTreeMap<Text, Vec<Logged>>,
     /// The last lines of each failed node's log, if the user may read it.
     pub logs: BTreeMap<Text, Vec<String>>,
 }
@@ -45,6 +51,12 @@ pub struct Node {
     pub standing: Standing,
     pub phase: Option<Phase>,
     pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Logged {
+    pub hook: Option<Hook>,
+    pub text: String,
 }
 
 #[derive(Serialize)]
@@ -102,6 +114,9 @@ impl Why {
             controller_alive: liveness.is_alive(),
             liveness,
             unblock: steps,
+            plan_order: Queue::new(&outcome.order.plans, Some(&report.name)),
+            node_order: Queue::new(&outcome.order.nodes, node.map(|node| &*node.name)),
+            policy_logs: BTreeMap::new(),
             verdicts,
             waits,
             logs: BTreeMap::new(),

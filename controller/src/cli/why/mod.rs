@@ -1,9 +1,11 @@
 //! `usher why`: runs the cluster's policies locally on a snapshot, and collects the verdict of every one.
 
 mod answer;
+mod order;
 mod past;
 mod screen;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -13,13 +15,16 @@ use super::logs::Logs;
 use super::when::When;
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{self, Home, Liveness};
+use crate::facts::Text;
 use crate::job;
-use crate::policy::Registry;
+use crate::policy::{LogLine, Registry, Transcript};
 use crate::report::{Progress, State};
 use crate::rollout::{self, Focus, Input, NodeIndex, Outcome};
 
 /// One pass may ask for pods, and the next for their workloads.
 const PASSES: usize = 4;
+
+type PolicyLogs = BTreeMap<Text, Vec<answer::Logged>>;
 
 /// Show each policy's verdict on a Plan, or on one of its nodes, and what would unblock it.
 #[derive(clap::Args)]
@@ -58,18 +63,18 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         };
         let focus = Focus { plan: &plan.facts.name, node: node.as_ref().map(|node| &*node.name) };
         let liveness = Liveness::of(&home).await;
-        let (outcome, registry) = hear(&home, focus).await?;
+        let (outcome, registry, policy_logs) = hear(&home, focus).await?;
         let why = answer::Why::new(&plan, node.as_ref(), &outcome, &registry, liveness)
             .context("the Plan has just been deleted")?;
         let mut slots = Progress::read(&plan.status).unwrap_or_default().slots;
         slots.retain(|slot| focus.node.is_none_or(|node| *slot.node == *node));
-        Ok(answer::Why { logs: Logs::default().of_failures(&home, &slots).await, ..why })
+        Ok(answer::Why { logs: Logs::default().of_failures(&home, &slots).await, policy_logs, ..why })
     })?;
     args.output.print(&why, || screen::draw(&why))?;
     Ok(Answer::good_if(!matches!(why.state, State::Stopped | State::Invalid) && why.controller_alive != Some(false)))
 }
 
-async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registry)> {
+async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registry, PolicyLogs)> {
     let mut snapshot = cluster::snapshot(home).await?;
     Arc::make_mut(&mut snapshot.facts).nodes.trust_transitions();
     let loader = crate::cli::loader()?;
@@ -80,6 +85,7 @@ async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registr
     let settings = &Arc::new(snapshot.settings.iter().cloned().fold(settings, job::Settings::with_published));
     let unreadable = snapshot.ledger.as_ref().err().map(ToString::to_string);
     let (mut outcome, mut node_index) = (Outcome::default(), NodeIndex::default());
+    let mut logs = PolicyLogs::new();
     for pass in 0..PASSES {
         if !snapshot.fill(home, &outcome.needs, &registry).await && pass > 0 {
             break;
@@ -87,7 +93,19 @@ async fn hear(home: &Home, focus: Focus<'_>) -> anyhow::Result<(Outcome, Registr
         let (facts, ledger) = (&snapshot.facts, snapshot.ledger.as_ref().ok().and_then(Option::as_ref));
         let input =
             Input { facts, ledger, settings, now: home.now(), standstill: unreadable.as_deref(), focus: Some(focus) };
-        outcome = rollout::pass(input, &mut registry, &mut node_index);
+        let transcript;
+        (outcome, transcript) =
+            Transcript::record(Some(focus), || rollout::pass(input, &mut registry, &mut node_index));
+        // A policy that has failed is not asked in the next pass, and keeps its last words.
+        logs.extend(by_policy(transcript));
     }
-    Ok((outcome, registry))
+    Ok((outcome, registry, logs))
+}
+
+fn by_policy(transcript: Transcript) -> PolicyLogs {
+    let mut logs = PolicyLogs::new();
+    for LogLine { policy, hook, text, .. } in transcript.lines {
+        logs.entry(policy).or_default().push(answer::Logged { hook, text });
+    }
+    logs
 }

@@ -43,21 +43,26 @@ struct Reader {
     changed: Notify,
 }
 
-/// Keeps `Facts::protected_pods` current until it is dropped.
-pub(crate) fn start(api: &Api, shared: &Shared) -> Task {
+/// Keeps `Facts::protected_pods` current until it is dropped, or reads it once.
+pub(crate) fn start(api: &Api, shared: &Shared, mode: ListMode) -> Task {
     let reader =
         Reader { api: api.clone(), shared: shared.clone(), blocking: RefCell::default(), changed: Notify::new() };
     Task::spawn(async move {
+        if mode == ListMode::Once {
+            reader.watch_budgets(mode).await;
+            reader.list_stale_pods().await;
+            return;
+        }
         let give_up = async {
             sleep(FIRST_READ_TAKES).await;
             reader.show();
         };
-        futures::join!(reader.watch_budgets(), reader.list_pods(), give_up);
+        futures::join!(reader.watch_budgets(mode), reader.list_pods(), give_up);
     })
 }
 
 impl Reader {
-    async fn watch_budgets(&self) {
+    async fn watch_budgets(&self, mode: ListMode) {
         let key = |budget: &wire::Budget| (budget.metadata.namespace.clone(), budget.metadata.name.clone());
         let (all, mut has_warned) = (Kind::BUDGETS.everywhere().in_large_pages(), false);
         let see = |seen: WatchEvent<wire::Budget>| {
@@ -84,7 +89,7 @@ impl Reader {
             self.changed.notify_one();
             Ok(())
         };
-        follow(self.api.clone(), all, ListMode::ThenWatch, Rc::default(), see).await;
+        follow(self.api.clone(), all, mode, Rc::default(), see).await;
     }
 
     fn put(&self, key: (Text, Text), budget: &wire::Budget) {
@@ -100,26 +105,31 @@ impl Reader {
         loop {
             self.changed.notified().await;
             let began = Instant::now();
-            let mut stale: BTreeMap<Text, Vec<Query>> = BTreeMap::new();
-            for (key, budget) in self.blocking.borrow().iter().filter(|(_, budget)| !budget.is_listed) {
-                stale.entry(key.0.clone()).or_default().push(Query::new(key, budget));
-            }
-            let has_lists = !stale.is_empty();
-            for (namespace, mut queries) in stale {
-                let per_list = if queries.len() > LISTS_PER_NAMESPACE { queries.len() } else { 1 };
-                for queries in queries.chunks_mut(per_list) {
-                    if let Err(error) = self.list(&namespace, queries).await {
-                        tracing::debug!(%error, "cannot list the pods of a disruption budget");
-                        self.changed.notify_one();
-                    }
-                }
-            }
-            self.show();
-            if has_lists {
+            if self.list_stale_pods().await {
                 // Budgets that keep changing must not keep the API server listing.
                 sleep(BETWEEN_READS.max(4 * began.elapsed())).await;
             }
         }
+    }
+
+    /// Gives whether there were any.
+    async fn list_stale_pods(&self) -> bool {
+        let mut stale: BTreeMap<Text, Vec<Query>> = BTreeMap::new();
+        for (key, budget) in self.blocking.borrow().iter().filter(|(_, budget)| !budget.is_listed) {
+            stale.entry(key.0.clone()).or_default().push(Query::new(key, budget));
+        }
+        let has_lists = !stale.is_empty();
+        for (namespace, mut queries) in stale {
+            let per_list = if queries.len() > LISTS_PER_NAMESPACE { queries.len() } else { 1 };
+            for queries in queries.chunks_mut(per_list) {
+                if let Err(error) = self.list(&namespace, queries).await {
+                    tracing::debug!(%error, "cannot list the pods of a disruption budget");
+                    self.changed.notify_one();
+                }
+            }
+        }
+        self.show();
+        has_lists
     }
 
     async fn list(&self, namespace: &str, queries: &mut [Query]) -> Result<(), ApiError> {

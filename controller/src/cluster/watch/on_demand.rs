@@ -51,7 +51,7 @@ impl OnDemand {
         let (api, shared, mode) = (&self.api, &self.shared, self.mode);
         keep(&mut self.pods, &needs.pods, |node| watch_pods(api, shared, mode, node));
         keep(&mut self.leases, &needs.leases, |node| watch_lease(api, shared, mode, node));
-        self.budgets = needs.budgets.then(|| self.budgets.take().unwrap_or_else(|| budgets::start(api, shared)));
+        self.budgets = needs.budgets.then(|| self.budgets.take().unwrap_or_else(|| budgets::start(api, shared, mode)));
         self.all_pods =
             needs.all_pods.then(|| self.all_pods.take().unwrap_or_else(|| all_pods::watch_pods(api, shared, mode)));
         self.all_budgets = needs
@@ -84,7 +84,7 @@ impl OnDemand {
     }
 
     pub fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
-        let whole = self.all_pods.iter_mut().chain(&mut self.all_budgets);
+        let whole = self.all_pods.iter_mut().chain(&mut self.all_budgets).chain(&mut self.budgets);
         whole
             .chain(self.pods.values_mut())
             .chain(self.leases.values_mut())

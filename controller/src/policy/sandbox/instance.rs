@@ -6,7 +6,7 @@ use wasmtime::Store;
 use wasmtime::component::{ComponentNamedList, Lift, Lower};
 
 use super::host::Host;
-use super::stop::{explain, stop};
+use super::stop::{Budget, explain, stop};
 use super::watchdog::TICKS_PER_CALL;
 use super::wire::{self, Reply};
 use super::{Identity, LogBudget, Module};
@@ -153,7 +153,9 @@ impl Instance {
         run: impl FnOnce(&mut Self) -> wasmtime::Result<T>,
     ) -> Result<T, String> {
         let left_in_pass = self.fuel_per_pass.saturating_sub(self.fuel_used);
-        let fuel = (self.fuel_per_call + FUEL_PER_SUBJECT * subjects as u64).min(left_in_pass);
+        let for_call = self.fuel_per_call + FUEL_PER_SUBJECT * subjects as u64;
+        let (fuel, budget) =
+            if left_in_pass < for_call { (left_in_pass, Budget::Pass) } else { (for_call, Budget::Call) };
         let runtime = self.module.runtime;
         let _watch = runtime.watchdog.watch();
         self.store.set_epoch_deadline(TICKS_PER_CALL);
@@ -164,7 +166,7 @@ impl Instance {
         let host = self.store.data_mut();
         host.view = runtime.nothing.clone();
         let panic = host.panic.take();
-        result.map_err(|error| explain(&error, panic.as_deref(), during))
+        result.map_err(|error| explain(&error, panic.as_deref(), during, budget))
     }
 }
 

@@ -13,13 +13,33 @@ pub(super) fn stop(what_it_did: impl Into<String>) -> wasmtime::Error {
     Stop(what_it_did.into()).into()
 }
 
-pub(super) fn explain(error: &wasmtime::Error, panic: Option<&str>, during: &str) -> String {
+/// Which of a policy's two budgets of fuel was the smaller for a call.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Budget {
+    Call,
+    Pass,
+}
+
+pub(super) fn explain(error: &wasmtime::Error, panic: Option<&str>, during: &str, budget: Budget) -> String {
     let what = match (panic, error.downcast_ref::<Stop>(), error.downcast_ref::<Trap>()) {
         (Some(message), ..) => format!("panicked: {message}"),
         (_, Some(stop), _) => stop.to_string(),
-        (.., Some(Trap::OutOfFuel)) => "ran out of fuel; look for a loop that does not end".into(),
+        (.., Some(Trap::OutOfFuel)) if budget == Budget::Pass => {
+            "ran out of fuel: its calls together used up the budget for a pass; keep work that they repeat in a Memo".into()
+        }
+        (.., Some(Trap::OutOfFuel)) => {
+            "ran out of fuel: it used up the budget for a call; look for a loop that does not end, or one loop over the \
+             fleet inside another"
+                .into()
+        }
         (.., Some(Trap::Interrupt)) => format!("ran for over {CALL_TIMEOUT:?}; look for a loop that does not end"),
         (.., Some(Trap::StackOverflow)) => "overflowed its stack; look for recursion that does not end".into(),
+        // Compilers keep a second stack at the bottom of the memory, and safe code has no other way to leave that.
+        (.., Some(Trap::MemoryOutOfBounds)) => {
+            "overflowed its stack, unless unsafe code used a bad pointer; look for recursion that does not end, or a \
+             very large local value"
+                .into()
+        }
         (.., Some(trap)) => format!("trapped: {}", trap.to_string().trim_start_matches("wasm trap: ")),
         // wasmtime has no error type for a failure to read a guest's value, so match on the message.
         _ => match error.root_cause().to_string() {

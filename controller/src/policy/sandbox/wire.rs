@@ -6,6 +6,7 @@ use self::generated::usher::policy as wit;
 pub use self::wit::schedule::Times;
 pub use self::wit::types::{Availability, Cordon, FailureStage, Phase, Standing, Step, WhichTarget};
 use crate::facts::Timestamp;
+pub use crate::plan::zones::time;
 use crate::rollout::{Unknown, Verdict};
 
 /// Only the types are used. `host` links the functions itself, to charge fuel for each, and `instance` looks the hooks
@@ -30,12 +31,6 @@ mod generated {
 
 pub fn millis(time: Timestamp) -> i64 {
     time.as_millisecond()
-}
-
-/// Clamps a guest's time, so that adding a duration to it cannot overflow.
-pub fn time(millis: i64) -> Timestamp {
-    const YEAR_9000: i64 = 221_845_392_000_000;
-    Timestamp::from_millisecond(millis.clamp(0, YEAR_9000)).unwrap_or_default()
 }
 
 impl<T> From<Result<T, Unknown>> for Availability {

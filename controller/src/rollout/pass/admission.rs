@@ -64,13 +64,22 @@ impl<'a> Admission<'_, 'a> {
             return standing;
         }
         self.lifecycle.asking(WhatIf::Nothing).about_admitting_plan(plan);
-        let node = node?;
-        self.lifecycle.asking(WhatIf::Nothing).about_need(plan, &[node]);
-        self.lifecycle.asking(WhatIf::Nothing).about_admitting_nodes(plan, &[node], Until::AllHaveAnswered);
-        if let Some(reason) = obstacle(self.ledger(), plan, node, &WhatIf::Nothing) {
-            self.out().wait(plan, Some(&facts.nodes[node].name), Cause::Node, reason);
+        if let Some(node) = node {
+            self.lifecycle.asking(WhatIf::Nothing).about_need(plan, &[node]);
+            self.lifecycle.asking(WhatIf::Nothing).about_admitting_nodes(plan, &[node], Until::AllHaveAnswered);
+            if let Some(reason) = obstacle(self.ledger(), plan, node, &WhatIf::Nothing) {
+                self.out().wait(plan, Some(&facts.nodes[node].name), Cause::Node, reason);
+            }
         }
+        let is_in_line = |&other: &PlanId| can_start(self.ledger(), other) && self.wants_slots(other);
+        let (plans, nodes) = (Vec::from_iter(self.ledger().plan_ids().filter(is_in_line)), self.pending(plan));
+        self.lifecycle.asking(WhatIf::Nothing).hear_order(&plans, plan, &nodes);
         standing
+    }
+
+    fn pending(&self, plan: PlanId) -> Vec<NodeId> {
+        let standings = self.ledger().standings(plan);
+        self.ledger().facts.nodes.ids().filter(|node| standings[node.index()] == Standing::Pending).collect()
     }
 
     fn ledger(&self) -> &LedgerEditor<'a> {
@@ -115,9 +124,7 @@ impl<'a> Admission<'_, 'a> {
         if !self.wants_slots(plan) || !self.admit_plan(plan, &WhatIf::Nothing) {
             return;
         }
-        let standings = self.ledger().standings(plan);
-        let pending =
-            self.ledger().facts.nodes.ids().filter(|node| standings[node.index()] == Standing::Pending).collect();
+        let pending = self.pending(plan);
         let pending = need::leave_out_unneeded(&mut self.lifecycle, plan, pending);
         let ranked = self.lifecycle.asking(WhatIf::Nothing).rank_nodes(plan, pending);
         let mut rest = &ranked[..];

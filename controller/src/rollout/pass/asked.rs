@@ -13,6 +13,7 @@ pub(super) fn add_needs(view: &View, needs: &mut Needs) {
         rolling.flat_map(|plan| &view.plan(plan).policies).any(|&policy| is_granted(&view.policies[policy]))
     };
     needs.leases = asked.leases;
+    needs.budgets |= asked.blocked_by_budgets;
     needs.all_pods = asked.all_pods || rolls_with(|policy| policy.pods);
     needs.all_budgets = asked.all_budgets || rolls_with(|policy| policy.budgets);
 

@@ -70,7 +70,7 @@ pub(super) fn run<'a>(input: Input<'a>, policies: &'a mut dyn Policies, index: &
     }
     outcome.withdraws = summary::is_withdrawing(&ledger, &out);
     outcome.reports = summary::reports(&ledger, &mut out);
-    outcome.heard = panel.finish();
+    (outcome.heard, outcome.order) = panel.finish();
     asked::add_needs(&ledger, &mut out.needs);
     (outcome.actions, outcome.needs, outcome.wake) = (out.actions, out.needs, out.wake);
     (outcome.changes, outcome.illegal, *index) = ledger.finish();

@@ -1,6 +1,7 @@
 //! The cluster and the ledger as they stand at one moment of a pass. This is all that a policy can see.
 
 mod nodes;
+mod outcomes;
 mod outside;
 mod plans;
 mod replies;
@@ -70,6 +71,7 @@ pub enum WhatIf {
 #[derive(Debug, Default)]
 pub(super) struct Asked {
     pub leases: BTreeSet<Text>,
+    pub blocked_by_budgets: bool,
     /// A read that the current call asked for in vain.
     pub unknown_read: Option<Unknown>,
     /// The same for replies from URLs, by the Plan and the node that each is about.

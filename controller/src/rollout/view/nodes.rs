@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{PlanId, View};
-use crate::facts::{NodeFacts, NodeId, Record, Text, Timestamp};
+use crate::facts::{NodeFacts, NodeId, Text, Timestamp};
 use crate::job;
 use crate::plan::names;
 use crate::rollout::{Groups, Reason};
@@ -59,11 +59,6 @@ impl View {
         } else {
             Cordoned::ByOther
         }
-    }
-
-    /// The last time that the node was done or skipped for the Plan.
-    pub fn last_outcome(&self, node: NodeId, plan: PlanId) -> Option<&Record> {
-        self.node(node).mark(&self.plan(plan).mark)?.last.as_ref()
     }
 
     /// When an `upgrade` of any Plan last ended on the node. A slot knows that before the node's mark does.

@@ -177,8 +177,10 @@ impl View {
     }
 
     /// The nodes with a pod that the Plan's drain would evict, and whose disruption budget allows no disruption.
+    /// Asking is what has the budgets watched, if the order of nodes does not.
     pub fn blocked_by_budgets(&self, plan: PlanId) -> BTreeSet<NodeId> {
         let Some(spec) = self.evicting_drain(plan) else { return BTreeSet::new() };
+        self.asked().blocked_by_budgets = true;
         let is_selected = drain::selects(spec);
         let pods = self.facts.protected_pods.iter().filter(|protected| is_selected(&protected.pod));
         pods.filter_map(|protected| self.facts.nodes.id(&protected.node)).collect()

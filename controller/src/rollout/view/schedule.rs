@@ -3,6 +3,7 @@
 use super::{PlanId, View};
 use crate::facts::{Firings, NodeId, Outcome};
 use crate::plan::names;
+use crate::rollout::Standing;
 
 impl View {
     pub fn firings(&self, plan: PlanId) -> Firings {
@@ -12,7 +13,7 @@ impl View {
     /// The pending nodes whose done label a person has removed or changed, as `usher rerun` does.
     pub fn requested_reruns(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
         let key = names::done_label(&self.plan(plan).name);
-        self.pending_by_label(plan).filter(move |&node| {
+        self.pending(plan).filter(move |&node| {
             let label = self.node(node).labels.text(&key);
             match self.last_outcome(node, plan) {
                 Some(last) if last.outcome == Outcome::Done => label != Some(&last.target.hash),
@@ -24,7 +25,10 @@ impl View {
 
     /// The pending nodes that are down, or on which the Plan's Job cannot run.
     pub fn blocked_nodes(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
-        self.pending_by_label(plan)
-            .filter(move |&node| !self.node(node).is_ready() || self.obstacle(plan, node).is_some())
+        self.pending(plan).filter(move |&node| !self.node(node).is_ready() || self.obstacle(plan, node).is_some())
+    }
+
+    fn pending(&self, plan: PlanId) -> impl Iterator<Item = NodeId> {
+        self.pending_by_label(plan).filter(move |&node| self.standing(plan, node) == Standing::Pending)
     }
 }

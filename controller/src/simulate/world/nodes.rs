@@ -82,16 +82,14 @@ impl World {
         if object.created == Timestamp::default() {
             object.created = self.stamp();
         }
-        if object.conditions.is_empty() {
-            let healthy =
-                [("Ready", "True"), ("MemoryPressure", "False"), ("DiskPressure", "False"), ("PIDPressure", "False")];
-            let condition = |(kind, status): (&str, &str)| Condition {
-                kind: kind.into(),
-                status: status.into(),
-                ..Condition::default()
-            };
-            object.conditions = healthy.map(condition).into();
+        let healthy =
+            [("Ready", "True"), ("MemoryPressure", "False"), ("DiskPressure", "False"), ("PIDPressure", "False")];
+        for (kind, status) in healthy {
+            if object.condition(kind).is_none() {
+                object.conditions.push(Condition { kind: kind.into(), status: status.into(), ..Condition::default() });
+            }
         }
+        object.conditions.iter_mut().for_each(|condition| _ = condition.transition.get_or_insert(object.created));
         object.resource_version = self.next_version();
         set_taints(&mut object);
         let is_up = object.condition("Ready").is_none_or(|ready| &*ready.status != "Unknown");

@@ -1,5 +1,8 @@
 //! What lies beyond nodes and Plans: the answers of channels and queries, and objects that policies read.
 
+#[path = "../../../sdk/src/testing/objects.rs"]
+mod objects;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
@@ -47,10 +50,13 @@ impl Outside {
     pub(in crate::simulate) fn read(&self, key: &ReadKey, read: &Read) -> Availability<Reading> {
         let given = self.reads.get(&*format!("{}/{}", key.policy, key.name)).or_else(|| self.reads.get(&key.name));
         let found = || self.find(read).map(|items| Availability::Known(Reading { items, ..Reading::default() }));
-        let sight = given.cloned().or_else(found).or_else(|| self.seen.get(key).cloned()).unwrap_or_else(|| {
+        let mut sight = given.cloned().or_else(found).or_else(|| self.seen.get(key).cloned()).unwrap_or_else(|| {
             let why = format!("the simulation has no answer; give one in a Scenario, as reads.{}", key.name);
             Availability::Unavailable(why.into())
         });
+        if let (Availability::Known(reading), Read::Objects { api_version, kind, .. }) = (&mut sight, read) {
+            objects::as_watched(&mut reading.items, Some((api_version, kind)));
+        }
         with_kept_fields(sight, read)
     }
 

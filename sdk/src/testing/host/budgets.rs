@@ -6,7 +6,7 @@ use crate::testing::TestBudget;
 use crate::testing::cluster::ids;
 
 pub fn state() -> Availability {
-    see(|cluster| cluster.budgets.state("budgets"))
+    super::reads::noting(see(|cluster| cluster.budgets.state("budgets")))
 }
 
 pub fn all() -> Vec<u32> {

@@ -28,9 +28,11 @@ thread_local! {
 pub(super) fn within<T>(cluster: &mut Cluster, code: impl FnOnce() -> T) -> T {
     CALLS.set(CALLS.get() + 1);
     cluster.revision = CALLS.get();
+    cluster.catch_up();
     CLUSTER.set(mem::take(cluster));
     let result = code();
     *cluster = CLUSTER.take();
+    cluster.keep_notes();
     result
 }
 
@@ -44,5 +46,5 @@ fn change(write: impl FnOnce(&mut Cluster)) {
 
 fn json_at<'a>(value: &Value, mut path: impl Iterator<Item = &'a str>) -> Option<String> {
     let found = path.try_fold(value, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)))?;
-    (!found.is_null()).then(|| found.to_string())
+    Some(found.to_string())
 }

@@ -1,10 +1,10 @@
 //! The world's nodes.
 
 use super::{plans, see};
+use crate::Cordon;
 use crate::host::types::{self, Availability};
-use crate::testing::cluster::{Cluster, ids};
+use crate::testing::cluster::Cluster;
 use crate::testing::selector::Selector;
-use crate::{Cordon, Phase};
 
 pub fn all() -> Vec<u32> {
     see(Cluster::nodes_by_name)
@@ -35,7 +35,7 @@ pub fn annotation(node: u32, key: &str) -> Option<String> {
 }
 
 pub fn taints(node: u32) -> Vec<(String, String, String)> {
-    see(|cluster| cluster.node(node).taints.clone())
+    see(|cluster| cluster.node(node).all_taints())
 }
 
 pub fn cordoned(node: u32) -> types::Cordon {
@@ -122,7 +122,7 @@ pub fn count(plan: Option<u32>, standings: u8, states: u8, label: Option<&str>) 
 
 pub fn matching(selector: &str) -> Result<Vec<u32>, String> {
     let selector = Selector::parse(selector)?;
-    Ok(see(|cluster| ids(&cluster.nodes, |node| selector.matches(&node.labels))))
+    Ok(all().into_iter().filter(|node| see(|cluster| selector.matches(&cluster.node(*node).labels))).collect())
 }
 
 pub fn created(node: u32) -> i64 {
@@ -150,7 +150,7 @@ pub fn upgraded_at(node: u32) -> Option<i64> {
 
 pub fn job_pods() -> Vec<(u32, String)> {
     see(|cluster| {
-        let running = cluster.slots.iter().filter(|slot| matches!(slot.phase, Phase::Preparing | Phase::Upgrading));
+        let running = cluster.slots.iter().filter(|slot| slot.running_step.is_some());
         running.map(|slot| (slot.node, cluster.plan(slot.plan).name.clone())).collect()
     })
 }

@@ -4,18 +4,21 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{json_at, see};
 use crate::host::types::{self, WhichTarget};
-use crate::testing::TestPlan;
 use crate::testing::cluster::Cluster;
-use crate::{Duration, Standing};
+use crate::testing::plan::{RERUN, hash_of};
+use crate::testing::spec::is_barred_by;
+use crate::testing::{TestNode, TestPlan};
+use crate::{Duration, Standing, Status};
 
 const JOB_LIMIT: i64 = Duration::from_minutes(15).as_millis().cast_signed();
+const SAFEGUARDS: [&str; 5] = ["one-per-node", "quorum", "health", "workloads", "skew"];
 
 pub fn all() -> Vec<u32> {
     see(Cluster::plans_by_name)
 }
 
 pub fn find(name: &str) -> Option<u32> {
-    see(|cluster| cluster.find_plan(name))
+    see(|cluster| cluster.find_plan(name)).filter(|plan| all().contains(plan))
 }
 
 pub fn selected(plan: u32) -> bool {
@@ -23,7 +26,9 @@ pub fn selected(plan: u32) -> bool {
 }
 
 pub fn replaced_parts(plan: u32) -> Vec<String> {
-    see(|cluster| cluster.plan(plan).replaced.clone())
+    let waived = annotation(plan, "usher.upgrade.cattle.io/waive").unwrap_or_default();
+    let waived = waived.split(',').map(str::trim).filter(|part| SAFEGUARDS.contains(part));
+    waived.map(String::from).chain(see(|cluster| cluster.plan(plan).replaced.clone())).collect()
 }
 
 pub fn name(plan: u32) -> String {
@@ -47,7 +52,7 @@ pub fn annotation(plan: u32, key: &str) -> Option<String> {
 }
 
 pub fn spec(plan: u32, path: &str) -> Option<String> {
-    see(|cluster| json_at(&cluster.plan(plan).spec, path.split_terminator('.')))
+    see(|cluster| json_at(&cluster.plan(plan).spec, path.split('.').filter(|key| !key.is_empty())))
 }
 
 pub fn problem(plan: u32) -> Option<String> {
@@ -59,7 +64,7 @@ pub fn version(plan: u32, which: WhichTarget) -> Option<String> {
 }
 
 pub fn hash(plan: u32, which: WhichTarget) -> Option<String> {
-    version(plan, which).map(|version| format!("hash-{version}"))
+    version(plan, which).as_deref().map(hash_of)
 }
 
 pub fn run_token(plan: u32, which: WhichTarget) -> Option<String> {
@@ -71,7 +76,7 @@ pub fn appeared(plan: u32, which: WhichTarget) -> Option<i64> {
 }
 
 pub fn has_candidate(plan: u32) -> bool {
-    see(|cluster| cluster.plan(plan).candidate.is_some())
+    see(|cluster| cluster.plan(plan).candidate.is_some()) && problem(plan).is_none()
 }
 
 pub fn complete(plan: u32, which: WhichTarget) -> bool {
@@ -105,8 +110,12 @@ pub fn job_ttl(_: u32) -> i64 {
     JOB_LIMIT
 }
 
-pub fn job_deadline(_: u32) -> Option<i64> {
-    Some(JOB_LIMIT)
+pub fn job_deadline(plan: u32) -> Option<i64> {
+    match see(|cluster| cluster.plan(plan).spec["jobActiveDeadlineSecs"].as_i64()) {
+        Some(0) => None,
+        Some(seconds @ 1..) => Some(seconds.min(i32::MAX.into()) * 1000),
+        _ => Some(JOB_LIMIT),
+    }
 }
 
 pub fn note(plan: u32) -> Option<String> {
@@ -122,17 +131,23 @@ pub fn in_scheduled_run(plan: u32) -> bool {
 }
 
 pub fn requested_reruns(plan: u32) -> Vec<u32> {
-    pending_among(plan, |plan| &plan.reruns)
+    pending_where(plan, |plan, node| plan.node_labels.get(&node.name).is_some_and(|(label, _)| label == RERUN))
 }
 
 pub fn blocked_nodes(plan: u32) -> Vec<u32> {
-    pending_among(plan, |plan| &plan.blocked)
+    pending_where(plan, |plan, node| {
+        plan.blocked.contains(&node.name)
+            || node.conditions.get("Ready").is_none_or(|(status, _)| *status != Status::True)
+            || node.taints.iter().any(|taint| is_barred_by(&plan.spec, taint))
+    })
 }
 
-fn pending_among(plan: u32, names: fn(&TestPlan) -> &Vec<String>) -> Vec<u32> {
-    let names = see(|cluster| names(cluster.plan(plan)).clone());
-    let nodes = names.iter().filter_map(|name| super::nodes::find(name));
-    nodes.filter(|node| standing_of(plan, *node) == types::Standing::Pending).collect()
+fn pending_where(plan: u32, test: fn(&TestPlan, &TestNode) -> bool) -> Vec<u32> {
+    see(|cluster| {
+        let pending =
+            cluster.nodes_by_name().into_iter().filter(|node| cluster.standing(plan, *node) == Standing::Pending);
+        pending.filter(|node| test(cluster.plan(plan), cluster.node(*node))).collect()
+    })
 }
 
 pub fn slots(plan: u32) -> Vec<u32> {
@@ -171,10 +186,14 @@ pub fn approved_content(plan: u32) -> Option<String> {
 
 pub fn is_return(plan: u32) -> bool {
     let latest = version(plan, WhichTarget::Latest);
-    let still_has_it = |node| {
-        standing_of(plan, node) == types::Standing::Pending && super::nodes::marked_version(node, plan) == latest
+    let has_it = |plan: &TestPlan, node: &TestNode| {
+        let hash = hash_of(&plan.target(WhichTarget::Latest).version);
+        plan.node_labels.get(&node.name).is_some_and(|(label, _)| *label == hash)
     };
-    latest != version(plan, WhichTarget::Current) && super::nodes::all().into_iter().any(still_has_it)
+    let is_unfinished_and_has_it = |node: u32| {
+        see(|cluster| cluster.standing(plan, node).is_unfinished() && has_it(cluster.plan(plan), cluster.node(node)))
+    };
+    latest != version(plan, WhichTarget::Current) && super::nodes::all().into_iter().any(is_unfinished_and_has_it)
 }
 
 pub fn done_before_edit(plan: u32) -> u32 {
@@ -190,9 +209,15 @@ pub fn last_runs(plan: u32, nodes: &[u32]) -> Vec<i64> {
 }
 
 pub fn last_targets(plan: u32, nodes: &[u32]) -> Vec<u32> {
-    let versions: Vec<_> = nodes.iter().map(|node| super::nodes::marked_version(*node, plan)).collect();
-    let first_with = |version: &Option<String>| versions.iter().position(|other| other == version);
-    versions.iter().map(|version| version.as_ref().and(first_with(version)).map_or(0, |at| at as u32 + 1)).collect()
+    let mut known = Vec::new();
+    let number = |node: &u32| {
+        let Some(target) = see(|cluster| cluster.node(*node).marked_targets.get(&plan).cloned()) else { return 0 };
+        if !known.contains(&target) {
+            known.push(target.clone());
+        }
+        known.iter().position(|other| *other == target).map_or(0, |at| at as u32 + 1)
+    };
+    nodes.iter().map(number).collect()
 }
 
 pub fn blocked_by_budgets(plan: u32) -> Vec<u32> {

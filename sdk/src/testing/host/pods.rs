@@ -6,7 +6,7 @@ use crate::testing::TestPod;
 use crate::testing::cluster::ids;
 
 pub fn state() -> Availability {
-    see(|cluster| cluster.pods.state("pods"))
+    super::reads::noting(see(|cluster| cluster.pods.state("pods")))
 }
 
 pub fn on(node: Option<u32>) -> Vec<u64> {

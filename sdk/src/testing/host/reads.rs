@@ -1,22 +1,36 @@
 //! The world's reads.
 
-use super::{json_at, see};
+use super::{change, clock, json_at, see};
 use crate::host::types::Availability;
+use crate::testing::cluster::Reading;
+
+/// Notes a fact that is not known, since a verdict must not rest on it.
+pub(super) fn noting(state: Availability) -> Availability {
+    if let Availability::Pending(why) | Availability::Unavailable(why) = &state {
+        change(|cluster| cluster.said.unknown_read = Some(why.clone()));
+    }
+    state
+}
+
+fn reading<T>(read: &str, look: impl FnOnce(&Reading) -> T) -> T {
+    noting(see(|cluster| cluster.reads[read].state.clone()));
+    see(|cluster| look(&cluster.reads[read]))
+}
 
 pub fn granted() -> Vec<String> {
     see(|cluster| cluster.reads.keys().filter(|name| !name.contains('/')).cloned().collect())
 }
 
 pub fn state(read: &str) -> Availability {
-    see(|cluster| cluster.reads[read].state.clone())
+    reading(read, |reading| reading.state.clone())
 }
 
 pub fn as_of(read: &str) -> Option<i64> {
-    see(|cluster| Some(cluster.reads[read].as_of))
+    reading(read, |reading| reading.obstacle().is_none().then(|| reading.as_of.unwrap_or_else(clock::now)))
 }
 
 pub fn count(read: &str) -> u32 {
-    see(|cluster| cluster.reads[read].items.len() as u32)
+    reading(read, |reading| reading.items.len() as u32)
 }
 
 pub fn column(read: &str, path: &[String]) -> Vec<Option<String>> {
@@ -24,5 +38,5 @@ pub fn column(read: &str, path: &[String]) -> Vec<Option<String>> {
 }
 
 pub fn field(read: &str, item: u32, path: &[String]) -> Option<String> {
-    see(|cluster| json_at(&cluster.reads[read].items[item as usize], path.iter().map(String::as_str)))
+    reading(read, |reading| json_at(reading.items.get(item as usize)?, path.iter().map(String::as_str)))
 }

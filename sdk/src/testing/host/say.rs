@@ -1,8 +1,13 @@
 //! Records what the policy says.
 
-use super::{change, nodes, see};
+use super::{change, nodes, plans, see, slots};
 use crate::Time;
 use crate::testing::Answer;
+use crate::testing::cluster::Said;
+use crate::testing::line::clip;
+use crate::testing::zones::time;
+
+const LINE_BYTES: usize = 512;
 
 fn amend(reason: u32, amend: impl FnOnce(&mut Answer)) {
     change(|cluster| amend(&mut cluster.said.reasons[reason as usize]));
@@ -14,12 +19,13 @@ fn note(text: &str) -> Option<String> {
 }
 
 pub fn reason(text: &str) -> u32 {
-    change(|cluster| cluster.said.reasons.push(Answer { reason: text.into(), ..Answer::default() }));
+    let reason = Some(clip(text, LINE_BYTES)).filter(|line| !line.is_empty()).unwrap_or("no reason given".into());
+    change(|cluster| cluster.said.reasons.push(Answer { reason, ..Answer::default() }));
     see(|cluster| cluster.said.reasons.len() as u32 - 1)
 }
 
 pub fn until(reason: u32, at: i64) {
-    amend(reason, |answer| answer.until = Some(Time::from_unix_millis(at)));
+    amend(reason, |answer| answer.until = Some(Time::from_unix_millis(time(at).as_millisecond())));
 }
 
 pub fn awaits_plan(reason: u32, name: &str) {
@@ -32,11 +38,11 @@ pub fn awaits_node(reason: u32, node: u32) {
 }
 
 pub fn awaits_person(reason: u32, action: &str) {
-    amend(reason, |answer| answer.person = Some(action.into()));
+    amend(reason, |answer| answer.person = Some(clip(action, LINE_BYTES)));
 }
 
 pub fn awaits_fact(reason: u32, what: &str) {
-    amend(reason, |answer| answer.fact = Some(what.into()));
+    amend(reason, |answer| answer.fact = Some(clip(what, LINE_BYTES)));
 }
 
 pub fn keep_cordon(reason: u32) {
@@ -48,24 +54,32 @@ pub fn dormant(reason: u32) {
 }
 
 pub fn set_slot_note(slot: u32, text: &str) {
-    change(|cluster| cluster.slots[slot as usize].note = note(text));
+    let note = note(text);
+    about(slots::plan(slot), |said| said.slot_notes.push((slot, note)));
 }
 
 pub fn set_rollout_note(plan: u32, text: &str) {
-    change(|cluster| {
-        let course = &mut cluster.plans[plan as usize].current;
-        course.note = course.began.and(note(text));
-    });
+    let note = note(text);
+    about(plan, |said| said.plan_notes.push((plan, note)));
 }
 
 pub fn remark(plan: u32, text: &str) {
-    change(|cluster| cluster.said.remarks.push((plan, text.into())));
+    let line = Some(clip(text, LINE_BYTES)).filter(|line| !line.is_empty());
+    about(plan, |said| said.remarks.extend(line.map(|line| (plan, line))));
 }
 
 pub fn progress(plan: u32, part: &str, done: u32, total: u32) {
-    change(|cluster| cluster.said.progress.push((plan, format!("{part} {done}/{total}"))));
+    about(plan, |said| said.progress.push((plan, format!("{part} {}/{total}", done.min(total)))));
 }
 
 pub fn log(message: &str) {
     eprintln!("{message}");
+    change(|cluster| cluster.said.log.push(message.into()));
+}
+
+/// What a policy says of a Plan that it does not select has no effect.
+fn about(plan: u32, say: impl FnOnce(&mut Said)) {
+    if plans::selected(plan) {
+        change(|cluster| say(&mut cluster.said));
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::see;
 use crate::host::types::{self, Availability, FailureStage};
+use crate::testing::plan::hash_of;
 use crate::testing::slot::TestWorkload;
 use crate::{Failure, Phase, Stage};
 
@@ -34,7 +35,7 @@ pub fn version(slot: u32) -> String {
 }
 
 pub fn hash(slot: u32) -> String {
-    format!("hash-{}", version(slot))
+    hash_of(&version(slot))
 }
 
 pub fn is_current(slot: u32) -> bool {

@@ -1,10 +1,10 @@
 //! The `clock` interface.
 
-use jiff::tz::{TimeZone, TimeZoneDatabase};
+use jiff::tz::TimeZone;
 use wasmtime::Result;
 
 use super::{Host, Imports};
-use crate::plan::Timetable;
+use crate::plan::{Timetable, zones};
 use crate::policy::sandbox::wire::{millis, time};
 
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
@@ -15,12 +15,7 @@ pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
         Ok(zone(host, &name).map(|zone| zone.to_offset(time(at)).seconds()))
     })?;
     imports.get("zone-next-change", |host, (name, after): (String, i64)| {
-        Ok(zone(host, &name).and_then(|zone| {
-            // Skip transitions that change only the zone's abbreviation and not its offset.
-            let before = zone.to_offset(time(after));
-            let change = zone.following(time(after)).take(16).find(|transition| transition.offset() != before)?;
-            Some(millis(change.timestamp()))
-        }))
+        Ok(zone(host, &name).and_then(|zone| zones::next_change(&zone, time(after))).map(millis))
     })?;
     imports.get("cron-firings", |host, (line, zone, at): (String, String, i64)| {
         let timetable = Timetable::new(&line, &zone);
@@ -37,8 +32,7 @@ pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     })
 }
 
-/// Looks a zone up in usher's bundled database. The image has none, and every machine must give the same answer.
 fn zone(host: &mut Host, name: &str) -> Option<TimeZone> {
     host.owed += 2_000;
-    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown())
+    zones::find(name)
 }

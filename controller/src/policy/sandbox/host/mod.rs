@@ -11,6 +11,7 @@ mod slots;
 mod starts;
 mod weight;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wasmtime::component::{ComponentNamedList, Lift, Linker, LinkerInstance, Lower};
@@ -89,6 +90,10 @@ impl Host {
 
     fn selects(&self, plan: PlanId) -> bool {
         self.view.plan(plan).policies.contains(&self.identity.position)
+    }
+
+    fn own_note(&self, notes: &BTreeMap<Text, Text>) -> Option<Text> {
+        notes.get(&self.view.policies.get(self.identity.position)?.note_key()).cloned()
     }
 
     fn charge_per_node(&mut self, fuel: u64) {

@@ -1,5 +1,6 @@
 //! The `nodes` and `machines` interfaces.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use wasmtime::Result;
@@ -110,8 +111,8 @@ pub(super) fn define_machines(imports: &mut Imports<'_>) -> Result<()> {
     })
 }
 
-fn marked(host: &Host, (node, plan): (u32, u32)) -> Result<Option<&Record>> {
-    Ok(host.view.last_outcome(host.node_id(node)?, host.plan_id(plan)?))
+pub(super) fn marked(host: &Host, (node, plan): (u32, u32)) -> Result<Option<Cow<'_, Record>>> {
+    Ok(host.view.last_outcome_for_policies(host.node_id(node)?, host.plan_id(plan)?))
 }
 
 fn lease(host: &Host, node: u32) -> Result<Option<&LeaseFacts>> {

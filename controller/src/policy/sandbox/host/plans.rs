@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use wasmtime::Result;
 
-use super::nodes::LOOK_UP;
+use super::nodes::{LOOK_UP, marked};
 use super::{Host, Imports};
 use crate::facts::{PlanFacts, Target, Text, Timestamp};
 use crate::plan::names;
@@ -97,7 +97,7 @@ fn define_targets(imports: &mut Imports<'_>) -> Result<()> {
         Ok(host.view.rollout_started(plan))
     })?;
     imports.get("note", |host, (plan,): (u32,)| -> Result<Option<Text>> {
-        Ok(rollout(host, plan)?.and_then(|rollout| rollout.notes.get(&host.identity.name).cloned()))
+        Ok(host.view.active_target(host.plan_id(plan)?).and_then(|active| host.own_note(active.notes())))
     })
 }
 
@@ -135,16 +135,17 @@ fn define_standings(imports: &mut Imports<'_>) -> Result<()> {
         Ok(host.view.done_before_edit(plan))
     })?;
     imports.get("last-runs", |host, (plan, nodes): (u32, Vec<u32>)| {
-        let plan = host.plan_id(plan)?;
-        let last_run = |node| Ok(host.view.last_outcome(host.node_id(node)?, plan).map_or(0, |last| millis(last.at)));
+        host.plan_id(plan)?;
+        let last_run = |node| Ok(marked(host, (node, plan))?.map_or(0, |last| millis(last.at)));
         nodes.into_iter().map(last_run).collect::<Result<Vec<i64>>>()
     })?;
     imports.get("last-targets", |host, (plan, nodes): (u32, Vec<u32>)| {
         host.owed += LOOK_UP * nodes.len() as u64;
-        let (plan, mut numbers) = (host.plan_id(plan)?, HashMap::new());
+        host.plan_id(plan)?;
+        let mut numbers = HashMap::new();
         let number = |node| {
-            let Some(last) = host.view.last_outcome(host.node_id(node)?, plan) else { return Ok(0) };
-            let (Target { hash, run, content, .. }, next) = (&last.target, numbers.len() as u32 + 1);
+            let Some(last) = marked(host, (node, plan))? else { return Ok(0) };
+            let (Target { hash, run, content, .. }, next) = (last.target.clone(), numbers.len() as u32 + 1);
             Ok(*numbers.entry((hash, run, content, last.firing)).or_insert(next))
         };
         nodes.into_iter().map(number).collect::<Result<Vec<u32>>>()

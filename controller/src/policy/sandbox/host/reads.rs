@@ -1,5 +1,7 @@
 //! The `reads` and `urls` interfaces.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use wasmtime::Result;
 
@@ -15,7 +17,7 @@ const FUEL_PER_JSON_BYTE: u64 = 5;
 
 pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     imports.get("granted", |host, (): ()| {
-        Ok(Vec::from_iter(host.identity.grants.reads.iter().map(|read| read.name().clone())))
+        Ok(Vec::from_iter(BTreeSet::from_iter(host.identity.grants.reads.iter().map(|read| read.name().clone()))))
     })?;
     imports.get("state", |host, (name,): (String,)| Ok(Availability::from(read(host, &name)?)))?;
     imports.get("as-of", |host, (name,): (String,)| {

@@ -9,6 +9,7 @@ use crate::facts::{Text, Timestamp, clip};
 use crate::policy::limits::{LOG_LINES_PER_MINUTE, MAX_AWAITED, SAID_BYTES, SAID_BYTES_PER_SUBJECT};
 use crate::policy::sandbox::stop::stop;
 use crate::policy::sandbox::wire::time;
+use crate::policy::transcript;
 use crate::rollout::{Answer, MAX_NOTE_BYTES, Note, Reason};
 
 const NAME_BYTES: usize = 253;
@@ -94,6 +95,7 @@ fn define_asides(imports: &mut Imports<'_>) -> Result<()> {
         Ok(())
     })?;
     imports.tell("log", |host, (message,): (String,)| {
+        transcript::log(&host.identity.name, host.view.now, || short_line(&message, Reason::MAX_BYTES));
         let policy = &*host.identity.name;
         match host.log.count_line(host.view.now) {
             ..=LOG_LINES_PER_MINUTE => tracing::info!(policy, "{}", short_line(&message, Reason::MAX_BYTES)),

@@ -56,7 +56,7 @@ fn define_life(imports: &mut Imports<'_>) -> Result<()> {
         Ok(touched || host.view.may_have_started(host.slot_id(slot)?))
     })?;
     imports.get("boot-id-changed", |host, (slot,): (u32,)| Ok(host.view.boot_id_changed(host.slot_id(slot)?)))?;
-    imports.get("note", |host, (slot,): (u32,)| Ok(host.slot(slot)?.notes().get(&host.identity.name).cloned()))
+    imports.get("note", |host, (slot,): (u32,)| Ok(host.own_note(host.slot(slot)?.notes())))
 }
 
 fn define_failure(imports: &mut Imports<'_>) -> Result<()> {

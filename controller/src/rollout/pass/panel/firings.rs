@@ -10,11 +10,19 @@ impl Asking<'_, '_, '_, '_> {
         let (mut all, now) = (Vec::from_iter(plans.iter().map(has_its_policies)), self.ledger.now);
         for policy in 0..self.ledger.policies.len() {
             let places: Vec<usize> = (0..plans.len()).filter(|&at| self.selects(policy, plans[at])).collect();
-            if places.is_empty() || self.ledger.policies[policy].shadow {
+            if places.is_empty() {
                 continue;
             }
             let asked: Vec<PlanId> = places.iter().map(|&at| plans[at]).collect();
             let answer = self.call(policy, Question::Firings(&asked)).unwrap_or_default();
+            if self.ledger.policies[policy].shadow {
+                for (plan, next) in
+                    asked.into_iter().zip(answer.firings).filter_map(|(plan, it)| Some((plan, it.next?)))
+                {
+                    self.keep_remark(policy, plan, format!("in shadow mode; it would run the Plan at {next}").into());
+                }
+                continue;
+            }
             if self.ledger.policies[policy].state != PolicyState::Ready {
                 places.iter().for_each(|&at| all[at] = None);
             }

@@ -15,13 +15,15 @@ use super::{LedgerEditor, Output};
 use crate::facts::NodeId;
 use crate::plan::names;
 use crate::rollout::{
-    Cause, Focus, Heard, Hook, PlanId, Policies, PolicyInfo, PolicyState, Reason, Verdict, View, WaitSource, WhatIf,
+    Cause, Focus, Heard, Hook, Order, PlanId, Policies, PolicyInfo, PolicyState, Reason, Verdict, View, WaitSource,
+    WhatIf,
 };
 
 pub(super) struct PolicyPanel<'a> {
     policies: &'a mut dyn Policies,
     focus: Option<Focus<'a>>,
     heard: Vec<Heard>,
+    order: Order,
     /// Why a Plan is held at every step, for want of a policy that it requires.
     lacking: HashMap<PlanId, Arc<Reason>>,
     wrote_notes: bool,
@@ -29,13 +31,20 @@ pub(super) struct PolicyPanel<'a> {
 
 impl<'a> PolicyPanel<'a> {
     pub fn new(policies: &'a mut dyn Policies, focus: Option<Focus<'a>>) -> Self {
-        Self { policies, focus, heard: Vec::new(), lacking: HashMap::new(), wrote_notes: false }
+        Self {
+            policies,
+            focus,
+            heard: Vec::new(),
+            order: Order::default(),
+            lacking: HashMap::new(),
+            wrote_notes: false,
+        }
     }
 
-    /// Gives every verdict on the Plan and the node in focus.
-    pub fn finish(self) -> Vec<Heard> {
+    /// Gives every verdict on the Plan and the node in focus, and their place in the order.
+    pub fn finish(self) -> (Vec<Heard>, Order) {
         self.policies.end_pass();
-        self.heard
+        (self.heard, self.order)
     }
 
     pub fn wrote_notes(&self) -> bool {

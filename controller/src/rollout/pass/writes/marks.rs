@@ -1,9 +1,9 @@
 //! A slot's mark on its node, and the labels that come with its end.
 
-use crate::facts::{Mark, OpenSlot, Outcome, Progress, Record, Target, Text};
+use crate::facts::{Mark, OpenSlot, Progress, Record, Target};
 use crate::plan::names;
 use crate::rollout::pass::{Output, baselines, drain_record, recovery};
-use crate::rollout::{Ending, NodePatch, Phase, PlanId, SlotId, State, Unknown, View};
+use crate::rollout::{Ending, NodePatch, Phase, SlotId, State, Unknown, View};
 
 /// Gives whether the node has the slot's mark, or will with this patch.
 pub(super) fn write(view: &View, out: &mut Output<'_>, id: SlotId, patch: &mut NodePatch) -> bool {
@@ -71,15 +71,6 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
     let before = mark.and_then(|mark| mark.last.as_ref());
     let label_key = names::done_label(slot.plan());
     let label = view.node_facts_of(id).and_then(|node| node.labels.text(&label_key));
-    let record = |outcome, label| {
-        Some(Record {
-            at: slot.since(),
-            attempts: slot.attempt().number,
-            excused: view.is_requested(id, names::RELEASE),
-            not_needed: slot.attempt().not_needed,
-            ..new_record(view, view.plan_of(id), outcome, slot.target().clone(), before, label)
-        })
-    };
     let last = match ending {
         Ending::Done => {
             let Target { version, hash, .. } = slot.target();
@@ -88,14 +79,14 @@ fn closing_mark(view: &View, id: SlotId, ending: Ending, patch: &mut NodePatch) 
             if label.is_none_or(|label| &**label != names::DISABLED) {
                 patch.labels.insert(label_key, Some(hash.to_string()));
             }
-            record(Outcome::Done, None)
+            view.record_of(id)
         }
         // It no longer has what its label says, and must not pass for done when the Plan goes back to that.
         Ending::Skipped if was_touched(view, id) && label.is_some_and(|label| &**label != names::DISABLED) => {
             patch.labels.insert(label_key, None);
-            record(Outcome::Skipped, None)
+            view.record_of(id)
         }
-        Ending::Skipped => record(Outcome::Skipped, label.cloned()),
+        Ending::Skipped => view.record_of(id).map(|record| Record { label: label.cloned(), ..record }),
         Ending::Returned | Ending::NodeGone => before.cloned(),
     };
     let upgraded = mark.and_then(Mark::upgraded_at).max(view.upgrade_ended(id));
@@ -107,20 +98,4 @@ fn was_touched(view: &View, id: SlotId) -> bool {
         open.earlier.is_some() || matches!(&open.progress, Progress::Failed(failure) if failure.has_touched_node())
     };
     view.slot(id).attempt().upgrade_started || view.open_mark(id).is_some_and(has_failed_on_it)
-}
-
-/// It keeps the run token of the record `before` it, so that putting the same token back reruns nothing.
-pub(super) fn new_record(
-    view: &View,
-    plan: PlanId,
-    outcome: Outcome,
-    target: Target,
-    before: Option<&Record>,
-    label: Option<Text>,
-) -> Record {
-    let is_current = view.active_target(plan).is_some_and(|active| target.serves(&active.target));
-    let firing = view.firings(plan).last_firing.filter(|_| is_current);
-    let target = Target { run: target.run.or_else(|| before?.target.run.clone()), ..target };
-    let namespace = Some(view.settings.namespace.as_str().into());
-    Record { outcome, target, at: view.now, attempts: 0, label, excused: false, not_needed: false, namespace, firing }
 }

@@ -1,6 +1,5 @@
 //! The requests that people leave on a node, in the annotations `retry`, `skip` and `release`.
 
-use super::marks::new_record;
 use crate::facts::{Mark, NodeId, Outcome, Record};
 use crate::plan::names;
 use crate::rollout::{Ending, NodePatch, PlanId, Standing, State, View};
@@ -62,8 +61,7 @@ fn answer_without_slot(view: &View, id: PlanId, node_id: NodeId, request: Reques
     match (request, view.standing_by_label(id, node_id)) {
         (Request::Skip, Standing::Pending) => {
             let label = node.labels.text(&names::done_label(&plan.name)).cloned();
-            let skip = new_record(
-                view,
+            let skip = view.new_record(
                 id,
                 Outcome::Skipped,
                 active.target.running(&plan.spec.content),
