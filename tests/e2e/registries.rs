@@ -131,6 +131,9 @@ fn a_module_is_pushed_signed_installed_by_tag_and_rolls_and_a_tampered_or_foreig
     .succeeded();
     wait_loaded(&cluster, "site", &fourth);
     cluster.wait_complete("os", "v2");
+    let moved =
+        format!("its module is now {}", sh(&cluster, &format!("oras resolve --plain-http {tag}")).succeeded().trim());
+    eventually("the history has the move", || cluster.cli(&["history", "-o", "json"]).stdout.contains(&moved));
 
     // A new key refuses the copy, until that key has signed too.
     cluster.apply(policy("site", &signed_by(&cluster, &tag, "other").to_string()));

@@ -58,16 +58,18 @@ impl Journal {
         json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// None if the pass has nothing to add. `policies` has the digest of each one's source.
+    /// None if the pass has nothing to add. `policies` has the digest of each one's source, and `modules` that of its artifact.
     pub fn draft(
         &self,
         outcome: &mut Outcome,
         facts: &Facts,
         policies: &BTreeMap<Text, Text>,
+        modules: &BTreeMap<Text, Text>,
         now: Timestamp,
     ) -> Option<Draft> {
-        let (seen, requests) = self.seen.follow(facts, policies, now);
-        let entries = std::mem::take(&mut outcome.entries);
+        let (mut seen, requests) = self.seen.follow(facts, policies, now);
+        let mut entries = seen.follow_modules(modules, now);
+        entries.append(&mut outcome.entries);
         let mut releases = BTreeMap::new();
         for report in &outcome.reports {
             let mut known = self.releases.get(&report.name).cloned().unwrap_or_default();

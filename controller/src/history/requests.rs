@@ -74,6 +74,9 @@ pub(super) struct Seen {
     nodes: BTreeMap<Text, Fields>,
     policies: BTreeMap<Text, Fields>,
     pause: Option<Fields>,
+    /// The digest of each policy's artifact in a registry.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    modules: BTreeMap<Text, Text>,
 }
 
 /// Digests of an object's values, by the last part of their keys.
@@ -87,8 +90,21 @@ impl Seen {
             policies: found.policies(&self.policies, policies),
             plans: found.plans(&self.plans, facts),
             nodes: found.nodes(&self.nodes, facts),
+            modules: self.modules.clone().into_iter().filter(|(name, _)| policies.contains_key(name)).collect(),
         };
         (seen, found.requests)
+    }
+
+    /// A tag that moves changes a policy with no edit, and so with no author.
+    pub fn follow_modules(&mut self, modules: &BTreeMap<Text, Text>, now: Timestamp) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (name, digest) in modules {
+            if self.modules.insert(name.clone(), digest.clone()).is_some_and(|known| known != *digest) {
+                let entry = Entry::new(now, Event::PolicyChanged, format!("its module is now {digest}"));
+                entries.push(Entry { policy: Some(name.clone()), ..entry });
+            }
+        }
+        entries
     }
 
     /// Notes an object's signature, which `covers` a request or not, and gives what it is worth.

@@ -21,8 +21,13 @@ fn entry(seconds: i64, event: Event, node: &str, version: &str) -> Entry {
 
 /// The journal after a pass with these entries, as it is read back.
 fn with(journal: &Journal, entries: Vec<Entry>, room: usize) -> Journal {
-    let draft =
-        journal.draft(&mut Outcome { entries, ..Outcome::default() }, &Facts::default(), &BTreeMap::new(), at(0));
+    let draft = journal.draft(
+        &mut Outcome { entries, ..Outcome::default() },
+        &Facts::default(),
+        &BTreeMap::new(),
+        &BTreeMap::new(),
+        at(0),
+    );
     Journal::decode(draft.unwrap().finish().0.encode(room).as_deref())
 }
 

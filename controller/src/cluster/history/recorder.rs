@@ -57,7 +57,7 @@ impl Recorder {
 
     /// If only the journal has news, the outcome gets the unchanged ledger to store it with.
     pub fn draft(&mut self, outcome: &mut Outcome, stored: Option<&Ledger>, cache: &Cache, now: Timestamp) {
-        self.draft = self.inbox.journal.borrow().draft(outcome, &cache.facts, &cache.sources, now);
+        self.draft = self.inbox.journal.borrow().draft(outcome, &cache.facts, &cache.sources, &cache.modules, now);
         if self.draft.is_some() && outcome.ledger.is_none() {
             outcome.ledger = stored.map(|stored| Ledger { format: LEDGER_FORMAT, ..stored.clone() });
         }

@@ -121,6 +121,7 @@ impl Policies {
         let changed = !changes.is_empty();
         for (name, source) in &changes {
             self.followers.remove(name);
+            self.shared.write(|cache| cache.modules.remove(name));
             self.pulled.borrow_mut().remove(name);
             self.queue.remove(&Some(name.clone()));
             if let Some(source) = source {
@@ -143,6 +144,9 @@ impl Policies {
         };
         let (inbox, shared) = (self.pulled.clone(), self.shared.clone());
         let load = move |pulled: &Pulled| {
+            if pulled.fault.is_none() {
+                shared.write(|cache| cache.modules.insert(source.name.clone(), pulled.digest().into()));
+            }
             inbox.borrow_mut().insert(source.name.clone(), source.clone().with_pulled(pulled));
             shared.wake_loop();
         };

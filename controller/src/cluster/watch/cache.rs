@@ -30,6 +30,8 @@ pub(crate) struct Cache {
     pub plans: BTreeMap<Text, StoredPlan>,
     /// The digest of each policy's source.
     pub sources: BTreeMap<Text, Text>,
+    /// For each policy that has a module from a registry, the digest of that artifact.
+    pub modules: BTreeMap<Text, Text>,
     /// The policies that were put, or removed, since this was last taken.
     pub changed_sources: BTreeMap<Text, Option<Source>>,
     pub suc: SucDetector,

@@ -53,7 +53,8 @@ impl Login {
         let path =
             folder.or_else(|| Some(std::env::home_dir()?.join(".docker"))).unwrap_or_default().join("config.json");
         let config = match std::fs::read(&path) {
-            Ok(json) => DockerConfig::parse(&json).ok_or(format!("{} is not a Docker config", path.display()))?,
+            Ok(json) => DockerConfig::parse(&json)
+                .ok_or(format!("{} is not the JSON of a Docker config: mend or remove it", path.display()))?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(format!("cannot read {}: {error}", path.display())),
         };

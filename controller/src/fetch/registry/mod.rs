@@ -3,6 +3,8 @@
 mod login;
 mod pull;
 mod push;
+#[cfg(test)]
+mod tests;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -46,6 +48,10 @@ impl Failure {
             Self::NotFound => format!("cannot {verb} {reference}: the registry does not have it; check the name"),
             Self::Unavailable(why) => format!("cannot {verb} {reference}: {why}"),
         }
+    }
+
+    fn no_registry() -> Self {
+        Self::Unavailable("the server does not answer as a registry does; check the address".into())
     }
 
     fn tampered() -> Self {
@@ -134,7 +140,7 @@ impl<'a> Repository<'a> {
             }
             (Some(401 | 403), _) => "the registry has refused the login; check its password and its rights".into(),
             (Some(status), _) => format!("the registry answered with the status {status}"),
-            (None, _) => "the server does not answer as a registry does; check the address".into(),
+            (None, _) => return Failure::no_registry(),
         })
     }
 }

@@ -4,6 +4,7 @@ use futures::TryStreamExt;
 use oci_client::RegistryOperation;
 use oci_client::manifest::{
     IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest,
+    Versioned,
 };
 
 use super::{Failure, Login, Repository, guarded};
@@ -48,7 +49,9 @@ impl Repository<'_> {
             let most = size(MAX_PROOF_BYTES);
             return Err(Failure::Refused(format!("a manifest is larger than {most}; drop some annotations")));
         }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        // A proxy's error page says nothing about the module, and must not count as a tag that has moved.
+        let text = String::from_utf8(bytes.into()).ok();
+        text.filter(|text| serde_json::from_str::<Versioned>(text).is_ok()).ok_or_else(Failure::no_registry)
     }
 
     /// It reads no more than the layer's size, which the caller has bounded.

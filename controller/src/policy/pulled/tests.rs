@@ -6,13 +6,13 @@ use super::*;
 use crate::policy::{Manifest, Source};
 
 const TAG: &str = "oci://registry.example.com/policies/racks:v1";
-const MODULE: &[u8] = b"\0asm\x01\0\0\0";
+pub const MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
-fn new_key() -> KeyPair {
+pub fn new_key() -> KeyPair {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
-fn pem(key: &KeyPair) -> String {
+pub fn pem(key: &KeyPair) -> String {
     let body = BASE64_STANDARD.encode(key.subject_public_key_info());
     format!("-----BEGIN PUBLIC KEY-----\n{}\n{}\n-----END PUBLIC KEY-----\n", &body[..32], &body[32..])
 }
@@ -22,7 +22,7 @@ fn read(manifest: &Value) -> Result<RegistryModule, String> {
     fault.map_or_else(|| Ok(manifest.module.unwrap()), Err)
 }
 
-fn artifact(module: &[u8]) -> String {
+pub fn artifact(module: &[u8]) -> String {
     let layer = json!({"mediaType": WASM_LAYER, "digest": digest_of(module), "size": module.len()});
     json!({"schemaVersion": 2, "config": layer, "layers": [layer]}).to_string()
 }
@@ -32,7 +32,7 @@ fn simple(key: &KeyPair, digest: &str, kind: &str) -> Signature {
     Signature::simple(payload.as_bytes(), &BASE64_STANDARD.encode(key.sign(payload.as_bytes()).unwrap()))
 }
 
-fn enveloped(key: &KeyPair, digest: &str, kind: &str) -> Signature {
+pub fn enveloped(key: &KeyPair, digest: &str, kind: &str) -> Signature {
     let payload = json!({"predicateType": kind, "subject": [{"digest": {"sha256": &digest[7..]}}]}).to_string();
     let message = format!("DSSEv1 28 application/vnd.in-toto+json {} {payload}", payload.len());
     let signature = BASE64_STANDARD.encode(key.sign(message.as_bytes()).unwrap());
@@ -44,7 +44,8 @@ fn a_signature_counts_only_if_it_is_by_the_key_about_the_artifact_and_no_attesta
     let [key, other] = [(); 2].map(|()| new_key());
     let public = PublicKey::from_pem(&pem(&key)).unwrap();
     let [digest, another] = [b"a", b"b"].map(|bytes| digest_of(bytes));
-    let forms: [(fn(&KeyPair, &str, &str) -> Signature, &str); 2] =
+    type Sign = fn(&KeyPair, &str, &str) -> Signature;
+    let forms: [(Sign, &str); 2] =
         [(simple, "cosign container image signature"), (enveloped, "https://sigstore.dev/cosign/sign/v1")];
     for (sign, kind) in forms {
         assert!(public.has_signed(&digest, &sign(&key, &digest, kind)));
