@@ -175,7 +175,8 @@ fn a_module_outlasts_its_registry_for_the_controller_and_the_commands_and_its_co
     let controller = cluster.controller().env(POLLING, "1s").start();
     cluster.apply(plan("os"));
     cluster.wait_message("os", &["site", "allows 0 at once"]);
-    for line in ["why os", "simulate --live"] {
+    sh(&cluster, "usher capture saved.json").succeeded();
+    for line in ["why os", "simulate --live", "why os --capture saved.json", "simulate --capture saved.json"] {
         let said = sh(&cluster, &format!("usher {line}")).stdout;
         assert!(said.contains("allows 0 at once"), "{line}: {said}");
     }
