@@ -6,7 +6,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: bench help tools registry-tools manifests test-alerts test-nodes test-install policies reference bindings build test demo lint
+.PHONY: bench dist help tools registry-tools manifests test-alerts test-nodes test-install policies reference bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -42,6 +42,11 @@ test-install: tools ## Check that `cargo install` with your own Rust gives a wor
 		USHER_BIN=$(CURDIR)/target/installed/$$way/bin/usher $(CARGO) nextest run --locked --workspace --test e2e \
 			helm_installs_policies an_edit_in_mid_rollout || exit; \
 	done
+
+IMAGE ?= localhost/usher
+ARCHS ?= amd64
+dist: tools ## Build a static binary, an image, the chart and the manifests into dist/; IMAGE=repository, ARCHS='amd64 arm64'
+	release/dist.sh "$(PREFIX)/release" "$(IMAGE)" $(ARCHS)
 
 bench: tools ## Measure usher, beside the system-upgrade-controller at SUC_BIN if that is set; ARGS go to usher-bench
 	$(CARGO) build --locked --release --workspace --bin usher --bin usher-bench

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# binary.sh ARCH TOOLS OUT: builds a static usher for amd64 or arm64, with the tools of ARCH.yml in the folder TOOLS.
+set -euo pipefail
+arch=$1 tools=$2 out=$3
+cd "$(dirname "$0")/.."
+
+case $arch in
+  amd64) machine=x86_64 ;;
+  arm64) machine=aarch64 ;;
+  *) echo "ARCHS has $arch: use amd64, arm64 or both." >&2 && exit 2 ;;
+esac
+tests/install-tools.sh "release/$arch.yml" "$tools"
+export PATH=$tools/bin:$PATH
+target=$machine-unknown-linux-gnu compiler=$machine-conda-linux-gnu-gcc
+export "CC_${target//-/_}=$compiler" "AR_${target//-/_}=$compiler-ar"
+
+options=()
+if [ ! -d "$tools/lib/rustlib/$target" ]; then
+  export RUSTC_BOOTSTRAP=1
+  options+=(-Zbuild-std)
+fi
+# A panic's message names its source file. That must say nothing of the machine that built it.
+flags="'-Ctarget-feature=+crt-static', '--remap-path-prefix=$tools=', '--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=', '--remap-path-prefix=$PWD='"
+cargo build --locked --profile dist --target "$target" --bin usher "${options[@]}" \
+  --config "target.$target.linker = '$compiler'" --config "target.$target.rustflags = [$flags]"
+install -D "${CARGO_TARGET_DIR:-target}/$target/dist/usher" "$out"
