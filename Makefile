@@ -6,7 +6,7 @@ export PATH := $(PREFIX)/bin:$(PATH)
 # Some versions of make look a bare command up on the PATH that they started with.
 CARGO := $(PREFIX)/bin/cargo
 
-.PHONY: bench dist help tools registry-tools manifests test-alerts test-nodes test-install policies reference bindings build test demo lint
+.PHONY: bench dist help tools registry-tools manifests test-alerts test-oldest test-nodes test-install policies reference bindings build test demo lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-12s %s\n", $$1, $$2 }'
@@ -31,7 +31,13 @@ test-alerts: tools ## Test the Prometheus alert rules with promtool
 	@tests/install-from-debian.sh "$(PREFIX)" promtool promtool prometheus
 	promtool check rules deploy/chart/alerts.yaml && promtool test rules tests/alerts.yaml
 
-test-nodes: tools ## Run the tests on real kubelets and containerd (needs root)
+test-oldest: build ## Run a part of the end-to-end tests on the oldest Kubernetes that usher supports
+	@tests/install-tools.sh tests/oldest.yml "$(PREFIX)/oldest"
+	PATH="$(PREFIX)/oldest/bin:$$PATH" $(CARGO) nextest run --locked --workspace --test e2e \
+		$(or $(ONLY),-E 'test(/^(drain|rollout|held_pod)::/)')
+
+test-nodes: dist ## Install dist's image and chart on real kubelets and containerd, and test there (needs root)
+	tests/nodes/build-released.sh
 	$(CARGO) build --locked --workspace --bin usher --test nodes
 	$(CARGO) nextest run --locked --workspace --test nodes --run-ignored only --no-capture $(ONLY) \
 		--config "target.'cfg(unix)'.runner='$(CURDIR)/tests/nodes/isolate.sh'"

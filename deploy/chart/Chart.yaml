@@ -4,3 +4,4 @@ description: A Kubernetes node-upgrade controller whose decisions are made by sa
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.25.0-0"

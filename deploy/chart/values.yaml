@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build deploy/Dockerfile, and name the place that you pushed it to.
+  # `make dist IMAGE=...` writes its repository here.
   repository: localhost/usher
   # The chart's appVersion if empty.
   tag: ""
@@ -36,10 +36,11 @@ rbac:
   # More rules for the ClusterRole, for policies that are installed by other means.
   extraRules: []
 
-# Lets `finish-first` refuse a new version, and the history prove who ran a command. It is left out on a cluster older than Kubernetes 1.30.
+# Lets `finish-first` refuse a new version, and the history prove who ran a command.
+# It is left out on a cluster older than Kubernetes 1.30.
 admissionPolicy: true
 
-# Trust the node's certificate authorities, in place of the image's, for channels, registries and Prometheus.
+# Trust the node's certificate authorities, beside the image's, for channels, registries and Prometheus.
 hostCertificates: true
 
 # A PodMonitor, and alerts.yaml as a PrometheusRule. Give them the labels by which your Prometheus selects those.

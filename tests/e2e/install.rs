@@ -140,6 +140,46 @@ fn the_added_rights_are_enough_for_the_account_of_ranchers_chart() {
     usher.kill().and_then(|()| usher.wait()).expect("usher was running");
 }
 
+#[test]
+fn neither_the_chart_nor_the_controller_starts_on_kubernetes_before_1_25() {
+    let cluster = bare_cluster();
+    let render = |version: &str| cluster.shell(&format!("helm template usher deploy/chart --kube-version {version}"));
+    render("1.25.3+k3s1").succeeded();
+    assert!(render("1.24.17+k3s1").failed().contains(">=1.25"));
+
+    let listener = cluster.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let master = format!("--master=http://{}", listener.local_addr().unwrap());
+    let router = axum::Router::new().route("/version", axum::routing::get(async || r#"{"gitVersion": "v1.24.17+k3s1"}"#));
+    cluster.spawn(async { axum::serve(listener, router).await.unwrap() });
+    let controller = cluster.controller().arg(&master).spawn();
+    assert_eq!(until("it has ended", || controller.exit_status()).code(), Some(2));
+    assert!(controller.log().contains("runs Kubernetes v1.24.17+k3s1, and usher needs 1.25"));
+}
+
+#[test]
+fn check_finds_another_plan_crd_in_git_before_and_after_usher_has_overwritten_it() {
+    let cluster = Cluster::with_nodes(1);
+    let own = Objects::from(fs::read_to_string(repository().join("deploy/crd.yaml")).unwrap()).0.remove(0);
+    let mut other = own.clone();
+    other["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"] = json!({"type": "object"});
+    let warns = || cluster.cli(&["check", "--live", "-o", "json"]).stdout.contains("overwrite each other");
+    for flags in ["--server-side --force-conflicts --field-manager=kustomize-controller", "--field-manager=argocd-controller"] {
+        let sync = |crd: &Value| {
+            fs::write(cluster.scratch("crd.json"), crd.to_string()).unwrap();
+            cluster.shell(&format!("kubectl apply {flags} -f crd.json && kubectl wait --for condition=Established -f crd.json")).succeeded();
+        };
+        sync(&other);
+        assert!(warns(), "{flags}");
+        let controller = cluster.usher();
+        controller.wait_log(&["registered the CRD"]);
+        controller.kill();
+        assert!(warns(), "{flags}");
+        sync(&own);
+        assert!(!warns(), "{flags}");
+        cluster.kubectl(&["delete", "-f", "crd.json"]).succeeded();
+    }
+}
+
 fn apply_suc(cluster: &Cluster) {
     let source = std::env::var("SUC_SOURCE").expect("SUC_SOURCE is a checkout of system-upgrade-controller");
     cluster.kubectl(&["apply", "-k", &source]).succeeded();

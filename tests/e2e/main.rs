@@ -71,6 +71,7 @@ mod skew;
 mod standstill;
 mod steps;
 mod stock;
+mod suc_cases;
 mod takeover;
 mod test_cluster;
 mod tutorial;

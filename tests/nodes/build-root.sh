@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# build-root.sh ROOT USHER IMAGE: makes a node's root folder, with the images that it will import.
+# build-root.sh ROOT: makes a node's root folder, with the images that it will import.
 set -euo pipefail
-root=$1 usher=$2 usher_image=$3
+root=$1
 here=$(dirname "$0")
 work=$root.work
 
@@ -62,8 +62,8 @@ pack "$work/busybox" localhost/busybox:v1 '{"Env": ["PATH=/bin"], "Cmd": ["sleep
 add "$work/no-shell" "$(command -v busybox)" bin/busybox
 pack "$work/no-shell" localhost/no-shell:v1 '{}'
 
-# Like the image of deploy/Dockerfile, whose entry point and user it takes: there is no shell.
-instruction() { sed -n "s/^$1 //p" "$here/../../deploy/Dockerfile"; }
-add "$work/usher" "$usher" "$(instruction 'COPY --from=build [^ ]*')"
-pack "$work/usher" "$usher_image" "{\"Entrypoint\": $(instruction ENTRYPOINT), \"User\": \"$(instruction USER)\"}"
+cp "$here/../../dist/usher-image.tar" "$root/images"
+# The last release had no image of its own.
+add "$work/released" "$here/../../target/released/usher" usr/local/bin/usher
+pack "$work/released" localhost/usher:released '{"Entrypoint": ["/usr/local/bin/usher"], "User": "65534:65534"}'
 rm -r "$work"

@@ -27,8 +27,7 @@ impl<'a> Machines<'a> {
         serve_api(cluster);
         let scripts = repository().join("tests/nodes");
         let mut build = cluster.command(scripts.join("build-root.sh"));
-        build.arg(cluster.scratch("root")).arg(usher_binary());
-        Output::of(build.arg(concat!("localhost/usher:", env!("CARGO_PKG_VERSION"))), "").succeeded();
+        Output::of(build.arg(cluster.scratch("root")), "").succeeded();
         write_credentials(cluster);
 
         let mut machines = Self { cluster, names: Vec::new(), processes: Vec::new() };

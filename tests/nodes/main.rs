@@ -8,4 +8,5 @@ mod node_program;
 mod reboots;
 mod rollout;
 mod statuses;
+mod upgrade;
 mod volumes;

@@ -1,4 +1,4 @@
-//! usher, installed from deploy/, drains, changes and reboots every node, its own too.
+//! usher, installed from dist/, drains, changes and reboots every node, its own too.
 
 use std::fs;
 
@@ -36,10 +36,22 @@ fn journal(machines: &Machines<'_>, node: &str) -> Vec<Entry> {
 }
 
 pub fn install(cluster: &Cluster) {
-    let manifest = fs::read_to_string(repository().join("deploy/usher.yaml")).unwrap();
-    // There is no registry to pull from.
-    cluster.kubectl_apply(&manifest.replace("PULL_POLICY: Always", "PULL_POLICY: Never")).succeeded();
-    eventually("usher's pod is ready", || cluster.list("Pod", NAMESPACE).iter().any(|pod| holds(pod, "Ready")));
+    install_chart(cluster, concat!("dist/usher-", env!("CARGO_PKG_VERSION"), ".tgz"), env!("CARGO_PKG_VERSION"));
+}
+
+/// Installs or upgrades, and waits until the only controller is ready and runs the image with this tag.
+pub fn install_chart(cluster: &Cluster, chart: &str, tag: &str) {
+    cluster.apply_file("deploy/namespace.yaml");
+    // There is no registry to pull from. The test cluster has made the roles already.
+    let values = format!("--set env.SYSTEM_UPGRADE_JOB_IMAGE_PULL_POLICY=Never --set-string image.tag={tag}");
+    let chart = repository().join(chart).display().to_string();
+    cluster.shell(&format!("helm upgrade --install usher {chart} -n {NAMESPACE} {values} --take-ownership --force-conflicts")).succeeded();
+    eventually("usher's pod is ready", || {
+        let mut pods = cluster.list("Pod", NAMESPACE);
+        pods.retain(|pod| pod["metadata"]["labels"]["app.kubernetes.io/component"] == "controller");
+        let runs_it = |pod: &Value| pod["spec"]["containers"][0]["image"] == format!("localhost/usher:{tag}");
+        matches!(&pods[..], [pod] if holds(pod, "Ready") && runs_it(pod))
+    });
 }
 
 /// One pod for each node. A pod is ready a few seconds after it starts.

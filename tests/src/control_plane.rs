@@ -183,9 +183,12 @@ fn api_server_flags(port: u16, etcd: &str) -> Vec<String> {
          --service-account-signing-key-file=certs/apiserver.key \
          --service-account-issuer=https://kubernetes.default.svc \
          --service-cluster-ip-range=10.43.0.0/24 --disable-admission-plugins=TaintNodesByCondition \
-         --feature-gates=WatchList=false --enable-priority-and-fairness=false --profiling=false"
+         --enable-priority-and-fairness=false --profiling=false"
     );
-    flags.split_whitespace().map(String::from).collect()
+    // An old server has no such gate, and refuses to start with it.
+    let help = Command::new("kube-apiserver").arg("--help").output().expect("kube-apiserver is on PATH").stdout;
+    let gate = String::from_utf8_lossy(&help).contains("WatchList=").then_some("--feature-gates=WatchList=false");
+    flags.split_whitespace().chain(gate).map(String::from).collect()
 }
 
 fn write_credentials(workspace: &Workspace, port: u16) {

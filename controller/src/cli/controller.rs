@@ -97,7 +97,7 @@ async fn control(args: &Args, access: &Access, name: &str, namespace: &str) -> a
         serving.with_context(|| format!("cannot listen on --http-address {address:?}"))?;
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), name, namespace, "usher has started");
-    Ok(controller.run().await?)
+    controller.run().await
 }
 
 /// Libraries log nothing, even with `--debug`: they may print requests, and those may hold Secrets.

@@ -15,6 +15,10 @@ use sha2::{Digest, Sha256};
 
 use super::Error;
 
+/// usher's image has its authorities in the first, where no mount of the node's `/etc/ssl` hides them. The second has a SUSE
+/// node's own, whose `/etc/ssl` holds only links to what is not mounted.
+const OTHER_FOLDERS: [&str; 2] = ["/usr/share/usher", "/etc/pki/trust/anchors"];
+
 /// Trusts the given CA alone, or else the system's.
 pub(super) fn tls_config(ca_pem: Option<&[u8]>) -> Result<ClientConfig, Error> {
     let certificates = ca_pem.map_or_else(system_roots, |pem| CertificateDer::pem_slice_iter(pem).flatten().collect());
@@ -41,8 +45,10 @@ pub(super) fn cryptography() -> Arc<CryptoProvider> {
 pub(super) fn system_roots() -> Vec<CertificateDer<'static>> {
     let mut roots = rustls_native_certs::load_native_certs().certs;
     // Go trusts SSL_CERT_FILE in addition to the system's folder. The library trusts only the file, so add the folder.
-    if env::var_os("SSL_CERT_FILE").is_some() && env::var_os("SSL_CERT_DIR").is_none() {
-        roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(Path::new("/etc/ssl/certs"))).certs);
+    let folders = env::var_os("SSL_CERT_FILE").map(|_| "/etc/ssl/certs").into_iter().chain(OTHER_FOLDERS);
+    // A site that names its own folder has chosen whom to trust.
+    for folder in folders.filter(|_| env::var_os("SSL_CERT_DIR").is_none()) {
+        roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(Path::new(folder))).certs);
     }
     roots
 }

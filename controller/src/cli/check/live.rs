@@ -75,6 +75,7 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
     if let Some(reason) = pause_all::reason(&home).await? {
         problems.push(Problem::about("cluster", text::paused_all(&reason)).into_warning());
     }
+    problems.extend(super::crd::rival(&home).await);
     subject.reserved = home.reserved_names();
     subject.namespace = Some(home.namespace);
     Ok(())

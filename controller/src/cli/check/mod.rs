@@ -1,6 +1,7 @@
 //! `usher check`: finds what is wrong with Plans and policies before the controller acts on them.
 
 mod advice;
+mod crd;
 mod forecast;
 mod limits;
 mod live;

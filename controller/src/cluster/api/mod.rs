@@ -5,3 +5,4 @@ pub mod crd;
 pub mod home;
 pub mod kind;
 pub mod secrets;
+pub mod version;

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::own_image::OwnImageSource;
 use super::term::Term;
+use crate::cluster::api::version;
 use crate::cluster::leader::election::{Election, Role};
 use crate::cluster::leader::heartbeat::Heartbeat;
 use crate::cluster::{Home, LeaseTimes};
@@ -38,7 +39,7 @@ pub struct Controller {
 
 impl Controller {
     /// Runs until SIGTERM or SIGINT. The thread needs a stack of [`crate::policy::STACK_BYTES`].
-    pub async fn run(&self) -> std::io::Result<()> {
+    pub async fn run(&self) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let stop = async {
             tokio::select! {
@@ -46,6 +47,11 @@ impl Controller {
                 _ = interrupt.recv() => {}
             }
         };
+        tokio::pin!(stop);
+        tokio::select! {
+            () = &mut stop => return Ok(()),
+            checked = version::check(&self.home.api) => checked?,
+        }
         let mut election = Election::new(&self.home, self.candidate.as_deref(), self.lease_times);
         let mut heartbeat = Heartbeat::new(&self.home, &self.host, self.lease_times);
         let (role, roles) = watch::channel(Role::Standby);

@@ -135,7 +135,7 @@ impl<'a> LedgerEditor<'a> {
         let detail = format!("{} ({why})", slot.target().version);
         let id = self.view_mut().add_slot(plan, slot);
         self.report(id, ChangeKind::NotNeeded, Some(detail.into()));
-        self.apply(id, SlotEvent::NotNeeded);
+        self.apply_because(id, SlotEvent::NotNeeded, Some(why.into()));
     }
 
     pub fn count_start(&mut self, id: SlotId) {
