@@ -186,7 +186,7 @@ fn a_name_is_proven_only_if_the_api_server_has_checked_it_for_that_request() {
     assert_eq!(author(&cluster, Event::Resumed, 1), "admin");
 
     // The same value again, under a signature that is still there.
-    cluster.cli(&["pause", "os", "--reason", "lunch"]).succeeded();
+    (0..2).for_each(|_| _ = cluster.cli(&["pause", "os", "--reason", "lunch"]).succeeded());
     annotate(&["plan", "os", "usher.upgrade.cattle.io/paused-"]).succeeded();
     assert_eq!((author(&cluster, Event::Paused, 2), author(&cluster, Event::Resumed, 2)), ("admin".into(), "?".into()));
     annotate(&["plan", "os", "usher.upgrade.cattle.io/paused=lunch", "usher.upgrade.cattle.io/waive=skew"]).succeeded();
@@ -229,8 +229,12 @@ fn trouble_with_the_history_stops_no_rollout_and_what_is_lost_shows_as_a_gap() {
     cluster
         .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": page}, "data": {"mine": "yes"}}));
     let controller = cluster.usher();
+    Receiver::default().notifier("chat", "format: slack").into_iter().for_each(|object| cluster.apply(object));
     cluster.apply(plan("os"));
     cluster.wait_complete("os", "v1");
+    eventually("the notifier says why it is silent", || {
+        cluster.cli(&["notify", "list"]).stdout.contains("cannot be written")
+    });
     controller.wait_log(&["cannot write the history", "is no page of the history"]);
     assert_eq!(cluster.get("ConfigMap", &page)["data"], json!({"mine": "yes"}));
     let count = |event: &str| events(&history(&cluster, &[])).iter().filter(|it| **it == event).count();

@@ -149,7 +149,8 @@ fn neither_the_chart_nor_the_controller_starts_on_kubernetes_before_1_25() {
 
     let listener = cluster.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let master = format!("--master=http://{}", listener.local_addr().unwrap());
-    let router = axum::Router::new().route("/version", axum::routing::get(async || r#"{"gitVersion": "v1.24.17+k3s1"}"#));
+    let router =
+        axum::Router::new().route("/version", axum::routing::get(async || r#"{"gitVersion": "v1.24.17+k3s1"}"#));
     cluster.spawn(async { axum::serve(listener, router).await.unwrap() });
     let controller = cluster.controller().arg(&master).spawn();
     assert_eq!(until("it has ended", || controller.exit_status()).code(), Some(2));
@@ -163,10 +164,16 @@ fn check_finds_another_plan_crd_in_git_before_and_after_usher_has_overwritten_it
     let mut other = own.clone();
     other["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"] = json!({"type": "object"});
     let warns = || cluster.cli(&["check", "--live", "-o", "json"]).stdout.contains("overwrite each other");
-    for flags in ["--server-side --force-conflicts --field-manager=kustomize-controller", "--field-manager=argocd-controller"] {
+    for flags in
+        ["--server-side --force-conflicts --field-manager=kustomize-controller", "--field-manager=argocd-controller"]
+    {
         let sync = |crd: &Value| {
             fs::write(cluster.scratch("crd.json"), crd.to_string()).unwrap();
-            cluster.shell(&format!("kubectl apply {flags} -f crd.json && kubectl wait --for condition=Established -f crd.json")).succeeded();
+            cluster
+                .shell(&format!(
+                    "kubectl apply {flags} -f crd.json && kubectl wait --for condition=Established -f crd.json"
+                ))
+                .succeeded();
         };
         sync(&other);
         assert!(warns(), "{flags}");

@@ -113,4 +113,18 @@ fn a_notifier_that_cannot_send_says_why_holds_no_rollout_and_loses_nothing() {
     assert!(requests[2].at - requests[1].at >= secs(20));
     says("ready");
     assert!(controller.log().contains("404") && !controller.log().contains("swordfish"));
+
+    // What a notifier has passed over stays untold when its level is raised.
+    let position = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-notifiers"))["data"].to_string();
+    let head = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-history-0"))["data"].take();
+    cluster.cli(&["pause", "os"]).succeeded();
+    eventually("the pause is behind it", || {
+        let (page, position) = (head(), position());
+        let next = serde_json::from_str::<Value>(page["head.json"].as_str().unwrap()).unwrap()["next"].to_string();
+        page["recent.jsonl"].as_str().unwrap().contains("paused") && position.contains(&next)
+    });
+    cluster.apply(receiver.notifier("chat", "format: slack, level: all")[1].clone());
+    cluster.cli(&["resume", "os"]).succeeded();
+    eventually("the resume is told", || receiver.at("chat").iter().any(|it| it.body.contains("resumed by admin")));
+    assert!(!receiver.at("chat").iter().any(|it| it.body.contains("paused by")));
 }

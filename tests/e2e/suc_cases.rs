@@ -17,7 +17,9 @@ fn wait_condition(cluster: &Cluster, plan: &str, [kind, status, reason]: [&str; 
 #[test]
 fn versions_and_channels_resolve_or_fail_as_there() {
     let cluster = Cluster::start();
-    let answer = async |Path((code, to)): Path<(u16, String)>| (StatusCode::from_u16(code).unwrap(), [(header::LOCATION, format!("/local/{to}"))]);
+    let answer = async |Path((code, to)): Path<(u16, String)>| {
+        (StatusCode::from_u16(code).unwrap(), [(header::LOCATION, format!("/local/{to}"))])
+    };
     let listener = cluster.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
     let router = axum::Router::new().route("/{code}/{to}/channel", axum::routing::get(answer));
@@ -38,7 +40,10 @@ fn versions_and_channels_resolve_or_fail_as_there() {
         let name = format!("case-{at}");
         cluster.apply(plan(&name).spec(spec));
         wait_condition(&cluster, &name, ["LatestResolved", if version.is_empty() { "False" } else { "True" }, reason]);
-        assert_eq!((cluster.status(&name).version(), cluster.status(&name).hash().is_empty()), (version, version.is_empty()));
+        assert_eq!(
+            (cluster.status(&name).version(), cluster.status(&name).hash().is_empty()),
+            (version, version.is_empty())
+        );
     }
 
     // These two differ: SUC resolves the first, and its CRD refuses the second.
@@ -69,7 +74,9 @@ fn a_plan_that_fails_or_is_invalid_runs_once_it_is_mended() {
     assert!(wait_condition(&cluster, "delay", ["Validated", "False", "Error"]).contains("negative"));
     mend("delay", json!({"postCompleteDelay": "1s"}));
 
-    let window = |days: &[&str]| plan("window").spec(json!({"window": {"days": days, "startTime": "00:00:00", "endTime": "23:59:59"}}));
+    let window = |days: &[&str]| {
+        plan("window").spec(json!({"window": {"days": days, "startTime": "00:00:00", "endTime": "23:59:59"}}))
+    };
     assert!(cluster.try_apply(window(&["never"])).unwrap_err().contains("spec.window.days"));
     cluster.apply(window(&["su", "mo", "tu", "we", "th", "fr", "sa"]));
     cluster.wait_complete("window", "v1");
@@ -77,7 +84,9 @@ fn a_plan_that_fails_or_is_invalid_runs_once_it_is_mended() {
     let secret = |value: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "test"}, "stringData": {"config": value}});
     let labels = json!({"test.example/version": "$(LATEST_VERSION)", "test.example/hash": "$(LATEST_HASH)"});
     cluster.apply(secret("one"));
-    cluster.apply(plan("labels").spec(json!({"secrets": [{"name": "test", "path": "/test", "ignoreUpdates": true}], "postCompleteLabels": labels})));
+    cluster.apply(plan("labels").spec(
+        json!({"secrets": [{"name": "test", "path": "/test", "ignoreUpdates": true}], "postCompleteLabels": labels}),
+    ));
     cluster.wait_complete("labels", "v1");
     cluster.apply(secret("two"));
 
@@ -85,5 +94,8 @@ fn a_plan_that_fails_or_is_invalid_runs_once_it_is_mended() {
     cluster.apply(plan("deadline").spec(json!({"jobActiveDeadlineSecs": 5})));
     assert!(wait_condition(&cluster, "deadline", ["Complete", "False", "JobFailed"]).contains("deadline"));
     let labelled = ["version", "hash"].map(|key| cluster.node_label("n1", &format!("test.example/{key}")).unwrap());
-    assert_eq!((labelled, cluster.upgrades().plan("labels").len()), (["v1", cluster.status("labels").hash()].map(String::from), 1));
+    assert_eq!(
+        (labelled, cluster.upgrades().plan("labels").len()),
+        (["v1", cluster.status("labels").hash()].map(String::from), 1)
+    );
 }

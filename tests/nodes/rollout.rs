@@ -45,7 +45,11 @@ pub fn install_chart(cluster: &Cluster, chart: &str, tag: &str) {
     // There is no registry to pull from. The test cluster has made the roles already.
     let values = format!("--set env.SYSTEM_UPGRADE_JOB_IMAGE_PULL_POLICY=Never --set-string image.tag={tag}");
     let chart = repository().join(chart).display().to_string();
-    cluster.shell(&format!("helm upgrade --install usher {chart} -n {NAMESPACE} {values} --take-ownership --force-conflicts")).succeeded();
+    cluster
+        .shell(&format!(
+            "helm upgrade --install usher {chart} -n {NAMESPACE} {values} --take-ownership --force-conflicts"
+        ))
+        .succeeded();
     eventually("usher's pod is ready", || {
         let mut pods = cluster.list("Pod", NAMESPACE);
         pods.retain(|pod| pod["metadata"]["labels"]["app.kubernetes.io/component"] == "controller");

@@ -16,9 +16,12 @@ fn helm_upgrades_the_last_release_while_a_node_is_cordoned_and_upgrading() {
     let machines = Machines::boot(&cluster, 3);
     install_chart(&cluster, "target/released/chart", "released");
     let upgrade = json!({"image": BUSYBOX, "command": ["sh", "-ec", SCRIPT]});
-    eventually("Plans are served", || cluster.try_apply(plan("os").drain(json!({})).spec(json!({"upgrade": upgrade}))).is_ok());
+    eventually("Plans are served", || {
+        cluster.try_apply(plan("os").drain(json!({})).spec(json!({"upgrade": upgrade}))).is_ok()
+    });
 
-    let runs = |node: &String| fs::read_to_string(machines.path(node, "etc/journal")).unwrap_or_default().lines().count();
+    let runs =
+        |node: &String| fs::read_to_string(machines.path(node, "etc/journal")).unwrap_or_default().lines().count();
     let is_at_work = |node: &&String| runs(node) > 0 && !machines.path(node, "etc/go-on").exists();
     let next = || until("a node is upgrading", || machines.names.iter().find(is_at_work));
     let finish = |node: &String| fs::write(machines.path(node, "etc/go-on"), "").unwrap();

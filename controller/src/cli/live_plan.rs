@@ -137,7 +137,7 @@ impl LivePlan {
 }
 
 /// Annotations for a merge patch, with the user's signature.
-pub async fn signed(home: &Home, annotations: &[(&str, Option<&str>)]) -> Value {
+async fn signed(home: &Home, annotations: &[(&str, Option<&str>)]) -> Value {
     let signature = signature(home, annotations).await;
     Value::from_iter(annotations.iter().copied().chain([(names::SIGNATURE, signature.as_deref())]))
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::confirm::{Seen, confirm};
 use super::live_plan::{self, LivePlan};
+use super::sign::signature;
 use super::{Answer, Output};
 use crate::cluster::Home;
 use crate::facts::{NodeFacts, Outcome, Progress, Target, Text, clip};
@@ -140,7 +141,8 @@ pub async fn ask(home: &Home, plan: &str, name: &str, key: &str) -> anyhow::Resu
     loop {
         let node = live_plan::node(home, name).await?;
         let plans = Vec::from_iter(node.annotations.list(key).filter(|other| *other != plan).chain([plan])).join(",");
-        let annotations = live_plan::signed(home, &[(key, Some(&plans))]).await;
+        // The other Plans in the list are someone else's requests.
+        let annotations = json!({key: plans, names::SIGNATURE: signature(home, &[(key, Some(plan))]).await});
         let metadata = json!({"resourceVersion": node.resource_version, "annotations": annotations});
         match live_plan::patch_node(home, name, metadata).await {
             Err(error) if error.is_conflict() && attempt < ATTEMPTS => attempt += 1,

@@ -117,8 +117,8 @@ impl Journal {
         self.position_after(cursor).is_some()
     }
 
-    pub fn use_signature(&mut self, object: &Object, uid: &str, signature: Option<&str>, covers: bool) -> Credit {
-        self.seen.use_signature(object, uid, signature, covers)
+    pub fn use_signature(&mut self, object: &Object, uid: &str, signature: Option<&str>) -> Credit {
+        self.seen.use_signature(object, uid, signature)
     }
 
     pub(super) fn since(&self, cursor: &Cursor) -> Option<News> {

@@ -16,7 +16,7 @@ mod tests;
 pub use journal::{Cursor, Draft, Journal, MAX_BACKLOG_BYTES};
 pub use page::{Head, PAGE_BYTES, PAGES, Page};
 pub use past::{History, Moment, Stay, Visit};
-pub use releases::{MAX_RELEASES, Releases};
+pub use releases::{MAX_FAILED_NODES, MAX_RELEASES, Releases};
 pub use requests::{Credit, DATA_FIELD, Object, Request, SPEC_FIELD};
 pub use signature::Signature;
 pub use statuses::Statuses;

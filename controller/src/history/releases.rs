@@ -6,16 +6,19 @@ use std::ops::Not;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Text, Timestamp};
+use crate::facts::{Text, Timestamp, short_digest};
 use crate::report::text;
 use crate::rollout::{Entry, Event, PlanReport, Standing};
 
 pub const MAX_RELEASES: usize = 32;
 /// So that a Plan that is published later has something to serve.
 const KEPT_UNPUBLISHED: usize = 2;
-const FAILURES_NAMED: usize = 8;
-/// Among the failed nodes, it stands for those that there was no room to name.
-const OTHERS: &str = "other nodes";
+/// Of the current version. One that has failed on more nodes than this at once is never served.
+pub const MAX_FAILED_NODES: usize = 500;
+/// Of each earlier version, whose nodes run it again if it comes back.
+const EARLIER_FAILED_NODES: usize = 4;
+/// Among the failed nodes, it stands for those that there was no room for.
+const OTHERS: &str = "*";
 
 /// In the order in which each last became the target.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,10 +31,10 @@ struct Release {
     /// When its soak began. A failure ends that.
     #[serde(skip_serializing_if = "Option::is_none")]
     completed: Option<Timestamp>,
-    /// The nodes on which it has failed, and not succeeded since.
+    /// Digests of the nodes on which it has failed, and not succeeded since.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     failed: BTreeSet<Text>,
-    /// The Plan has gone back from it.
+    /// The Plan has gone back from it. It keeps its soak until a node has, since an edit may be a slip.
     #[serde(skip_serializing_if = "Not::not")]
     abandoned: bool,
     /// It had skipped nodes when it was first seen, and they may have failed.
@@ -54,24 +57,28 @@ impl Releases {
         }
         while self.0.len() > if is_published { MAX_RELEASES } else { KEPT_UNPUBLISHED } {
             let older = &self.0[..self.0.len() - 1];
-            self.0.remove(older.iter().position(|release| release.completed.is_none()).unwrap_or_default());
+            let says_nothing =
+                |release: &Release| release.completed.is_none() && release.failed.is_empty() && !release.abandoned;
+            self.0.remove(older.iter().position(says_nothing).unwrap_or_default());
         }
     }
 
     /// The newest version that has soaked, or why there is none. `theirs` is the version that the asker has.
     pub fn soaked(&self, soak: SignedDuration, now: Timestamp, theirs: Option<&str>) -> Result<&Text, String> {
         let has_soaked = |release: &Release| release.completed.is_some_and(|at| now.duration_since(at) >= soak);
-        let Some(at) = self.0.iter().rposition(has_soaked) else {
+        let Some(at) = self.0.iter().rposition(|release| has_soaked(release) && !release.abandoned) else {
             let why = self.0.last().map_or("it has had no version yet".to_owned(), |last| last.standing(soak));
             return Err(format!("no version has soaked: {why}"));
         };
         let version = &self.0[at].version;
-        // A failure here, or a longer soak, must not downgrade a whole cluster that nobody has asked to go back.
-        let is_ahead = |theirs: &&str| match self.0.iter().position(|release| *release.version == **theirs) {
-            Some(known) => known > at && !self.0[known].abandoned,
-            None => is_higher(theirs, version) == Some(true),
+        // Only a real step back here may downgrade a whole cluster, and only to where this one has gone.
+        let must_stay = |theirs: &&str| {
+            let known = self.0.iter().enumerate().find(|(_, release)| *release.version == **theirs);
+            let is_ahead = known.is_some_and(|(index, release)| index > at || release.abandoned);
+            let is_left = known.is_some_and(|(_, release)| release.abandoned && release.completed.is_none());
+            is_higher(theirs, version).unwrap_or(is_ahead) && !(is_left && at == self.0.len() - 1)
         };
-        match theirs.filter(is_ahead) {
+        match theirs.filter(must_stay) {
             Some(_) => Err(format!("the newest version that has soaked is {version}, which is older than yours")),
             None => Ok(version),
         }
@@ -80,9 +87,8 @@ impl Releases {
     fn move_to(&mut self, version: &Text, had_skips: bool) {
         let known = self.0.iter().position(|release| release.version == *version);
         for (at, other) in self.0.iter_mut().enumerate() {
-            if is_higher(&other.version, version).unwrap_or(known.is_some_and(|known| at > known)) {
-                (other.abandoned, other.completed) = (true, None);
-            }
+            other.abandoned |= is_higher(&other.version, version).unwrap_or(known.is_some_and(|known| at > known));
+            other.failed = other.failed.iter().take(EARLIER_FAILED_NODES).cloned().collect();
         }
         let release = known.map(|at| self.0.remove(at));
         let release = release.unwrap_or_else(|| Release { version: version.clone(), had_skips, ..Release::default() });
@@ -90,15 +96,19 @@ impl Releases {
     }
 
     fn hear(&mut self, entry: &Entry) {
-        let release = self.0.iter_mut().find(|release| Some(&release.version) == entry.version.as_ref());
-        let (Some(release), Some(node)) = (release, &entry.node) else { return };
+        let at = self.0.iter().position(|release| Some(&release.version) == entry.version.as_ref());
+        let (Some(at), Some(node)) = (at, entry.node.as_deref().map(|node| short_digest([node]))) else { return };
+        let release = &mut self.0[at];
         match entry.event {
             Event::Failed => {
-                let has_room = release.failed.len() < FAILURES_NAMED || release.failed.contains(node);
-                release.failed.insert(if has_room { node.clone() } else { OTHERS.into() });
+                let has_room = release.failed.len() < MAX_FAILED_NODES || release.failed.contains(&node);
+                release.failed.insert(if has_room { node } else { OTHERS.into() });
                 release.completed = None;
             }
-            Event::Done | Event::NotNeeded => _ = release.failed.remove(node),
+            Event::Done | Event::NotNeeded => {
+                release.failed.remove(&node);
+                self.0[..at].iter_mut().filter(|other| other.abandoned).for_each(|other| other.completed = None);
+            }
             _ => {}
         }
     }
@@ -110,6 +120,7 @@ impl Release {
         match self.completed.and_then(|at| at.checked_add(soak).ok()) {
             Some(end) => format!("{} is soaking until {}", self.version, text::whole_second(end)),
             None if self.failed.is_empty() => format!("{} is not complete", self.version),
+            None if self.failed.contains(OTHERS) => format!("{} has failed on too many nodes", self.version),
             None => format!("{} has failed on a node, and not succeeded there since", self.version),
         }
     }

@@ -53,7 +53,7 @@ pub struct Request {
     pub object: Object,
     /// An annotation's key, [`SPEC_FIELD`] or [`DATA_FIELD`].
     pub field: &'static str,
-    /// None if it was removed.
+    /// None if it was removed. On a node, the Plan that was added to the list.
     pub value: Option<Text>,
 }
 
@@ -107,8 +107,8 @@ impl Seen {
         entries
     }
 
-    /// Notes an object's signature, which `covers` a request or not, and gives what it is worth.
-    pub fn use_signature(&mut self, object: &Object, uid: &str, signature: Option<&str>, covers: bool) -> Credit {
+    /// Notes an object's signature, and gives what it is worth. It never counts for a later request.
+    pub fn use_signature(&mut self, object: &Object, uid: &str, signature: Option<&str>) -> Credit {
         // The admission policy leaves the creation of Plans and policies alone, so that a backup can be restored.
         let (fields, is_checked_at_creation) = match object {
             Object::Plan(name) => (self.plans.get_mut(name), false),
@@ -118,8 +118,7 @@ impl Seen {
         };
         let Some(fields) = fields else { return Credit::None };
         let may_be_from_creation = !is_checked_at_creation && set(fields, SIGNED_UID, Some(uid));
-        let is_new = (covers || may_be_from_creation) && set(fields, names::SIGNATURE, signature);
-        match covers && is_new {
+        match set(fields, names::SIGNATURE, signature) {
             false => Credit::None,
             true if may_be_from_creation => Credit::Claim,
             true => Credit::Proof,
@@ -231,7 +230,7 @@ impl Found {
                     let is_new = before.is_none_or(|before| !before.contains_key(&asked));
                     if fields.insert(asked, Text::default()).is_none() && is_new {
                         let entry = Entry { node: Some(node.name.clone()), ..self.entry(event, "").of_plan(plan) };
-                        self.add(entry, Object::Node(node.name.clone()), key, node.annotations.get(key));
+                        self.add(entry, Object::Node(node.name.clone()), key, Some(plan));
                     }
                 }
             }

@@ -17,6 +17,8 @@ const WAITS_KEPT: usize = 6;
 /// A shorter wait may get no entry. This doubles while only a Plan's waits change, so that a flapping one fills no page.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 const MOST_DOUBLINGS: u32 = 8;
+/// It is a gap if a wait this long gets no entry.
+const LONG_WAIT: SignedDuration = SignedDuration::from_mins(1);
 
 /// What the history last said of a Plan. It is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub struct Statuses {
     /// By Plan, and under the empty name for a standstill.
     all: BTreeMap<Text, Status>,
     has_seen_plans: bool,
+    /// When the last wait began that has been replaced after a long time.
+    last_long_wait: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -65,11 +69,20 @@ impl Statuses {
             let (status, state) = (self.all.entry(report.name.clone()).or_default(), State::of(report));
             if status.digest.is_empty() || status.source.0 != state || status.source.1 != report.waits {
                 status.source = (state, report.waits.clone());
+                let began = status.entry.at;
                 status.describe(report, state, now);
+                if status.entry.at.duration_since(began) > LONG_WAIT {
+                    self.last_long_wait = self.last_long_wait.max(Some(began));
+                }
                 has_changed = true;
             }
         }
         has_changed
+    }
+
+    /// Whether a long wait has both begun and ended since then.
+    pub fn has_lost_a_wait_since(&self, time: Timestamp) -> bool {
+        self.last_long_wait >= Some(time)
     }
 
     pub fn see_standstill(&mut self, why: Option<&str>, now: Timestamp) {
@@ -89,8 +102,12 @@ impl Statuses {
         }
         let mut next = None;
         for (name, status) in &mut self.all {
-            if news.iter().any(|entry| entry.plan.as_ref() == Some(name)) {
+            for entry in news.iter().filter(|entry| entry.plan.as_ref() == Some(name)) {
                 status.doublings = 0;
+                if entry.event == Event::Created {
+                    page.head.told.remove(name);
+                    status.entry.at = status.entry.at.max(entry.at);
+                }
             }
             let told = page.head.told.get(name).cloned().unwrap_or_default();
             let new_people = Vec::from_iter(status.people.iter().filter(|(key, _)| !told.people.contains(*key)));
@@ -141,7 +158,7 @@ impl Status {
             let message = format!("a deadlock holds {}", text::names(&report.deadlock, report.deadlock.len()));
             self.people.insert(short_digest([hash, &message]), message.into());
         }
-        let digest = short_digest([state.name()].into_iter().chain(held.iter().map(|held| &*held.message)));
+        let digest = short_digest([state.name(), hash].into_iter().chain(held.iter().map(|held| &*held.message)));
         if digest != self.digest {
             let (state, version) = (Some(state.name().into()), target.map(|target| target.version.clone()));
             self.entry =

@@ -182,6 +182,19 @@ fn a_wait_for_a_person_is_recorded_once_and_a_flapping_wait_ever_less_often() {
     let count = |event| page.entries_from(0).iter().filter(|(_, entry)| entry.event == event).count();
     assert_eq!(count(Event::NeedsPerson), 1);
     assert!((10..30).contains(&count(Event::Status)), "{}", count(Event::Status));
+
+    // The same words about another target, and about a Plan that is created again, are news.
+    let current = Some(Target { version: "v2".into(), hash: "2".into(), ..Target::default() });
+    let [old] = report(Reason::new("3599 pods are left").awaiting_person("do this"));
+    statuses.see(&[PlanReport { current, ..old }], at(3600));
+    for (second, event) in [(3600, Event::Target), (3700, Event::Created)] {
+        let next = page.head.next;
+        statuses.add_to(&mut page, &[entry(second, event, "", "v2")], at(second));
+        statuses.add_to(&mut page, &[], at(second + 5));
+        let added = page.entries_from(next).into_iter().map(|(_, entry)| (entry.event, entry.version, entry.at));
+        let expected = [Event::Status, Event::NeedsPerson].map(|event| (event, Some("v2".into()), at(second)));
+        assert_eq!(Vec::from_iter(added), expected);
+    }
 }
 
 /// One step an hour: `v1` makes that the target, `+n` and `-n` are a node's success and failure, `!` is a complete Plan, and
@@ -220,8 +233,15 @@ fn only_a_version_that_has_soaked_and_stands_is_served() {
         ("v1 ! . -a +a !", None, None),
         ("v1 ! v2 ! . -a", None, Some("v1")),
         ("v1 ! v2 ! . -a", Some("v2"), None),
-        ("v1 ! v2 ! . v1", Some("v2"), Some("v1")),
-        ("v1 ! v2 ! . v1 ! v2 !", None, Some("v1")),
+        ("v1 ! v2 ! . v1", None, Some("v1")),
+        ("v1 ! v2 ! . v1", Some("v2"), None),
+        ("v1 ! v2 ! . v1 v2", Some("v1"), Some("v2")),
+        ("v1 ! v2 ! . v1 +a", Some("v2"), Some("v1")),
+        ("v1 ! v2 ! . v1 +a ! v2 !", None, Some("v1")),
+        ("v1 ! v2 ! . v1 +a ! v3 ! .", Some("v2"), Some("v3")),
+        ("v1 ! v3 ! . v2 +a !", Some("v3"), None),
+        ("v1 ! v3 ! . v2 +a ! .", Some("v3"), Some("v2")),
+        ("v1 -a -b -c -d -e -f -g -h -i -j +a +b +c +d +e +f +g +h +i +j ! .", None, Some("v1")),
         ("v1.10.0 ! . v1.9.0", None, None),
         ("v1.9.0-k3s2 ! . v1.9.0-k3s1", None, None),
         ("v1.9.0-rc4 ! . v1.9.0", None, Some("v1.9.0-rc4")),

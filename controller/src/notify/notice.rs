@@ -28,7 +28,8 @@ impl Notifier {
         let (position, first) = wanted.next()?;
         let mut notice = Notice::new(*position, first.clone());
         let is_alike = |(_, entry): &&(u64, Entry)| {
-            let is_same = (entry.event, &entry.plan, &entry.version) == (first.event, &first.plan, &first.version);
+            let is_same = (entry.event, &entry.plan, &entry.version, &entry.by)
+                == (first.event, &first.plan, &first.version, &first.by);
             is_same && entry.node.is_some() && self.format != Format::CloudEvents
         };
         for (position, entry) in wanted.take_while(is_alike) {
@@ -65,6 +66,11 @@ impl Notice {
             [&self.entry.plan, &self.entry.version, &self.entry.policy].map(|text| text.as_deref().unwrap_or_default());
         let nodes = text::names(&self.nodes[..self.nodes.len().min(NODES_NAMED)], self.nodes.len());
         let first = self.nodes.first().map_or("", |node| node);
+        let reason = &if self.nodes.len() > 1 && !reason.is_empty() {
+            format!("on {first}, {reason}")
+        } else {
+            reason.to_string()
+        };
         let words = match event {
             Event::Began => format!("Plan {plan} has begun to roll out {version}; {reason}."),
             Event::Ended => format!("Plan {plan} has finished rolling out {version}; {reason}."),
@@ -97,7 +103,7 @@ fn level_of(event: Event) -> Option<Level> {
     match event {
         Failed | NeedsPerson | Gap => Some(Level::Error),
         Began | Ended => Some(Level::Info),
-        Done | Skipped | Paused | Resumed | Aborted | Approved | Waived | RetryRequested | SkipRequested
+        Done | Skipped | Deleted | Paused | Resumed | Aborted | Approved | Waived | RetryRequested | SkipRequested
         | ReleaseRequested | PolicyAdded | PolicyChanged | PolicyRemoved => Some(Level::All),
         _ => None,
     }

@@ -45,6 +45,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Entries", size(usher::history::MAX_BACKLOG_BYTES)),
         ("Number", number(usher::notify::MAX_NOTIFIERS)),
         ("Versions", number(usher::history::MAX_RELEASES)),
+        ("Failed nodes", number(usher::history::MAX_FAILED_NODES)),
         ("Slots listed", private("report/progress.rs", "MAX_SLOTS")),
         ("Waits", private("report/progress.rs", "MAX_WAITS")),
         ("Lanes", private("report/progress.rs", "MAX_PARTS")),

@@ -8,13 +8,18 @@ use crate::input::Problem;
 const NAME: &str = "plans.upgrade.cattle.io";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The field managers of the tools that apply their copy again and again.
-const TOOLS: [(&str, &str); 4] =
-    [("kustomize-controller", "Flux"), ("helm-controller", "Flux"), ("argocd-controller", "Argo CD"), ("fleetagent", "Fleet")];
+const TOOLS: [(&str, &str); 4] = [
+    ("kustomize-controller", "Flux"),
+    ("helm-controller", "Flux"),
+    ("argocd-controller", "Argo CD"),
+    ("fleetagent", "Fleet"),
+];
 
 /// None also if the user may not read the CRD.
 pub(super) async fn rival(home: &Home) -> Option<Problem> {
     let crd: Value = home.api.get(&Kind::CRDS.everywhere(), NAME).await.ok()??;
-    let applied = crd["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|json| serde_json::from_str(json).ok());
+    let applied =
+        crd["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|json| serde_json::from_str(json).ok());
     let has_another_copy = |entry: &&Value| match (&applied, entry["fieldsV1"].get("f:spec")) {
         (Some(applied), _) if entry["operation"] == "Update" => !is_ushers(applied),
         // Once usher has put its own schema back, the tool manages only the rest of the spec.

@@ -11,7 +11,9 @@ use crate::facts::clip;
 const OLDEST_MINOR: u32 = 25;
 
 #[derive(Debug, thiserror::Error)]
-#[error("this cluster runs Kubernetes {0}, and usher needs 1.{OLDEST_MINOR} or later: upgrade the cluster by other means first")]
+#[error(
+    "this cluster runs Kubernetes {0}, and usher needs 1.{OLDEST_MINOR} or later: upgrade the cluster by other means first"
+)]
 pub struct TooOld(String);
 
 /// Waits until the API server has answered. One that will not tell its version passes.

@@ -19,8 +19,15 @@ const BETWEEN_WRITES: Duration = Duration::from_secs(5);
 /// Each write of the ledger carries the backlog, so a large one does not wait.
 const LARGE_BACKLOG: usize = 16 << 10;
 
-/// The newest page that is stored. None until the history has been read, and an empty page if there is none.
-pub(crate) type Newest = watch::Receiver<Option<Rc<Page>>>;
+pub(crate) type Newest = watch::Receiver<Archived>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Archived {
+    /// The newest page that is stored. None until the history has been read, and an empty page if there is none.
+    pub page: Option<Rc<Page>>,
+    /// Why the last write failed, and since when writes have.
+    pub outage: Option<(String, Timestamp)>,
+}
 
 /// What the loop leaves for the task.
 #[derive(Default)]
@@ -44,19 +51,22 @@ impl Inbox {
 pub(super) struct Archive {
     pub home: Home,
     pub inbox: Rc<Inbox>,
-    pub newest: watch::Sender<Option<Rc<Page>>>,
+    pub newest: watch::Sender<Archived>,
     pub metrics: Metrics,
     pub started: Entry,
 }
 
 impl Archive {
     pub async fn run(self) {
-        let (mut backoff, mut last_error) = (backoff(), None);
+        let mut backoff = backoff();
         loop {
             let Err(error) = self.follow(|| backoff.reset()).await;
             self.metrics.count_history_write(if error.is_conflict() { "conflict" } else { "error" });
-            if !error.is_conflict() && last_error.replace(error.clone()).as_ref() != Some(&error) {
+            let (why, before) = (error.to_string(), self.newest.borrow().outage.clone());
+            if !error.is_conflict() && before.as_ref().is_none_or(|(known, _)| *known != why) {
                 tracing::warn!(%error, "cannot write the history; rollouts go on");
+                let since = before.map_or_else(Timestamp::now, |(_, since)| since);
+                self.newest.send_modify(|archived| archived.outage = Some((why, since)));
             }
             sleep(backoff.next_pause()).await;
         }
@@ -65,7 +75,7 @@ impl Archive {
     /// Runs until a request fails. It is then unknown what is stored, so the next call reads that again.
     async fn follow(&self, mut on_write: impl FnMut()) -> Result<std::convert::Infallible, ApiError> {
         let mut stored = pages::read_newest(&self.home).await?;
-        self.publish(stored.as_ref());
+        self.newest.send_modify(|archived| archived.page = Some(newest_of(stored.as_ref())));
         let mut has_started = false;
         loop {
             let mut page = Page::after(stored.as_ref().map(|(page, _)| page), Timestamp::now());
@@ -77,6 +87,7 @@ impl Archive {
                 (page.head.started, has_started) = (Some(self.started.at), true);
             }
             if page.head.next == next {
+                self.newest.send_if_modified(|archived| archived.outage.take().is_some());
                 let pause = due
                     .map_or(Duration::MAX, |due| Timestamp::now().duration_until(due).try_into().unwrap_or_default());
                 let _ = timeout(pause, self.inbox.changed.notified()).await;
@@ -89,7 +100,7 @@ impl Archive {
             self.metrics.count_history_write("done");
             on_write();
             stored = Some((page, version));
-            self.publish(stored.as_ref());
+            self.newest.send_replace(Archived { page: Some(newest_of(stored.as_ref())), outage: None });
             let _ = timeout(BETWEEN_WRITES, self.inbox.is_large.notified()).await;
         }
     }
@@ -105,10 +116,20 @@ impl Archive {
         if news.first().is_some_and(|entry| entry.event == Event::Gap) {
             tracing::warn!("the history has a gap");
         }
-        Ok(self.inbox.statuses.borrow_mut().add_to(page, &news, Timestamp::now()))
+        let (mut statuses, now) = (self.inbox.statuses.borrow_mut(), Timestamp::now());
+        if let Some((_, since)) = self.newest.borrow().outage
+            && statuses.has_lost_a_wait_since(since)
+        {
+            page.add(&Entry::new(
+                now,
+                Event::Gap,
+                format!("waits since {since:.0} may be missing, as it could not be written"),
+            ));
+        }
+        Ok(statuses.add_to(page, &news, now))
     }
+}
 
-    fn publish(&self, stored: Option<&Stored>) {
-        self.newest.send_replace(Some(Rc::new(stored.map(|(page, _)| page.clone()).unwrap_or_default())));
-    }
+fn newest_of(stored: Option<&Stored>) -> Rc<Page> {
+    Rc::new(stored.map(|(page, _)| page.clone()).unwrap_or_default())
 }

@@ -43,11 +43,8 @@ pub(super) async fn look_up(home: &Home, draft: &mut Draft) {
         let signed = signature(meta).and_then(Signature::read);
         let is_covered =
             |request: &Request| signed.as_ref().is_some_and(|it| it.covers(request.field, request.value.as_deref()));
-        let requests = Vec::from_iter(draft.requests.iter_mut().filter(|request| request.object == *object));
-        let (uid, covers) =
-            (meta.uid.as_deref().unwrap_or_default(), requests.iter().any(|request| is_covered(request)));
-        let credit = draft.journal.use_signature(object, uid, signature(meta), covers);
-        for request in requests {
+        let credit = draft.journal.use_signature(object, meta.uid.as_deref().unwrap_or_default(), signature(meta));
+        for request in draft.requests.iter_mut().filter(|request| request.object == *object) {
             let user = signed.as_ref().filter(|_| credit != Credit::None && is_covered(request));
             let proven = user.is_some() && is_enforced && credit == Credit::Proof;
             let author = Author {
@@ -91,7 +88,8 @@ fn manager(meta: &ObjectMeta, request: &Request) -> Option<Text> {
             SPEC_FIELD => fields.get("f:spec").is_some() && meta.generation == value.parse().ok(),
             DATA_FIELD => fields.get("f:data").or(fields.get("f:binaryData")).is_some(),
             key => {
-                let is_current = meta.annotations.as_ref().and_then(|all| all.get(key)).is_some_and(|now| now == value);
+                let is_current =
+                    meta.annotations.as_ref().and_then(|all| all.get(key)).is_some_and(|now| now.contains(value));
                 is_current && fields["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some()
             }
         }

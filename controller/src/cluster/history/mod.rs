@@ -5,7 +5,7 @@ mod authors;
 mod pages;
 mod recorder;
 
-pub(crate) use archive::Newest;
+pub(crate) use archive::{Archived, Newest};
 pub use pages::read_history;
 pub(crate) use pages::read_page;
 pub(crate) use recorder::Recorder;

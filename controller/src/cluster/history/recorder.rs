@@ -37,7 +37,7 @@ pub(crate) struct Pending {
 impl Recorder {
     /// One that may not act writes no page.
     pub fn new(home: &Home, host: &str, metrics: &Metrics, may_act: bool) -> Self {
-        let (inbox, (sender, newest)) = (Rc::<Inbox>::default(), watch::channel(None));
+        let (inbox, (sender, newest)) = (Rc::<Inbox>::default(), watch::channel(Default::default()));
         let reason = format!("usher {} acts from {host}", env!("CARGO_PKG_VERSION"));
         let started = Entry::new(Timestamp::now(), Event::Started, reason);
         let archive =
@@ -71,7 +71,7 @@ impl Recorder {
             }
             None => (self.inbox.journal.borrow().clone(), Vec::new()),
         };
-        if let Some(page) = &*self.newest.borrow() {
+        if let Some(page) = &self.newest.borrow().page {
             journal.drop_through(&page.head.cursor);
         }
         Pending { json: journal.encode(CONFIG_MAP_BYTES.saturating_sub(ledger_bytes)), journal, entries }

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use tokio::time::sleep;
 
 use super::states::{NotifierState, States, read_notifier_states};
-use crate::cluster::history::{Newest, read_page};
+use crate::cluster::history::{Archived, Newest, read_page};
 use crate::cluster::{ApiError, Home, backoff, read_offered};
 use crate::facts::{Text, Timestamp};
 use crate::fetch::webhook;
@@ -48,21 +48,24 @@ impl Delivery {
         let Ok(notifier) = notifier else { return };
         let mut backoff = backoff();
         loop {
-            let newest = self.newest.borrow_and_update().clone().unwrap_or_default();
+            let Archived { page, outage } = self.newest.borrow_and_update().clone();
+            let newest = page.unwrap_or_default();
             let Ok((mut entries, next)) = self.read_on(&newest, state.position).await else {
                 sleep(backoff.next_pause()).await;
                 continue;
             };
             entries.retain(|(_, entry)| entry.at >= state.since);
-            let is_new_page = state.position < newest.head.first;
             while let Some(notice) =
                 notifier.first_notice(&entries[entries.partition_point(|it| it.0 < state.position)..])
             {
                 self.deliver(&notifier, &notice, &mut state).await;
             }
-            state.position = state.position.max(next);
-            if is_new_page {
-                self.states.save(&self.name, &state).await;
+            // Entries that it has passed over must stay behind it, should its level be raised.
+            let error =
+                outage.map(|(why, _)| format!("its messages come from the history, which cannot be written: {why}"));
+            if next > state.position || error != state.error {
+                (state.position, state.error) = (state.position.max(next), error);
+                self.report(&state).await;
             }
             if state.position >= newest.head.next && self.newest.changed().await.is_err() {
                 return;
@@ -79,7 +82,8 @@ impl Delivery {
             }
             sleep(backoff.next_pause()).await;
         };
-        let newest = self.newest.wait_for(Option::is_some).await.ok().and_then(|page| page.clone()).unwrap_or_default();
+        let newest =
+            self.newest.wait_for(|it| it.page.is_some()).await.ok().and_then(|it| it.page.clone()).unwrap_or_default();
         let fresh =
             || NotifierState { position: newest.head.first, since: began - LOOKS_BACK, ..NotifierState::default() };
         NotifierState { removed: None, ..known.unwrap_or_else(fresh) }

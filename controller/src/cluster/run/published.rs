@@ -37,6 +37,16 @@ impl Published {
         Arc::new(Self { home, last: Mutex::default() })
     }
 
+    /// None if the cluster cannot be read, and no releases if the Plan is not published.
+    async fn releases(&self, plan: &str) -> Option<Option<Releases>> {
+        let mut last = self.last.lock().await;
+        if last.as_ref().is_none_or(|(at, _)| at.elapsed() > KEPT_FOR) {
+            let reading = self.read().await.ok();
+            *last = Some((Instant::now(), reading));
+        }
+        Some(last.as_ref()?.1.as_ref()?.get(plan).cloned())
+    }
+
     async fn read(&self) -> Result<BTreeMap<Text, Releases>, ApiError> {
         let plans: Vec<MetadataOnly> = self.home.api.list(&self.home.own(Kind::PLANS)).await?;
         let mut known = read_journal(&self.home).await?.releases;
@@ -57,15 +67,11 @@ pub(super) async fn answer(
     let Some(soak) = soak(query.as_deref().unwrap_or_default()) else {
         return say(StatusCode::BAD_REQUEST, "the only parameter is soak, in h, m or s, such as ?soak=72h");
     };
-    let mut last = published.last.lock().await;
-    if last.as_ref().is_none_or(|(at, _)| at.elapsed() > KEPT_FOR) {
-        let reading = published.read().await.ok();
-        *last = Some((Instant::now(), reading));
-    }
-    let Some((_, Some(plans))) = &*last else {
+    // In a task of its own, so that a client that hangs up cannot keep the reading from being kept.
+    let Ok(Some(releases)) = tokio::spawn(async move { published.releases(&plan).await }).await else {
         return say(StatusCode::SERVICE_UNAVAILABLE, "the controller cannot read its cluster");
     };
-    let Some(releases) = plans.get(&*plan) else {
+    let Some(releases) = releases else {
         return say(StatusCode::NOT_FOUND, &format!("no Plan of that name has the annotation {}=true", names::PUBLISH));
     };
     let theirs = headers.get("X-SUC-Latest-Version").and_then(|value| value.to_str().ok());

@@ -174,7 +174,8 @@ impl<'a> Term<'a> {
             }
             Effect::Relist(cause) => self.relist(cause),
             Effect::Publish { reports, changes, is_current } => {
-                if is_current && !self.uncommitted_statuses.is_empty() {
+                // The pass that creates the ledger knows no waits, and so has no statuses.
+                if is_current && self.uncommitted_statuses.is_empty() == reports.is_empty() {
                     self.recorder.see_reports(&reports);
                 }
                 self.controller.metrics.set_plans(reports, &changes);

@@ -252,8 +252,18 @@ impl<'a> LedgerEditor<'a> {
         self.changes.push(Change { plan, node: None, kind: ChangeKind::Fired, detail });
     }
 
+    pub fn note_left_to_mark(&mut self, id: SlotId) {
+        let why = "its Plan is deleted, and the node's mark keeps how it stands".into();
+        self.entries.push(entries::of_slot(&self.view, id, Event::Returned, why));
+    }
+
     pub fn put_record(&mut self, plan: PlanId, record: PlanRecord) {
         let (name, target) = (self.plan(plan).name.clone(), record.current.target.clone());
+        let cut_short = if self.rollout(plan).is_some() && record.current.rollout.is_none() {
+            ", which ends the rollout under way"
+        } else {
+            ""
+        };
         let before = self.view_mut().ledger.plans.insert(name, record).map(|record| record.current.target);
         let why = match before {
             None => "its first",
@@ -263,7 +273,7 @@ impl<'a> LedgerEditor<'a> {
             Some(before) if before.content.is_some() && !before.serves(&target) => "what its Job runs has changed",
             Some(_) => return,
         };
-        self.add_entry(plan, Event::Target, why.to_owned());
+        self.add_entry(plan, Event::Target, format!("{why}{cut_short}"));
     }
 
     pub fn rollout_mut(&mut self, plan: PlanId) -> Option<&mut Rollout> {

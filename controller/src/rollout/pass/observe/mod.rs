@@ -27,6 +27,7 @@ impl Observer<'_, '_> {
             if slot.phase() == Phase::Released {
                 dropped.extend(self.has_left_nothing(id).then_some(id));
             } else if self.is_left_to_mark(id) {
+                self.ledger.note_left_to_mark(id);
                 dropped.push(id);
             } else if !slot.attempt().upgrade_started && pods.iter().any(|pod| pod.upgrade_started) {
                 self.ledger.apply(id, SlotEvent::UpgradeSeen);
