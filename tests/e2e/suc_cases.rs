@@ -46,11 +46,11 @@ fn versions_and_channels_resolve_or_fail_as_there() {
         );
     }
 
-    // These two differ: SUC resolves the first, and its CRD refuses the second.
-    for (name, upgrade) in [("no-image", json!({"image": ""})), ("no-upgrade", Value::Null)] {
-        cluster.apply(plan(name).spec(json!({"upgrade": upgrade})));
-        assert!(wait_condition(&cluster, name, ["Validated", "False", "Error"]).contains("spec.upgrade"));
-    }
+    assert!(cluster.try_apply(plan("no-upgrade").spec(json!({"upgrade": null}))).unwrap_err().contains("spec.upgrade"));
+
+    // This differs: SUC resolves its version.
+    cluster.apply(plan("no-image").image(""));
+    assert!(wait_condition(&cluster, "no-image", ["Validated", "False", "Error"]).contains("spec.upgrade.image"));
 }
 
 #[test]

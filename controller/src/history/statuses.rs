@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::Page;
-use crate::facts::{Text, Timestamp, short_digest};
+use crate::facts::{Target, Text, Timestamp, short_digest};
 use crate::report::{State, by_interest, text};
 use crate::rollout::{Cause, Entry, Event, Held, PlanReport, Wait, WaitSource};
 
@@ -42,7 +42,7 @@ pub struct Statuses {
 #[derive(Default)]
 struct Status {
     /// What the rest was made from.
-    source: (State, Vec<Wait>),
+    source: (State, Option<Target>, Vec<Wait>),
     entry: Entry,
     digest: Text,
     /// What each wait for a person says, by its digest.
@@ -67,8 +67,10 @@ impl Statuses {
         let mut has_changed = false;
         for report in reports {
             let (status, state) = (self.all.entry(report.name.clone()).or_default(), State::of(report));
-            if status.digest.is_empty() || status.source.0 != state || status.source.1 != report.waits {
-                status.source = (state, report.waits.clone());
+            if status.digest.is_empty()
+                || (&status.source.0, &status.source.1, &status.source.2) != (&state, &report.current, &report.waits)
+            {
+                status.source = (state, report.current.clone(), report.waits.clone());
                 let began = status.entry.at;
                 status.describe(report, state, now);
                 if status.entry.at.duration_since(began) > LONG_WAIT {
