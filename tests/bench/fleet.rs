@@ -57,7 +57,7 @@ impl Fleet {
         let took = start.elapsed().as_secs_f64();
         usage::wait_until_idle(pid);
         let rollout = usage::cpu_seconds(pid) - before;
-        let peak = usage::peak_mebibytes(pid).expect("the controller is running");
+        let peak = peak_mebibytes(pid).expect("the controller is running");
         controller.kill();
 
         let audit = cluster.audit_since(began);

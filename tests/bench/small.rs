@@ -37,7 +37,7 @@ pub fn measure(contender: Contender) -> Figures {
         child.join().expect("the watcher does not panic")
     });
     assert_eq!(cluster.upgrades().len(), 3);
-    let peak = usage::peak_mebibytes(pid).expect("the controller is running");
+    let peak = peak_mebibytes(pid).expect("the controller is running");
     let mut figures = vec![("Peak resident memory", Unit::Mebibytes, peak)];
     figures.extend(child.map(|peak| ("Peak resident memory of the compiling child", Unit::Mebibytes, peak)));
     if contender == Contender::Usher {

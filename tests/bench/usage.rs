@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::Instant;
 
-use usher_tests::{Controller, millis, of_threads, secs};
+use usher_tests::{Controller, millis, of_threads, peak_mebibytes, secs};
 
 /// User and system time. The threads' own counters are finer than the process's, and miss the threads that have ended.
 pub fn cpu_seconds(pid: u32) -> f64 {
@@ -14,12 +14,6 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     let ticks: f64 = fields.skip(11).take(2).filter_map(|field| field.parse::<f64>().ok()).sum();
     let nanoseconds = of_threads(pid, "schedstat").filter_map(|line| line.split(' ').next()?.parse::<f64>().ok());
     (nanoseconds.sum::<f64>() / 1e9).max(ticks / rustix::param::clock_ticks_per_second() as f64)
-}
-
-pub fn peak_mebibytes(pid: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
-    Some(kibibytes.parse::<f64>().ok()? / 1024.0)
 }
 
 /// The largest peak of any child, looked at every 2 ms until `done`.

@@ -27,6 +27,8 @@ mod drain_neighbours;
 mod drain_order;
 mod drain_volumes;
 mod dropped_fields;
+mod example_memory;
+mod examples;
 mod failing_jobs;
 mod failures;
 mod field_cases;

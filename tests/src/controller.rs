@@ -189,3 +189,10 @@ pub fn of_threads(pid: u32, file: &str) -> impl Iterator<Item = String> {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     threads.filter_map(move |thread| std::fs::read_to_string(thread.path().join(file)).ok())
 }
+
+/// The most resident memory that a process has had.
+pub fn peak_mebibytes(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    Some(kibibytes.parse::<f64>().ok()? / 1024.0)
+}

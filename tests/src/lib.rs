@@ -41,7 +41,7 @@ pub use api::Api;
 pub use audit::Audit;
 pub use cluster::Cluster;
 pub use control_plane::Options;
-pub use controller::{Controller, Launch, of_threads};
+pub use controller::{Controller, Launch, of_threads, peak_mebibytes};
 pub use kubelet::{Health, Run, Runs, Script, Stop};
 pub use manifests::{Objects, PlanBuilder, module_policy, plan, policy};
 pub use manual::{Section, manual};

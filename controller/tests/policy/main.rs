@@ -9,4 +9,5 @@ mod guest;
 mod imports;
 mod manifests;
 mod manual;
+mod more_facts;
 mod releases;

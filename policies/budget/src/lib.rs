@@ -1,4 +1,4 @@
-//! The `budget` policy: a limit on how many nodes are down at once, whatever took them down.
+//! The `budget` policy: a limit on how many nodes are down at once, whatever took them down, and on how fast they start.
 
 use std::cell::OnceCell;
 
@@ -6,14 +6,16 @@ use usher_policy_common::down::only_reserves;
 use usher_sdk::prelude::*;
 
 use crate::pool::{Pool, Pools};
+use crate::rate::Rate;
 
 mod pool;
+mod rate;
 #[cfg(test)]
 mod tests;
 
 const DOWN: &[State] = &[State::NotReady, State::CordonedByUsher, State::CordonedByOther, State::HoldsSlot];
 
-/// Limits how many nodes are down at once, across Plans.
+/// Limits how many nodes are down at once, and how many start in an hour or a day, across Plans.
 ///
 /// A node is down while it is not Ready, is cordoned, or holds a slot of any Plan.
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +30,8 @@ struct Budget {
     /// Keeps a majority of the control-plane nodes up, and of the etcd nodes. Fewer than three go one at a time.
     #[serde(default)]
     keep_quorum: bool,
+    /// How many nodes may start in a stretch of time, over all Plans and versions.
+    rate: Option<Rate>,
 
     /// Labels do not change within a pass, so this outlasts a memo.
     #[serde(skip)]
@@ -46,7 +50,9 @@ struct Usage {
 policy!(
     impl Policy for Budget {
         fn check(&self) -> Result<(), ConfigError> {
-            if self.max_unavailable.is_none() && (!self.keep_quorum || self.per.is_some() || self.nodes.is_some()) {
+            self.rate.as_ref().map_or(Ok(()), Rate::check)?;
+            let has_other_limit = self.keep_quorum || self.rate.is_some();
+            if self.max_unavailable.is_none() && (!has_other_limit || self.per.is_some() || self.nodes.is_some()) {
                 return Err(ConfigError::new("maxUnavailable", "is missing; give a number or a percentage of nodes"));
             }
             if self.per.as_ref().is_some_and(|label| label.trim().is_empty()) {
@@ -57,6 +63,7 @@ policy!(
 
         fn admit_plan(&self, plan: Plan) -> Verdict {
             self.pools().strays.iter().for_each(|remark| plan.remark(remark));
+            self.rate.as_ref().map_or(Ok(()), Rate::admit)?;
             // The rest saves asking about each node while the one budget of the whole fleet is spent.
             if self.max_unavailable.is_none() || self.per.is_some() || self.nodes.is_some() || plan.retrying().is_some() {
                 return Ok(());

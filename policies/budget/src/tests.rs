@@ -160,3 +160,37 @@ fn two_failed_nodes_over_the_budget_are_retried_one_after_the_other() {
     assert!(!world.admit_retry("os", "n2").passes());
     assert!(!world.admit_node("os", "n3").passes());
 }
+
+#[test]
+fn the_rate_counts_the_starts_of_all_plans_and_versions_in_any_stretch() {
+    let mut world = World::<Budget>::new(json!({"rate": {"nodes": 3, "per": "1h"}}));
+    world.nodes(&["a", "b", "c", "d"]).finish("k3s", "a").advance("20m").finish("os", "a");
+    world.plan("os").version("v2");
+    assert_eq!(world.fill("os"), ["a"]);
+    let hold = world.admit_plan("k3s");
+    assert_eq!(hold, "hold: 3 nodes have started in the last 1h, and the rate allows 3");
+    assert_eq!(hold.until, Some(world.after("40m")));
+    assert_eq!(world.advance("40m").fill("os"), ["b"]);
+    assert_eq!(world.give_back("os", "b").fill("os"), ["b"]);
+}
+
+#[test]
+fn after_a_lost_ledger_the_rate_holds_for_one_stretch() {
+    let mut world = World::<Budget>::new(json!({"rate": {"nodes": 3, "per": "1h"}}));
+    world.nodes(&["a"]).lose_starts().advance("59m").plan("os");
+    assert_eq!(world.admit_plan("os").until, Some(world.after("1m")));
+    assert_eq!(world.advance("1m").admit_plan("os"), "pass");
+}
+
+#[test]
+fn a_rate_that_cannot_be_kept_is_refused() {
+    for (rate, part) in [
+        (json!({"nodes": 501, "per": "1h"}), "use a shorter `per`"),
+        (json!({"nodes": 0, "per": "1h"}), "pause the Plans"),
+        (json!({"nodes": 1, "per": "0s"}), "is zero"),
+        (json!({"nodes": 1}), "per"),
+    ] {
+        let error = World::<Budget>::check(json!({"rate": rate})).unwrap_err();
+        assert!(error.contains(part), "{error}");
+    }
+}

@@ -5,16 +5,20 @@ use usher_sdk::prelude::*;
 
 use crate::expression::Expression;
 use crate::rule::Rules;
-use crate::variables::{Subject, Variable};
+use crate::variables::{Cache, Subject, Variable};
 
 mod expression;
+mod lookup;
 mod rule;
 mod syntax;
+mod table;
 #[cfg(test)]
 mod tests;
+mod time;
+mod values;
 mod variables;
 
-/// Admits, releases and ranks nodes by expressions in CEL. A rule that cannot be evaluated holds.
+/// Admits, holds, releases and ranks nodes by expressions in CEL. A rule that cannot be evaluated holds.
 #[derive(Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 struct Cel {
@@ -22,6 +26,11 @@ struct Cel {
     #[serde(default)]
     #[schemars(extend("type" = ["string", "object", "array"]))]
     admit: Rules,
+    /// A node is drained and upgraded only while all of these are true. A rule with `giveBack: true` takes the slot back
+    /// where another would wait.
+    #[serde(default)]
+    #[schemars(extend("type" = ["string", "object", "array"]))]
+    proceed: Rules,
     /// A node is done only when all of these are true.
     #[serde(default)]
     #[schemars(extend("type" = ["string", "object", "array"]))]
@@ -31,17 +40,24 @@ struct Cel {
     /// The IANA time zone of `now`. The default is UTC.
     #[serde(default)]
     time_zone: Zone,
+
+    #[serde(skip)]
+    cache: Cache,
 }
 
 policy!(
     impl Policy for Cel {
         fn check(&self) -> Result<(), ConfigError> {
-            if self.admit.0.is_empty() && self.release.0.is_empty() && self.rank.is_none() {
-                return Err(ConfigError::new("", "has no rule; give one under admit, release or rank"));
+            if [&self.admit, &self.proceed, &self.release].iter().all(|rules| rules.0.is_empty()) && self.rank.is_none() {
+                return Err(ConfigError::new("", "has no rule; give one under admit, proceed, release or rank"));
+            }
+            let others = [("admit", &self.admit), ("release", &self.release)];
+            if let Some((key, _)) = others.into_iter().find(|(_, rules)| rules.0.iter().any(|rule| rule.gives_back)) {
+                return Err(ConfigError::new(key, "has `giveBack`, which only a rule under proceed can have"));
             }
             let admit = self.admit.0.iter().map(|rule| ("admit", &rule.expression));
             match admit.chain(self.rank.iter().map(|rank| ("rank", rank))).find(|(_, one)| one.uses(Variable::Slot)) {
-                Some((key, _)) => Err(ConfigError::new(key, "uses `slot`, which only a rule under release has")),
+                Some((key, _)) => Err(ConfigError::new(key, "uses `slot`, which only a rule under proceed or release has")),
                 None => Ok(()),
             }
         }
@@ -64,13 +80,24 @@ policy!(
         }
 
         fn admit_plan(&self, plan: Plan) -> Verdict {
-            let mut rules = self.admit.0.iter().filter(|rule| !rule.expression.uses(Variable::Node));
+            let mut rules = self.admit.0.iter().filter(|rule| !rule.expression.is_about_nodes());
             rules.try_for_each(|rule| rule.judge(&self.subject(plan, None, None)))
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
-            let mut rules = self.admit.0.iter().filter(|rule| rule.expression.uses(Variable::Node));
+            let mut rules = self.admit.0.iter().filter(|rule| rule.expression.is_about_nodes());
             rules.try_for_each(|rule| rule.judge(&self.subject(plan, Some(node), None)))
+        }
+
+        /// Giving back comes first, since a wait lets the cordon come.
+        fn proceed(&self, slot: Slot, step: Step) -> Verdict<Proceed> {
+            let subject = Subject { step: Some(step), ..self.subject(slot.plan(), Some(slot.node()), Some(slot)) };
+            let judge = |gives_back| {
+                let mut rules = self.proceed.0.iter().filter(|rule| rule.gives_back == gives_back);
+                rules.try_for_each(|rule| rule.judge(&subject))
+            };
+            judge(true).map_err(Proceed::GiveBack)?;
+            Ok(judge(false)?)
         }
 
         fn release(&self, slot: Slot) -> Verdict<Release> {
@@ -82,7 +109,7 @@ policy!(
 
 impl Cel {
     fn subject(&self, plan: Plan, node: Option<Node>, slot: Option<Slot>) -> Subject<'_> {
-        Subject { plan, node, slot, zone: &self.time_zone }
+        Subject { plan, node, slot, step: None, zone: &self.time_zone, cache: &self.cache }
     }
 }
 

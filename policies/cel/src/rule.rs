@@ -16,6 +16,7 @@ pub struct Rules(pub Vec<Rule>);
 
 pub struct Rule {
     pub expression: Expression,
+    pub gives_back: bool,
     message: Option<String>,
     wait: OnceCell<Wait>,
 }
@@ -32,12 +33,14 @@ impl TryFrom<Value> for Rules {
 impl Rule {
     fn read(written: &Value) -> Result<Self, String> {
         let mut keys = written.as_object().into_iter().flatten();
-        if let Some((key, _)) = keys.find(|(key, _)| *key != "expression" && *key != "message") {
-            return Err(format!("`{key}` is not a setting; a rule has `expression` and `message`"));
+        if let Some((key, _)) = keys.find(|(key, _)| !["expression", "message", "giveBack"].contains(&key.as_str())) {
+            return Err(format!("`{key}` is not a setting; a rule has `expression`, `message` and `giveBack`"));
         }
         let text = written.as_str().or(written["expression"].as_str()).ok_or("write each expression in quotes")?;
         let message = written["message"].as_str().map(Into::into);
-        Ok(Self { expression: text.to_owned().try_into()?, message, wait: OnceCell::new() })
+        let gives_back =
+            written.get("giveBack").map_or(Some(false), Value::as_bool).ok_or("`giveBack` is true or false")?;
+        Ok(Self { expression: text.to_owned().try_into()?, gives_back, message, wait: OnceCell::new() })
     }
 
     pub fn judge(&self, subject: &Subject<'_>) -> Verdict {

@@ -1,8 +1,9 @@
 //! Parses an expression, and finds the facts that it names, so that no others are fetched.
 
 use cel::IdedExpr;
-use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::parser::PrattParser;
+use usher_sdk::{Duration, Time};
 
 use crate::variables::Fact;
 
@@ -10,7 +11,7 @@ const MAX_DEPTH: u16 = 32;
 const MAX_NODES: usize = 500;
 
 /// Those that the manual promises, besides operators and macros.
-const FUNCTIONS: [&str; 13] = [
+const FUNCTIONS: [&str; 15] = [
     "size",
     "contains",
     "startsWith",
@@ -21,6 +22,8 @@ const FUNCTIONS: [&str; 13] = [
     "double",
     "string",
     "bool",
+    "timestamp",
+    "duration",
     "hasValue",
     "value",
     "orValue",
@@ -29,51 +32,81 @@ const FUNCTIONS: [&str; 13] = [
 pub fn parse(text: &str) -> Result<(IdedExpr, Vec<Fact>), String> {
     let parser = PrattParser::new().enable_optional_syntax(true);
     let tree = parser.max_recursion_depth(MAX_DEPTH).max_expression_node_count(MAX_NODES).parse(text);
-    let tree = tree.map_err(|errors| match errors.errors.first() {
+    let mut tree = tree.map_err(|errors| match errors.errors.first() {
         Some(error) => format!("{} (at column {} of `{text}`)", error.msg, error.pos.1),
         None => format!("`{text}` is not CEL"),
     })?;
     let mut facts = Vec::new();
-    visit(&tree, &[], &mut facts)?;
+    visit(&mut tree, &[], &mut facts)?;
     Ok((tree, facts))
 }
 
 /// `bound` holds the names that the macros around an expression have given.
-fn visit(tree: &IdedExpr, bound: &[&str], facts: &mut Vec<Fact>) -> Result<(), String> {
+fn visit(tree: &mut IdedExpr, bound: &[String], facts: &mut Vec<Fact>) -> Result<(), String> {
     if let Some(path) = path(tree) {
-        if !bound.contains(&path[0]) {
+        if !bound.iter().any(|name| name == path[0]) {
             facts.extend(Some(Fact::named(&path)?).filter(|fact| !facts.contains(fact)));
         }
         return Ok(());
     }
-    let inner: Vec<&IdedExpr> = match &tree.expr {
-        Expr::Call(call) => {
-            let name = call.func_name.as_str();
-            if name.starts_with(char::is_alphabetic) && !FUNCTIONS.contains(&name) {
-                return Err(format!("there is no function `{name}`; there are {}", FUNCTIONS.join(", ")));
-            }
-            call.target.as_deref().into_iter().chain(&call.args).collect()
-        }
+    match &mut tree.expr {
+        Expr::Call(call) => check_call(call)?,
         Expr::Comprehension(each) => {
-            let bound = [bound, &[each.iter_var.as_str(), each.accu_var.as_str()]].concat();
-            [&each.loop_cond, &each.loop_step, &each.result]
-                .into_iter()
-                .try_for_each(|part| visit(part, &bound, facts))?;
-            vec![&each.iter_range, &each.accu_init]
+            let inner = [bound, &[each.iter_var.clone(), each.accu_var.clone()]].concat();
+            let within = [&mut each.loop_cond, &mut each.loop_step, &mut each.result].map(|part| (part, &inner[..]));
+            let outside = [&mut each.iter_range, &mut each.accu_init].map(|part| (part, bound));
+            return within.into_iter().chain(outside).try_for_each(|(part, bound)| visit(part, bound, facts));
         }
-        Expr::Select(select) => vec![&select.operand],
-        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Struct(named) => return Err(format!("there is no type `{}`", named.type_name)),
+        _ => {}
+    }
+    parts_mut(tree).into_iter().try_for_each(|part| visit(part, bound, facts))
+}
+
+fn check_call(call: &CallExpr) -> Result<(), String> {
+    match (call.func_name.as_str(), &Vec::from_iter(call.args.iter().map(|argument| &argument.expr))[..]) {
+        ("timestamp", [Expr::Literal(LiteralValue::String(text))]) => {
+            text.parse::<Time>().map(drop).map_err(|it| it.to_string())
+        }
+        ("duration", [Expr::Literal(LiteralValue::String(text))]) => {
+            text.parse::<Duration>().map(drop).map_err(|it| it.to_string())
+        }
+        (name, _) if name.starts_with(char::is_alphabetic) && !FUNCTIONS.contains(&name) => {
+            Err(format!("there is no function `{name}`; there are {}", FUNCTIONS.join(", ")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The expressions directly within one.
+pub fn parts_mut(tree: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    match &mut tree.expr {
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Comprehension(each) => {
+            vec![&mut each.iter_range, &mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result]
+        }
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::List(list) => list.elements.iter_mut().collect(),
         Expr::Map(map) => {
-            let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
-                EntryExpr::MapEntry(entry) => Some([&entry.key, &entry.value]),
+            let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
                 EntryExpr::StructField(_) => None,
             });
             entries.flatten().collect()
         }
-        Expr::Struct(named) => return Err(format!("there is no type `{}`", named.type_name)),
-        Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
+        Expr::Struct(_) | Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Vec::new(),
+    }
+}
+
+/// The names in `a.b` or `a['b']`, which give the value at that path and nothing else.
+pub fn value_path(tree: &IdedExpr) -> Option<Vec<&str>> {
+    let outer = match &tree.expr {
+        Expr::Ident(_) => tree,
+        Expr::Select(select) if !select.test => &select.operand,
+        Expr::Call(call) if call.func_name == operators::INDEX => call.args.first()?,
+        _ => return None,
     };
-    inner.into_iter().try_for_each(|part| visit(part, bound, facts))
+    path(tree).filter(|_| matches!(outer.expr, Expr::Ident(_)) || value_path(outer).is_some())
 }
 
 /// The names in `a.b`, `a.?b`, `a['b']`, `has(a.b)` or `'b' in a`.

@@ -114,10 +114,123 @@ fn mistakes_that_show_in_the_text_are_refused_at_load() {
         (json!({"admit": "node.name.startswith('a')"}), "there is no function `startswith`"),
         (json!({"admit": "size(node.annotations) > 0"}), "name one key of node.annotations"),
         (json!({"rank": "slot.attempt"}), "`rank` uses `slot`"),
+        (json!({"admit": {"expression": "true", "giveBack": true}}), "only a rule under proceed"),
+        (json!({"admit": "slots.node == 'a'"}), "`slots` is a list"),
+        (json!({"admit": "now.time > timestamp('2030-01-01')"}), "a time such as"),
+        (json!({"admit": "now.time - node.created > duration('1 hour')"}), "1 hour"),
         (json!({"release": {"rule": "true"}}), "`rule` is not a setting"),
         (json!({"admit": format!("{}true{}", "[".repeat(200), "]".repeat(200))}), "`admit` is wrong"),
     ] {
         let error = World::<Cel>::check(config).unwrap_err();
         assert!(error.contains(part), "{error}");
     }
+}
+
+#[test]
+fn a_rule_sees_the_other_slots_of_every_plan() {
+    let rule = "slots.all(s, s.node != 'db-1' || (s.plan == 'k3s' && s.phase == 'settling'))";
+    let mut world = world(json!({"admit": rule, "proceed": "size(slots) == 0 || slots[0].node == 'web-1'"}));
+    world.start("k3s", "db-1");
+    assert_eq!(world.proceed("k3s", "db-1", Step::Evict), "pass");
+    assert_eq!(world.admit_plan("os").verdict, "hold");
+    world.slot("k3s", "db-1").phase(Phase::Settling);
+    assert_eq!(world.admit_plan("os"), "pass");
+    world.start("k3s", "web-1");
+    let verdicts = ["db-1", "web-1"].map(|node| world.proceed("k3s", node, Step::Evict).verdict);
+    assert_eq!(verdicts, ["pass", "wait"]);
+}
+
+#[test]
+fn a_step_waits_unless_a_false_rule_gives_the_slot_back() {
+    let mut world = world(json!({"proceed": [
+        {"expression": "slot.step != 'upgrade'", "message": "not yet"},
+        {"expression": "node.ready", "message": "it is down", "giveBack": true},
+    ]}));
+    world.start("os", "db-1");
+    world.start("os", "web-2");
+    assert_eq!(world.proceed("os", "db-1", Step::Evict), "pass");
+    assert_eq!(world.proceed("os", "db-1", Step::Upgrade), "wait: not yet");
+    assert_eq!(world.proceed("os", "web-2", Step::Upgrade), "give back: it is down");
+}
+
+#[test]
+fn a_rule_on_timestamps_is_asked_again_just_when_its_answer_changes() {
+    for rule in [
+        "now.time - node.created >= duration('90m')",
+        "node.created + duration('1h30m') <= now.time",
+        "timestamp(reads.backups[0].at) - now.time <= duration('0s')",
+        "!(now.time < timestamp('2026-01-05T19:00:00+05:30'))",
+    ] {
+        let mut world = world(json!({"admit": rule}));
+        world.read("backups", [json!({"at": "2026-01-05T13:30:00Z"})]);
+        assert_eq!(
+            (world.admit_node("os", "db-1").verdict, world.wake()),
+            ("hold", Some(world.after("90m"))),
+            "{rule}"
+        );
+        assert_eq!(world.advance("90m").admit_node("os", "db-1"), "pass", "{rule}");
+        assert_eq!((world.advance("1s").admit_node("os", "db-1").verdict, world.wake()), ("pass", None), "{rule}");
+    }
+    for rule in ["now.time > duration('1h')", "now.time + now.time > now.time", "now.time > 5", "5 < now.time"] {
+        assert!(world(json!({"admit": rule})).admit_plan("os").reason.contains("cannot be evaluated"), "{rule}");
+    }
+}
+
+#[test]
+fn the_node_that_was_upgraded_longest_ago_can_go_first() {
+    let mut world = world(json!({"rank": "[has(node.upgradedAt), node.?upgradedAt.orValue(node.created)]"}));
+    world.finish("k3s", "web-1").advance("1h").finish("k3s", "db-1");
+    assert_eq!(world.rank_nodes("os"), ["web-2", "web-1", "db-1"]);
+}
+
+#[test]
+fn a_reply_for_each_node_is_judged_for_each_node() {
+    let mut world = world(json!({"admit": "reads.ticket[0].open"}));
+    world.reply("ticket", "os", Some("db-1"), json!({"open": false}));
+    world.reply("ticket", "os", Some("web-1"), json!({"open": true}));
+    assert_eq!(world.admitted("os"), ["web-1"]);
+}
+
+/// `(reads.all + [])` is the same list, and gets no lookup.
+#[test]
+fn looking_items_up_gives_what_going_through_them_all_gives() {
+    let values = [json!("db-1"), json!("web-1"), json!(["db-1", "db-1", 1]), json!({"db-1": 1}), json!(1), json!(null)];
+    let items = values.iter().flat_map(|on| [json!({"on": on, "ok": true}), json!({"on": on, "ok": false})]);
+    let items = Vec::from_iter(items.chain([json!({"ok": true}), json!("db-1")]));
+    let tests = [
+        "i.on == node.name",
+        "i.ok && node.name == i['on']",
+        "i.on != node.name || i.ok",
+        "!(node.name in i.on) || i.ok",
+        "node.name in i.on && i.ok",
+        "i.on == node.name || i.ok",
+        "i.on != node.name && i.ok",
+        "!(i.on == 'db-1' && !i.ok)",
+        "has(node.labels.zone) && i.on == node.labels.zone",
+        "has(i.on) == node.ready",
+        "i.on == i.on",
+        "i == node.name",
+        "LIST.exists(o, o.on == i.on && o != i)",
+    ];
+    let macros =
+        ["LIST.all(i, TEST)", "LIST.exists(i, TEST)", "LIST.exists_one(i, TEST)", "size(LIST.filter(i, TEST)) == 1"];
+    let (mut seen, mut lookups) = (std::collections::BTreeSet::new(), 0);
+    for rule in macros.iter().flat_map(|each| tests.map(|test| each.replace("TEST", test))) {
+        let mut tree = crate::syntax::parse(&rule.replace("LIST", "reads.all")).unwrap().0;
+        let mut found = Vec::new();
+        crate::lookup::rewrite(&mut tree, &mut found);
+        lookups += found.len();
+        for chosen in
+            (0..items.len()).flat_map(|first| [1, 2, 5].map(|count| items.iter().cycle().skip(first).take(count)))
+        {
+            let [quick, plain] = ["reads.all", "(reads.all + [])"].map(|list| {
+                let mut world = world(json!({"admit": rule.replace("LIST", list)}));
+                let answer = world.read("all", chosen.clone().cloned()).admit_node("os", "db-1");
+                (answer.passes(), answer.reason.contains("cannot be evaluated"))
+            });
+            assert_eq!(quick, plain, "{rule} on {:?}", Vec::from_iter(chosen));
+            seen.insert(quick);
+        }
+    }
+    assert_eq!((seen.len(), lookups), (3, 22));
 }

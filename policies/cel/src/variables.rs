@@ -1,8 +1,13 @@
 //! The variables of an expression, fetched one field at a time.
 
+use std::cell::OnceCell;
+
 use usher_sdk::prelude::*;
 use usher_sdk::serde_json::{Value, json};
 use usher_sdk::{TimeOfDay, Zone};
+
+use crate::expression::Scope;
+use crate::values::{self, Boxed, Shared};
 
 /// How often a rule that uses `slot.seconds` is asked again.
 const TICK: Duration = Duration::from_secs(5);
@@ -14,28 +19,48 @@ pub enum Variable {
     Slot,
     Now,
     Reads,
+    Slots,
 }
 
 /// Each variable with its fields. Those of `reads` are the names in the manifest.
-const VARIABLES: [(Variable, &str, &[&str]); 5] = [
+const VARIABLES: [(Variable, &str, &[&str]); 6] = [
     (
         Variable::Node,
         "node",
-        &["name", "labels", "annotations", "taints", "conditions", "ready", "cordoned", "kubeletVersion"],
+        &[
+            "name",
+            "labels",
+            "annotations",
+            "taints",
+            "conditions",
+            "ready",
+            "cordoned",
+            "kubeletVersion",
+            "osImage",
+            "kernelVersion",
+            "created",
+            "upgradedAt",
+        ],
     ),
     (
         Variable::Plan,
         "plan",
         &["name", "labels", "annotations", "version", "hash", "spec", "pending", "underWay", "failed", "done", "total"],
     ),
-    (Variable::Slot, "slot", &["seconds", "attempt", "rebooted"]),
-    (Variable::Now, "now", &["date", "weekday", "hour", "minute"]),
+    (Variable::Slot, "slot", &["seconds", "attempt", "rebooted", "since", "phase", "step"]),
+    (Variable::Now, "now", &["date", "weekday", "hour", "minute", "time"]),
     (Variable::Reads, "reads", &[]),
+    (Variable::Slots, "slots", &[]),
 ];
 
 impl Variable {
     pub fn name(self) -> &'static str {
         VARIABLES[self as usize].1
+    }
+
+    /// The fields of the variable with this name that are timestamps.
+    pub fn times_of(name: &str) -> &'static [&'static str] {
+        if name == Self::Plan.name() { &[] } else { &["created", "upgradedAt", "since", "time"] }
     }
 }
 
@@ -44,7 +69,44 @@ pub struct Subject<'a> {
     pub plan: Plan,
     pub node: Option<Node>,
     pub slot: Option<Slot>,
+    /// Set under `proceed`.
+    pub step: Option<Step>,
     pub zone: &'a Zone,
+    pub cache: &'a Cache,
+}
+
+/// Work that all the rules of a pass share.
+#[derive(Default)]
+pub struct Cache {
+    scope: OnceCell<Scope>,
+    slots: Memo<(), Vec<(Slot, Shared)>>,
+}
+
+impl Subject<'_> {
+    pub fn scope(&self) -> &Scope {
+        self.cache.scope.get_or_init(Scope::new)
+    }
+
+    /// The slots of all Plans, but for its own.
+    pub fn other_slots(&self) -> Boxed {
+        let describe = |slot: Slot| {
+            let fields = json!({
+                "plan": slot.plan().name(),
+                "node": slot.node().name(),
+                "phase": phase(slot),
+                "since": slot.since().unix_millis(),
+                "attempt": slot.attempt(),
+            });
+            values::from_json(fields, &["since"])
+        };
+        let all = || fleet::slots().into_iter().map(|slot| (slot, Shared::new(move || describe(slot)))).collect();
+        let all = self.cache.slots.get((), all);
+        values::list(all.iter().filter(|(slot, _)| Some(*slot) != self.slot).map(|(_, value)| value.boxed()))
+    }
+}
+
+fn phase(slot: Slot) -> String {
+    format!("{:?}", slot.phase()).to_lowercase()
 }
 
 /// A field that an expression names, and of a map such as `labels` the one key, if it names one.
@@ -59,10 +121,14 @@ impl Fact {
     pub fn named(path: &[&str]) -> Result<Self, String> {
         let Some((variable, name, fields)) = VARIABLES.into_iter().find(|(_, name, _)| *name == path[0]) else {
             return Err(format!(
-                "there is no `{}`; use node, plan, slot, now or reads, and put text in quotes",
+                "there is no `{}`; use node, plan, slot, slots, now or reads, and put text in quotes",
                 path[0]
             ));
         };
+        if variable == Variable::Slots {
+            let whole = Self { variable, field: String::new(), key: None };
+            return if path.len() == 1 { Ok(whole) } else { Err("`slots` is a list, as in slots.all(s, …)".into()) };
+        }
         let Some(&field) = path.get(1) else {
             return Err(format!("name a field of `{name}`, as in {name}.{}", fields.first().unwrap_or(&"errors")));
         };
@@ -82,7 +148,7 @@ impl Fact {
     pub fn of(&self, subject: &Subject<'_>) -> Value {
         match (self.variable, subject.node, subject.slot) {
             (Variable::Node, Some(node), _) => self.of_node(node),
-            (Variable::Slot, _, Some(slot)) => self.of_slot(slot),
+            (Variable::Slot, _, Some(slot)) => self.of_slot(slot, subject.step),
             (Variable::Plan, ..) => self.of_plan(subject.plan),
             (Variable::Now, ..) => self.of_clock(subject.zone),
             _ => Value::Null,
@@ -101,6 +167,10 @@ impl Fact {
             ("ready", _) => node.is_ready().into(),
             ("cordoned", _) => (node.is(State::CordonedByUsher) || node.is(State::CordonedByOther)).into(),
             ("kubeletVersion", _) => node.kubelet_version().into(),
+            ("osImage", _) => node.os_image().into(),
+            ("kernelVersion", _) => node.kernel_version().into(),
+            ("created", _) => node.created().unix_millis().into(),
+            ("upgradedAt", _) => node.upgraded_at().map(Time::unix_millis).into(),
             _ => Value::Null,
         }
     }
@@ -122,7 +192,7 @@ impl Fact {
         }
     }
 
-    fn of_slot(&self, slot: Slot) -> Value {
+    fn of_slot(&self, slot: Slot, step: Option<Step>) -> Value {
         match self.field.as_str() {
             "seconds" => {
                 let age = slot.since().elapsed();
@@ -131,6 +201,9 @@ impl Fact {
             }
             "attempt" => slot.attempt().into(),
             "rebooted" => slot.boot_id_changed().into(),
+            "since" => slot.since().unix_millis().into(),
+            "phase" => phase(slot).into(),
+            "step" => step.map_or("release".into(), |step| format!("{step:?}").to_lowercase()).into(),
             _ => Value::Null,
         }
     }
@@ -142,6 +215,7 @@ impl Fact {
         let next_minute = Time::from_unix_millis((now.unix_millis() / 60_000 + 1) * 60_000);
         let tomorrow = || zone.time(date, TimeOfDay::END_OF_DAY);
         let (value, changes) = match self.field.as_str() {
+            "time" => return now.unix_millis().into(),
             "date" => (date.to_string().into(), tomorrow()),
             "weekday" => (date.weekday().to_string().into(), tomorrow()),
             "hour" => (clock.hour().into(), next_minute + Duration::from_minutes((59 - clock.minute()).into())),

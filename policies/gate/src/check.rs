@@ -1,16 +1,17 @@
 //! One check: which items it looks at, and what it finds wrong with them.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use usher_sdk::prelude::*;
 use usher_sdk::serde_json::Value;
 
 use crate::field::Tests;
 use crate::path::{Path, text};
-use crate::source::{Alerts, Objects, Prometheus};
+use crate::source::{Alerts, Http, Objects, Prometheus};
 
-/// A look at the samples of a `query`, at `alerts`, at `objects`, or else at the manifest's read of the same name.
+/// A look at the samples of a `query`, at `alerts`, at `objects`, at a reply over `http`, or else at the manifest's read of the same name.
 #[derive(Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 pub struct Check {
@@ -25,6 +26,8 @@ pub struct Check {
     alerts: Option<Alerts>,
     /// Kubernetes objects.
     objects: Option<Objects>,
+    /// A server that replies with JSON. The reply is the item, or if it is a list, the items.
+    http: Option<Http>,
     /// Only the items that pass these tests are looked at.
     #[serde(default, rename = "where")]
     filter: Tests,
@@ -36,9 +39,13 @@ pub struct Check {
     /// A field that names a node, such as `spec.nodeName`. An item then holds only that node.
     node_field: Option<Path>,
 
-    /// Reads do not change within a pass.
+    /// Reads do not change within a pass. A URL can have a reply for each Plan or node.
     #[serde(skip)]
-    findings: OnceCell<Result<Findings, Wait>>,
+    findings: RefCell<HashMap<Read, Result<Rc<Findings>, Wait>>>,
+    #[serde(skip)]
+    reads: Memo<Plan, Result<Read, Wait>>,
+    #[serde(skip)]
+    is_per_node: OnceCell<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -85,8 +92,8 @@ impl Check {
     pub fn validate(&self, key: &str, has_server: bool) -> Result<(), ConfigError> {
         let wrong = |field, problem| Err(ConfigError::new(format!("{key}{field}"), problem));
         let queries = usize::from(self.query.is_some()) + usize::from(self.alerts.is_some());
-        if queries + usize::from(self.objects.is_some()) > 1 {
-            wrong("", "has more than one of query, alerts and objects; make each a check of its own")
+        if queries + usize::from(self.objects.is_some()) + usize::from(self.http.is_some()) > 1 {
+            wrong("", "has more than one of query, alerts, objects and http; make each a check of its own")
         } else if queries > 0 && !has_server {
             Err(ConfigError::new("prometheus", "is missing; give the `url` of the server to ask"))
         } else if self.when.is_empty() {
@@ -104,35 +111,53 @@ impl Check {
         match self.query.as_deref().or(self.alerts.as_ref().map(Alerts::query)) {
             Some(query) if self.alerts.is_some() => Some(server?.grant(&self.name, query).with("alerts", true)),
             Some(query) => Some(server?.grant(&self.name, query)),
-            None => Some(self.objects.as_ref()?.grant(&self.name)),
+            None if self.http.is_some() => Some(self.http.as_ref()?.grant(&self.name)),
+            None => Some(self.objects.as_ref()?.grant(&self.name)).map(|grant| self.narrowed(grant)),
         }
     }
 
-    pub fn findings(&self) -> Result<&Findings, Wait> {
-        self.findings.get_or_init(|| self.look()).as_ref().map_err(Wait::clone)
+    /// The controller then keeps only the fields that are looked at, and a change to any other causes no pass.
+    fn narrowed(&self, grant: Grant) -> Grant {
+        let paths = self.filter.paths().chain(self.require.paths()).chain(&self.node_field);
+        let Some(mut kept) = paths.map(Path::to_keep).collect::<Option<Vec<_>>>() else { return grant };
+        kept.push("metadata.name".into());
+        kept.sort();
+        kept.dedup();
+        grant.with("fields", kept)
+    }
+
+    pub fn is_per_node(&self) -> bool {
+        *self.is_per_node.get_or_init(|| Read::is_per_node(&self.name))
+    }
+
+    pub fn findings(&self, plan: Plan, node: Option<Node>) -> Result<Rc<Findings>, Wait> {
+        let read = match node.filter(|_| self.is_per_node()) {
+            Some(node) => Read::about(&self.name, plan, Some(node))?,
+            None => Result::clone(&self.reads.get(plan, || Read::about(&self.name, plan, None)))?,
+        };
+        self.findings.borrow_mut().entry(read).or_insert_with_key(|read| self.look(read).map(Rc::new)).clone()
     }
 
     fn expect(&self) -> Expect {
         self.expect.unwrap_or(if self.alerts.is_some() { Expect::None } else { Expect::Some })
     }
 
-    fn look(&self) -> Result<Findings, Wait> {
-        let read = Read::named(&self.name)?;
+    fn look(&self, read: &Read) -> Result<Findings, Wait> {
         let mut findings = Findings { as_of: read.as_of(), overall: Ok(()), by_node: HashMap::new() };
-        let faults = self.faults(&read, self.chosen(&read)?)?;
+        let faults = self.faults(read, self.chosen(read)?)?;
         let Some(field) = &self.node_field else {
-            findings.overall = faults.first().map_or(Ok(()), |first| Err(self.hold(&read, first, faults.len() - 1)));
+            findings.overall = faults.first().map_or(Ok(()), |first| Err(self.hold(read, first, faults.len() - 1)));
             return Ok(findings);
         };
-        let names = field.column(&read)?;
+        let names = field.column(read)?;
         for fault in &faults {
             let name = names[fault.0].as_ref().map(text).filter(|name| !name.is_empty());
             if let Some(node) = name.as_deref().and_then(fleet::node) {
-                findings.by_node.entry(node).or_insert_with(|| self.hold(&read, fault, 0));
-            } else if name.is_some() || self.query.is_some() || self.alerts.is_some() {
+                findings.by_node.entry(node).or_insert_with(|| self.hold(read, fault, 0));
+            } else if name.is_some() || self.query.is_some() || self.alerts.is_some() || self.http.is_some() {
                 // Only an object, such as a pod that has yet to be scheduled, can be known to be on no node.
                 let fault = (fault.0, format!("{}, and its {field} names no node", fault.1));
-                findings.overall = Err(self.hold(&read, &fault, 0));
+                findings.overall = Err(self.hold(read, &fault, 0));
                 break;
             }
         }
@@ -200,7 +225,12 @@ impl Check {
     }
 
     fn item_name(&self, read: &Read, position: usize) -> String {
-        let field = |path: &[&str]| read.items().nth(position)?.field::<Value>(path).ok()?;
+        if self.http.is_some() {
+            return if read.len() == 1 { "the reply".into() } else { format!("item {} of the reply", position + 1) };
+        }
+        // Asking for a field that the read's `fields` leaves out would be an error.
+        let item = read.item(position).and_then(|item| item.field::<Value>(&[]).ok()?).unwrap_or_default();
+        let field = |path: &[&str]| path.iter().try_fold(&item, |value, key| value.get(key)).cloned();
         if let Some(name) = field(&["metadata", "name"]) {
             let namespace = field(&["metadata", "namespace"]).map(|namespace| text(&namespace) + "/");
             let kind = self.objects.as_ref().map_or("object", |objects| &objects.kind);

@@ -62,6 +62,16 @@ impl TryFrom<Map<String, Value>> for Tests {
     }
 }
 
+impl Tests {
+    /// Every field that they look at.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().flat_map(|test| {
+            let other = if let Wanted::SameAs(other) = &test.wanted { Some(other) } else { None };
+            [&test.field].into_iter().chain(other)
+        })
+    }
+}
+
 fn values(written: Value) -> Result<Vec<Value>, String> {
     let values = if let Value::Array(values) = written { values } else { vec![written] };
     let plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();

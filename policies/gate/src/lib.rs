@@ -1,8 +1,10 @@
 //! The `gate` policy: facts from outside must look healthy before a node starts, and before it is done.
 
+use std::rc::Rc;
+
 use usher_sdk::prelude::*;
 
-use crate::check::{Check, When};
+use crate::check::{Check, Findings, When};
 use crate::source::Prometheus;
 
 mod check;
@@ -16,7 +18,7 @@ mod tests;
 /// Prometheus scrapes once a minute unless it is told otherwise.
 const USUAL_DELAY: Duration = Duration::from_minutes(1);
 
-/// Holds a node until Prometheus queries, alerts or the fields of Kubernetes objects look healthy.
+/// Holds a node until Prometheus queries, alerts, the fields of Kubernetes objects or replies over HTTP look healthy.
 ///
 /// No data, stale data and errors hold too.
 #[derive(Deserialize, JsonSchema)]
@@ -37,7 +39,7 @@ policy!(
     impl Policy for Gate {
         fn check(&self) -> Result<(), ConfigError> {
             if self.checks.is_empty() {
-                return Err(ConfigError::new("checks", "is empty; add a query, alerts or objects to look at"));
+                return Err(ConfigError::new("checks", "is empty; add a query, alerts, objects or http to look at"));
             }
             for (index, check) in self.checks.iter().enumerate() {
                 check.validate(&format!("checks[{index}]"), self.prometheus.is_some())?;
@@ -59,21 +61,18 @@ policy!(
             if plan.retrying().is_some_and(is_out_of_service) {
                 return Ok(());
             }
-            for check in self.asked(When::Start) {
-                // Unless the last node's release waited for this check, no answer has yet shown what that node did.
-                if let Some(released) = plan.last_release().filter(|_| !check.when.contains(&When::Release)) {
-                    self.answered_since(check, released, "the last node")?;
-                }
-                check.findings()?.overall.clone()?;
-            }
-            Ok(())
+            let mut checks = self.asked(When::Start).filter(|check| !check.is_per_node());
+            checks.try_for_each(|check| self.before_start(check, plan, None)?.overall.clone())
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
             if plan.retrying().is_some_and(is_out_of_service) {
                 return Ok(());
             }
-            self.asked(When::Start).try_for_each(|check| check.findings()?.on(node))
+            self.asked(When::Start).try_for_each(|check| match check.is_per_node() {
+                true => self.before_start(check, plan, Some(node))?.on(node),
+                false => check.findings(plan, None)?.on(node),
+            })
         }
 
         /// A long `prepare` may lie between admission and the cordon. After the cordon the node is itself a cause of
@@ -82,14 +81,14 @@ policy!(
             if slot.phase() == Phase::Draining || (slot.attempt() > 1 && slot.node().cordon() == Cordon::ByUsher) {
                 return Ok(());
             }
-            self.admit_node(slot.plan(), slot.node()).map_err(Proceed::GiveBack)
+            let (plan, node) = (slot.plan(), slot.node());
+            let passes = |check: &Check| check.findings(plan, Some(node))?.on(node);
+            self.asked(When::Start).try_for_each(passes).map_err(Proceed::GiveBack)
         }
 
         fn release(&self, slot: Slot) -> Verdict<Release> {
-            let passes = |check: &Check| {
-                self.answered_since(check, slot.since(), "the Job")?;
-                check.findings()?.on(slot.node())
-            };
+            let (plan, node) = (slot.plan(), slot.node());
+            let passes = |check| self.findings_since(check, (plan, Some(node)), slot.since(), "the Job")?.on(node);
             let Err(wait) = self.asked(When::Release).try_for_each(passes) else { return Ok(()) };
             let Some(timeout) = self.timeout else { return Err(wait.into()) };
             let deadline = slot.since() + timeout;
@@ -112,15 +111,30 @@ impl Gate {
         self.checks.iter().filter(move |check| check.when.contains(&when))
     }
 
-    fn answered_since(&self, check: &Check, end: Time, what: &str) -> Verdict {
+    /// Unless the last node's release waited for this check, no answer has yet shown what that node did.
+    fn before_start(&self, check: &Check, plan: Plan, node: Option<Node>) -> Result<Rc<Findings>, Wait> {
+        match plan.last_release().filter(|_| !check.when.contains(&When::Release)) {
+            Some(released) => self.findings_since(check, (plan, node), released, "the last node"),
+            None => check.findings(plan, node),
+        }
+    }
+
+    fn findings_since(
+        &self,
+        check: &Check,
+        (plan, node): (Plan, Option<Node>),
+        end: Time,
+        what: &str,
+    ) -> Result<Rc<Findings>, Wait> {
         let (name, due) = (&check.name, end + self.delay());
         if !due.has_come() {
             return Err(Wait::new(format!("{name} is looked at {} after {what}", self.delay())).until(due));
         }
-        if check.findings()?.as_of < due {
+        let findings = check.findings(plan, node)?;
+        if findings.as_of < due {
             return Err(Wait::new(format!("{name} has no answer from after {what} yet")).awaits_fact(name));
         }
-        Ok(())
+        Ok(findings)
     }
 }
 

@@ -55,6 +55,18 @@ fn parse(text: &str) -> Option<Vec<Part>> {
 }
 
 impl Path {
+    /// As a read's `fields` has it: as far as the first position or pick. None if that leaves nothing.
+    pub fn to_keep(&self) -> Option<String> {
+        let written = |part: &Part| match part {
+            Part::Key(key) if key.parse::<usize>().is_ok() || key.contains(['*', '=', ',', ']']) => None,
+            Part::Key(key) if key.contains(['.', '[']) => Some(format!("[{key}]")),
+            Part::Key(key) => Some(format!(".{key}")),
+            Part::Pick { .. } => None,
+        };
+        let path: String = self.parts.iter().map_while(written).collect();
+        (!path.is_empty()).then(|| path.trim_start_matches('.').into())
+    }
+
     /// The field of every item. The controller follows the path as far as the first pick.
     pub fn column(&self, read: &Read) -> Result<Vec<Option<Value>>, Wait> {
         let keys =

@@ -26,16 +26,48 @@ pub struct Prometheus {
 
 impl Prometheus {
     pub fn grant(&self, name: &str, query: &str) -> Grant {
-        let seconds = |duration: Duration| Value::from(format!("{}s", duration.as_secs()));
-        let settings = [
-            ("interval", self.interval.map(seconds)),
-            ("timeout", self.timeout.map(seconds)),
-            ("tokenSecret", self.token_secret.clone()),
-            ("caSecret", self.ca_secret.clone()),
-        ];
-        let given = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        given.fold(Grant::prometheus(name, &self.url, query), |grant, (key, value)| grant.with(key, value))
+        polled(
+            Grant::prometheus(name, &self.url, query),
+            [self.interval, self.timeout],
+            [&self.token_secret, &self.ca_secret],
+        )
     }
+}
+
+/// A server that replies with JSON.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
+pub struct Http {
+    /// It may have `$(PLAN)`, `$(VERSION)` and `$(NODE)` in its path and its query.
+    url: String,
+    /// How often it is asked while a node waits for it. The default is 30s.
+    interval: Option<Duration>,
+    /// How long a reply may take. The default is 10s.
+    timeout: Option<Duration>,
+    /// The Secret, in the controller's namespace, with a bearer token: its name, or its `name` and `key`.
+    #[schemars(extend("type" = ["string", "object"]))]
+    token_secret: Option<Value>,
+    /// The Secret with the certificate of the server's authority, in the same way.
+    #[schemars(extend("type" = ["string", "object"]))]
+    ca_secret: Option<Value>,
+}
+
+impl Http {
+    pub fn grant(&self, name: &str) -> Grant {
+        polled(Grant::url(name, &self.url), [self.interval, self.timeout], [&self.token_secret, &self.ca_secret])
+    }
+}
+
+fn polled(grant: Grant, [interval, timeout]: [Option<Duration>; 2], [token, ca]: [&Option<Value>; 2]) -> Grant {
+    let seconds = |duration: Duration| Value::from(format!("{}s", duration.as_secs()));
+    let settings = [
+        ("interval", interval.map(seconds)),
+        ("timeout", timeout.map(seconds)),
+        ("tokenSecret", token.clone()),
+        ("caSecret", ca.clone()),
+    ];
+    let given = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
+    given.fold(grant, |grant, (key, value)| grant.with(key, value))
 }
 
 /// Kubernetes objects of one kind.
@@ -50,13 +82,16 @@ pub struct Objects {
     namespace: Option<String>,
     /// A label selector.
     selector: Option<String>,
+    /// A field selector, such as `status.phase=Running`.
+    field_selector: Option<String>,
 }
 
 impl Objects {
     pub fn grant(&self, name: &str) -> Grant {
         let grant = Grant::objects(name, &self.api_version, &self.kind);
         let grant = self.namespace.iter().fold(grant, |grant, namespace| grant.namespace(namespace));
-        self.selector.iter().fold(grant, |grant, selector| grant.selector(selector))
+        let grant = self.selector.iter().fold(grant, |grant, selector| grant.selector(selector));
+        self.field_selector.iter().fold(grant, |grant, selector| grant.field_selector(selector))
     }
 }
 

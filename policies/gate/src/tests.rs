@@ -55,7 +55,8 @@ fn it_asks_the_controller_for_what_its_checks_look_at() {
     assert_eq!(
         World::<Gate>::check(config).unwrap(),
         [
-            json!({"name": "it", "apiVersion": "longhorn.io/v1beta2", "kind": "Volume", "namespace": "longhorn-system"}),
+            json!({"name": "it", "apiVersion": "longhorn.io/v1beta2", "kind": "Volume", "namespace": "longhorn-system",
+                "fields": ["metadata.name", "status.robustness", "status.state"]}),
             json!({"name": "quiet", "prometheus": URL, "query": query, "alerts": true, "interval": "86400s", "tokenSecret": "reader"}),
         ]
     );
@@ -285,4 +286,44 @@ fn a_check_that_could_not_hold_or_could_not_be_fetched_is_refused() {
         let error = World::<Gate>::check(config).unwrap_err();
         assert!(error.starts_with(start), "{error}");
     }
+}
+
+#[test]
+fn a_url_that_names_the_node_holds_each_node_by_its_own_reply() {
+    let http = json!({"url": "https://tickets/$(PLAN)/$(NODE)", "interval": "1m", "tokenSecret": "desk"});
+    let config = json!({"checks": [{"name": "ticket", "http": http, "require": {"state": "open"}}]});
+    let grant = json!({"name": "ticket", "url": http["url"], "interval": "60s", "tokenSecret": "desk"});
+    assert_eq!(World::<Gate>::check(config.clone()), Ok(vec![grant]));
+
+    let mut world = World::<Gate>::new(config);
+    world.nodes(&["a", "b", "c"]).plan("os");
+    world.reply("ticket", "os", Some("a"), json!({"state": "closed"}));
+    world.reply("ticket", "os", Some("b"), json!({"state": "open"}));
+    assert_eq!(world.admit_node("os", "a"), "hold: ticket: the reply has state closed, not open");
+    assert_eq!(world.admit_node("os", "c"), "hold: waiting to read ticket");
+    assert_eq!(world.fill("os"), ["b"]);
+    world.reply("ticket", "os", Some("b"), json!([]));
+    assert_eq!(world.proceed("os", "b", Step::Evict), "give back: ticket: the answer is empty");
+}
+
+#[test]
+fn of_objects_only_the_fields_that_are_looked_at_are_asked_for() {
+    let reads = World::<Gate>::check(json!({"checks": [{
+        "name": "db",
+        "objects": {"apiVersion": "v1", "kind": "Pod", "fieldSelector": "status.phase=Running"},
+        "where": {"metadata.labels[a.io/b]": "c"},
+        "require": {"status.conditions[type=Ready].status": "True", "spec.containers[0].image": {"sameAs": "status.x"}},
+        "nodeField": "spec.nodeName",
+    }]}));
+    let read = &reads.unwrap()[0];
+    assert_eq!(read["fieldSelector"], "status.phase=Running");
+    let fields = [
+        "metadata.labels[a.io/b]",
+        "metadata.name",
+        "spec.containers",
+        "spec.nodeName",
+        "status.conditions",
+        "status.x",
+    ];
+    assert_eq!(read["fields"], json!(fields));
 }

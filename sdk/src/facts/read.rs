@@ -21,7 +21,7 @@ use crate::{Node, Plan, Time, Wait, config};
 ///     Ok(())
 /// }
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Read(String);
 
 /// One object or sample of a [`Read`].
@@ -100,6 +100,11 @@ impl Read {
     /// Its items, in the order of a [`column`](Self::column).
     pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
         (0..reads::count(&self.0)).map(|position| Item { read: self, position })
+    }
+
+    /// The item at a position of a [`column`](Self::column).
+    pub fn item(&self, position: usize) -> Option<Item<'_>> {
+        (position < self.len()).then_some(Item { read: self, position: position as u32 })
     }
 
     /// The samples of a query.

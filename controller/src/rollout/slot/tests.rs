@@ -124,13 +124,15 @@ fn an_illegal_event_changes_nothing_and_every_slot_is_read_back_as_it_was_stored
 }
 
 #[test]
-fn only_a_settling_slot_or_a_probe_can_end_as_done() {
+fn only_a_settling_slot_or_one_that_is_not_needed_can_end_as_done() {
     let became_done = every_step()
         .into_iter()
         .filter(|(before, .., after)| before.ending().is_none() && after.ending() == Some(Ending::Done));
     assert_eq!(
-        became_done.map(|(before, ..)| before.phase()).collect::<BTreeSet<_>>(),
-        [Phase::Preparing, Phase::Settling].into()
+        became_done
+            .map(|(before, event, ..)| (before.phase(), matches!(event, SlotEvent::NotNeeded)))
+            .collect::<BTreeSet<_>>(),
+        [(Phase::Admitted, true), (Phase::Preparing, true), (Phase::Settling, false)].into()
     );
 }
 

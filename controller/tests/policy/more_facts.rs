@@ -1,0 +1,120 @@
+//! Past starts, replies from URLs, `fields`, and a rule in CEL on a large read.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use usher::facts::{Availability, PlanFacts, ReadKey, Reading, Request};
+use usher::policy::Source;
+use usher::rollout::Ledger;
+
+use crate::fleet::{Fleet, assert_fails_closed, assert_says};
+
+fn known(items: Vec<Value>) -> Availability<Reading> {
+    Availability::Known(Reading { items, ..Reading::default() })
+}
+
+fn set_concurrency(fleet: &mut Fleet, concurrency: usize) {
+    let spec =
+        json!({"concurrency": concurrency, "version": "v2", "nodeSelector": {}, "upgrade": {"image": "upgrader"}});
+    let plan = json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"name": "os", "uid": "os"}, "spec": spec});
+    let facts = Arc::make_mut(&mut fleet.facts);
+    facts.plans.clear();
+    facts.put_plan(PlanFacts::new(&serde_json::from_value(plan).unwrap()));
+}
+
+#[test]
+fn a_ledger_that_has_granted_slots_and_kept_no_starts_holds_a_rate_for_one_stretch() {
+    let mut fleet = Fleet::new(3);
+    fleet.install(&Source::stock("rate", "{stock: budget, config: {rate: {nodes: 1, per: 1h}}}"));
+    fleet.pass();
+    fleet.ledger = Some(Ledger { slots: Vec::new(), starts: None, ..fleet.ledger.take().unwrap() });
+    for seconds in [0, 3_599] {
+        assert_says(&fleet.after(seconds).pass().wait("os", "rate").unwrap().reason.text, "not all starts");
+    }
+    fleet.after(1).pass();
+    assert_eq!(fleet.slots("os") + fleet.slots("k3s"), 1);
+}
+
+#[test]
+fn a_reply_that_is_missing_or_stale_holds_only_its_own_node_and_a_slots_reply_is_kept() {
+    let mut fleet = Fleet::new(6);
+    set_concurrency(&mut fleet, 1);
+    let reads = "[{name: ticket, url: 'http://desk/$(VERSION)/$(NODE)'}]";
+    fleet.install(&Source::stock(
+        "desk",
+        &format!("{{stock: cel, reads: {reads}, config: {{admit: 'reads.ticket[0]'}}}}"),
+    ));
+    let requests = fleet.pass().last.needs.requests.clone();
+    let Request { plan, version, .. } = &requests[0];
+    assert_eq!((requests.len(), plan, version.as_deref(), fleet.slots("os")), (6, &None, Some("v2"), 0));
+
+    // The last five are asked about together.
+    let stale = Reading { items: vec![true.into()], fetched: None, stale_at: Some(fleet.now) };
+    let replies = [(1, Availability::Known(stale)), (2, known(vec![false.into()])), (4, known(vec![true.into()]))];
+    Arc::make_mut(&mut fleet.facts).replies.extend(replies.map(|(at, reply)| (requests[at].clone(), reply)));
+    assert_eq!(Some(&fleet.pass().report("os").slots[0].node), requests[4].node.as_ref());
+    assert_eq!(fleet.pass().last.needs.requests, requests[4..5]);
+}
+
+#[test]
+fn asking_for_a_field_that_is_left_out_breaks_the_policy() {
+    let manifest = "
+stock: gate
+reads: [{name: pods, apiVersion: v1, kind: Pod, fields: [spec.nodeName]}]
+config: {checks: [{name: pods, where: {status.phase: Running}, expect: none}]}";
+    let mut fleet = Fleet::new(1);
+    fleet.install(&Source::stock("batch", manifest));
+    let key = ReadKey { policy: "batch".into(), name: "pods".into() };
+    Arc::make_mut(&mut fleet.facts).reads.insert(key, known(vec![json!({"spec": {"nodeName": "node-0"}})]));
+    assert_says(
+        fleet.pass().cause("os", "batch"),
+        "status.phase of pods, which is left out; add it to that read's fields",
+    );
+}
+
+#[test]
+fn a_wrong_read_or_verdict_in_a_manifest_is_named() {
+    for (keys, cause) in [
+        ("reads: [pod]", "did you mean pods?"),
+        ("allow: [notNeeded]", "did you mean not-needed?"),
+        ("reads: [{name: a, url: desk/open}]", "reads[0].url is not an address"),
+        ("reads: [{name: a, url: 'http://me:pw@desk/'}]", "holds a user or a password"),
+        ("reads: [{name: a, url: 'http://desk/{node}'}]", "use one of $(PLAN), $(VERSION), $(NODE)"),
+        ("reads: [{name: a, url: 'http://desk/', kind: Pod}]", "unknown key \"reads[0].kind\""),
+        ("reads: [{name: a, apiVersion: v1, kind: Pod, fields: []}]", "reads[0].fields: it is empty"),
+        ("reads: [{name: a, apiVersion: v1, kind: Pod, fieldSelector: running}]", "such as status.phase=Running"),
+    ] {
+        assert_fails_closed(&Source::stock("bad", &format!("{{stock: skew, plans: [os], {keys}}}")), cause);
+    }
+}
+
+#[test]
+fn the_rule_on_last_replicas_serves_200_nodes_and_2000_volumes() {
+    let example = include_str!("../../../examples/last-replica/configmap.yaml");
+    let manifest = usher::policy::Manifest::document(example).unwrap()["data"]["policy.yaml"].take();
+    // Each node's last volume has no other replica in the second case, so every item has to be looked at.
+    for (lone_from, concurrency, slots) in [(2_000, 1, 1..2), (1_800, 200, 0..1), (2_000, 200, 50..200)] {
+        let mut fleet = Fleet::new(200);
+        set_concurrency(&mut fleet, concurrency);
+        assert_eq!(fleet.install(&Source::stock("replicas", manifest.as_str().unwrap())).fault(), None);
+        let replica = |(volume, copy): (usize, usize)| {
+            let name = format!("pvc-{volume:08}-6d1b-4f0e-9c57-0242ac120002");
+            let node = format!("node-{}", (volume + copy * (1 + volume / 200)) % 200);
+            let failed_at = if copy > 0 && volume >= lone_from { "2026-01-02T00:00:00Z" } else { "" };
+            json!({
+                "apiVersion": "longhorn.io/v1beta2", "kind": "Replica",
+                "metadata": {"name": format!("{name}-r-{copy:08}"), "namespace": "longhorn-system"},
+                "spec": {"volumeName": name, "nodeID": node, "healthyAt": "2026-01-01T00:00:00Z", "failedAt": failed_at},
+            })
+        };
+        let replicas = (0..2_000).flat_map(|volume| [0, 1, 2].map(|copy| (volume, copy))).map(replica).collect();
+        let key = ReadKey { policy: "replicas".into(), name: "replicas".into() };
+        Arc::make_mut(&mut fleet.facts).reads.insert(key, known(replicas));
+
+        fleet.pass();
+        let usage = fleet.registry.take_usage().remove(0);
+        println!("{} slots: {usage:?}", fleet.slots("os"));
+        assert_eq!(usage.faults, 0, "{:?}", fleet.wait("os", "replicas"));
+        assert!(slots.contains(&fleet.slots("os")));
+    }
+}

@@ -1,0 +1,3 @@
+plans: [os]
+allow: [not-needed]
+config: {compare: osImage}

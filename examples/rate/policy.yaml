@@ -1,0 +1,1 @@
+config: {nodes: 10, per: 1h}

@@ -1,0 +1,5 @@
+reads:
+  - name: tickets
+    url: https://desk.example.com/tickets?plan=$(PLAN)&version=$(VERSION)&node=$(NODE)
+    fields: [state]
+    tokenSecret: desk
