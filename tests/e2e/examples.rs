@@ -53,8 +53,10 @@ fn a_rate_outlives_its_plan_and_the_controller_and_holds_after_a_lost_ledger() {
 }
 
 fn ledger_name(cluster: &Cluster) -> String {
-    let names =
-        cluster.list("ConfigMap", "system-upgrade").into_iter().map(|map| map["metadata"]["name"].as_str().unwrap().to_owned());
+    let names = cluster
+        .list("ConfigMap", "system-upgrade")
+        .into_iter()
+        .map(|map| map["metadata"]["name"].as_str().unwrap().to_owned());
     names.into_iter().find(|name| name.ends_with("-ledger")).unwrap()
 }
 

@@ -40,6 +40,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Slots, over all", number(rollout::MAX_SLOTS)),
         ("Size", bytes(rollout::MAX_LEDGER_BYTES)),
         ("Specs", bytes(rollout::MAX_PLANS_BYTES)),
+        ("Past starts", format!("{}, in {}", rollout::MAX_STARTS, bytes(rollout::MAX_STARTS_BYTES))),
         ("Workloads", private("facts/mark.rs", "MAX_BASELINES")),
         ("Pages, of 64 KiB", number(usher::history::PAGES)),
         ("Entries", size(usher::history::MAX_BACKLOG_BYTES)),
@@ -82,6 +83,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Rest", format!("{}, doubling to {}", time(FIRST_BACK_OFF), time(LONGEST_BACK_OFF))),
         ("Objects", number(cluster::MAX_READ_OBJECTS)),
         ("Size of its objects", size(cluster::MAX_READ_BYTES)),
+        ("Requests", private("cluster/watch/reads/url.rs", "MAX_REQUESTS_PER_SECOND")),
         ("Size of an answer", size(fetch::prometheus::MAX_ANSWER_BYTES)),
         ("Redirects", private("fetch/channel.rs", "MOST_MOVES")),
         ("Size", size(input::MAX_FILE_BYTES)),
@@ -99,6 +101,14 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         assert!(cells[1].starts_with(what) && cells[2] == limit, "{row}\nshould give {what}: {limit}");
     }
     assert_eq!(rows.len(), expected.len());
+}
+
+#[test]
+fn the_example_of_reads_loads() {
+    let page = std::fs::read_to_string(path("../docs/reads.md")).unwrap();
+    let example = page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let loaded = LOADER.load(&Source::stock("example", format!("stock: skew\n{example}")));
+    assert_eq!((loaded.fault(), Vec::from_iter(loaded.facts()), loaded.reads().len()), (None, vec!["pods"], 2));
 }
 
 /// All of the page after this line is generated.

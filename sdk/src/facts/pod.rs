@@ -6,7 +6,7 @@ use super::known;
 use crate::host::{self, budgets, machines, pods};
 use crate::{Memo, Node, Wait};
 
-/// A pod that has not finished: see [`Node::pods`]. It displays as `namespace/name`.
+/// A pod that has not finished, and is not of a Plan's Job: see [`Node::pods`]. It displays as `namespace/name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pod(u64);
 

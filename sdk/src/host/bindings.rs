@@ -5375,7 +5375,7 @@ pub mod usher {
                 }
             }
         }
-        /// Needs the `pods` grant. The pods of all namespaces that have not finished.
+        /// Needs the `pods` grant. The pods of all namespaces that have not finished, but for those of Plans' Jobs.
         ///
         /// They are watched while a policy asks, and all through the rollouts of its Plans. Until they are known there are none,
         /// and any call that asked waits where it would pass.

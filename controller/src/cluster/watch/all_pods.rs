@@ -5,12 +5,15 @@ use super::list_watch::{ListMode, WatchEvent, follow};
 use crate::cluster::task::Task;
 use crate::cluster::{Api, Kind};
 use crate::facts::{AllPods, Availability, BudgetFacts, Facts, PodSummary, wire};
+use crate::plan::names::NODE_LABEL;
 
 /// A page is all that is ever held of the pods' JSON. It is then about a megabyte.
 const PODS_PER_PAGE: u32 = 125;
 
 pub(crate) fn watch_pods(api: &Api, shared: &Shared, mode: ListMode) -> Task {
     let unfinished = Kind::PODS.everywhere().with_fields("status.phase!=Succeeded,status.phase!=Failed");
+    // The pod of a slot's own Job is not drained, and a rule that waited for it to go would wait for good.
+    let unfinished = unfinished.labelled(format!("!{NODE_LABEL}"));
     let apply = |all: &mut AllPods, pod: wire::Pod, is_deleted: bool| {
         let (node, is_ready) = (pod.node().clone(), pod.is_ready());
         let pod = PodSummary::new(pod.into(), is_ready);

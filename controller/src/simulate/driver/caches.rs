@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::driver::DriverEvent;
-use crate::facts::{Availability, Facts, LeaseFacts, ReadKey, Request, Text, Timestamp, WorkloadFacts, WorkloadRef};
+use crate::facts::{
+    AllPods, Availability, Facts, LeaseFacts, ReadKey, Request, Text, Timestamp, WorkloadFacts, WorkloadRef,
+};
 use crate::policy::{Loaded, Read, Registry};
 use crate::rollout::Needs;
 use crate::simulate::world::{Notice, Outside, World};
@@ -30,6 +32,8 @@ pub enum Watch {
     PodsOn(Text),
     Workload(WorkloadRef),
     Lease(Text),
+    AllPods,
+    AllBudgets,
 }
 
 impl Watch {
@@ -54,6 +58,8 @@ impl Watch {
             Notice::Job(..) => Self::Jobs,
             Notice::JobPod(_) | Notice::JobPodGone(_) => Self::JobPods,
             Notice::Outside(_) | Notice::ProtectedPods(_) => Self::Outside,
+            Notice::AllPods(_) => Self::AllPods,
+            Notice::AllBudgets(_) => Self::AllBudgets,
             Notice::PodsOn(node, _) => Self::PodsOn(node.clone()),
             Notice::Workload { workload, .. } => Self::Workload(workload.clone()),
             Notice::Lease { node, .. } => Self::Lease(node.clone()),
@@ -64,11 +70,17 @@ impl Watch {
     pub fn difference(needs: &Needs, known: &Needs) -> Vec<Self> {
         let pods = needs.pods.difference(&known.pods).cloned().map(Self::PodsOn);
         let workloads = needs.workloads.difference(&known.workloads).cloned().map(Self::Workload);
-        pods.chain(workloads).chain(needs.leases.difference(&known.leases).cloned().map(Self::Lease)).collect()
+        let all_pods = (needs.all_pods && !known.all_pods).then_some(Self::AllPods);
+        let all_budgets = (needs.all_budgets && !known.all_budgets).then_some(Self::AllBudgets);
+        pods.chain(all_pods)
+            .chain(all_budgets)
+            .chain(workloads)
+            .chain(needs.leases.difference(&known.leases).cloned().map(Self::Lease))
+            .collect()
     }
 
     /// The list with which a needed watch begins.
-    pub fn first_notice(&self, world: &World) -> Option<Notice> {
+    pub fn first_notice(&self, world: &mut World) -> Option<Notice> {
         match self {
             Self::PodsOn(node) => Some(Notice::PodsOn(node.clone(), world.pods_on(node))),
             Self::Workload(workload) => {
@@ -76,6 +88,8 @@ impl Watch {
                 Some(Notice::Workload { workload: workload.clone(), ready, desired })
             }
             Self::Lease(node) => Some(Notice::Lease { node: node.clone(), renewed: false }),
+            Self::AllPods => Some(world.watch_all_pods()),
+            Self::AllBudgets => Some(world.watch_all_budgets()),
             _ => None,
         }
     }
@@ -107,7 +121,8 @@ impl Caches {
         facts.plans = world.plans.iter().map(|(name, (_, plan))| (name.clone(), plan.clone())).collect();
         facts.secrets = world.secrets.clone();
         facts.protected_pods = world.protected_pods();
-        (facts.pods, facts.workloads, facts.leases, facts.replies) = Default::default();
+        (facts.pods, facts.workloads, facts.leases, facts.replies, facts.all_pods, facts.all_budgets) =
+            Default::default();
 
         let names = facts.nodes.iter().map(|node| node.name.clone());
         for name in Vec::from_iter(names.filter(|name| !world.nodes.contains_key(name))) {
@@ -164,6 +179,16 @@ impl Caches {
             Notice::JobPodGone(pod) => return facts.jobs.remove_pod(*pod),
             Notice::Secret(name, hash) => return set(&mut facts.secrets, name, hash),
             Notice::PodsOn(node, pods) => return set(&mut facts.pods, node, Some(Availability::Known(pods))),
+            Notice::AllPods(nodes) => {
+                let is_first = facts.all_pods.is_none();
+                let all = facts.all_pods.get_or_insert_with(|| Availability::Known(AllPods::default()));
+                let Availability::Known(all) = all else { return false };
+                return nodes.into_iter().fold(is_first, |changed, (node, pods)| all.replace(&node, pods) || changed);
+            }
+            Notice::AllBudgets(budgets) => {
+                let budgets = Some(Availability::Known(budgets));
+                return std::mem::replace(&mut facts.all_budgets, budgets) != facts.all_budgets;
+            }
             Notice::ProtectedPods(pods) => {
                 facts.protected_pods = pods;
                 return true;
@@ -201,6 +226,8 @@ impl Caches {
             Watch::PodsOn(node) => drop(facts.pods.remove(node)),
             Watch::Workload(workload) => drop(facts.workloads.remove(workload)),
             Watch::Lease(node) => drop(facts.leases.remove(node)),
+            Watch::AllPods => facts.all_pods = None,
+            Watch::AllBudgets => facts.all_budgets = None,
             _ => {}
         }
     }

@@ -133,7 +133,11 @@ impl WorkloadSpec {
                 name: self.name.clone(),
             },
             replicas: checked_replicas(self.replicas)?.unwrap_or(self.nodes.len().max(1) as u32),
-            labels: self.labels.clone().into_iter().collect(),
+            // Without a label, its budget would select every pod of its namespace.
+            labels: match self.labels.is_empty() {
+                true => [("app", self.name.clone())].into_iter().collect(),
+                false => self.labels.clone().into_iter().collect(),
+            },
             nodes: self.nodes.clone(),
             node_selector: Selector::parse(&self.node_selector)
                 .map_err(|bad| Invalid::new("nodeSelector", bad.message))?,

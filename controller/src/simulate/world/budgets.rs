@@ -51,6 +51,7 @@ pub(super) enum Refusal {
 
 impl World {
     pub fn delete_budgets(&mut self) {
+        self.note_pods_on(None);
         self.workloads.all.iter_mut().for_each(|state| state.spec.max_unavailable = None);
         (0..self.workloads.all.len()).for_each(|at| self.follow_budgets(at));
     }

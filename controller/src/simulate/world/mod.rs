@@ -1,5 +1,6 @@
 //! The pretend cluster: what its API server stores, and the parts of Kubernetes that act on that.
 
+mod all_pods;
 mod api;
 mod budgets;
 mod constraints;
@@ -33,7 +34,8 @@ pub use workloads::{RealPod, Traits, Workload};
 use super::agenda::{Agenda, Millis};
 use super::random::SeededRandom;
 use crate::facts::{
-    JobFacts, JobPod, NodeFacts, PlanFacts, PodFacts, ProtectedPod, Text, Timestamp, WorkloadRef, short_digest,
+    BudgetFacts, JobFacts, JobPod, NodeFacts, PlanFacts, PodFacts, PodSummary, ProtectedPod, Text, Timestamp,
+    WorkloadRef, short_digest,
 };
 use crate::job::Settings;
 use crate::plan::Plan;
@@ -71,6 +73,7 @@ pub struct World {
     /// The Jobs' pods that are meant for a node, by its name.
     pods_for: BTreeMap<Text, Vec<Text>>,
     workloads: workloads::Workloads,
+    pod_watches: all_pods::PodWatches,
     turns: script::Turns,
     /// The nodes whose next renewal of their Lease is on the agenda.
     renewing: BTreeSet<Text>,
@@ -95,8 +98,18 @@ pub(super) enum Notice {
     JobPodGone(Box<JobPod>),
     PodsOn(Text, Vec<PodFacts>),
     ProtectedPods(Vec<ProtectedPod>),
-    Workload { workload: WorkloadRef, ready: u32, desired: u32 },
-    Lease { node: Text, renewed: bool },
+    /// The pods of some nodes, by name.
+    AllPods(Vec<(Text, Vec<PodSummary>)>),
+    AllBudgets(Vec<BudgetFacts>),
+    Workload {
+        workload: WorkloadRef,
+        ready: u32,
+        desired: u32,
+    },
+    Lease {
+        node: Text,
+        renewed: bool,
+    },
     Outside(Arc<Outside>),
 }
 
@@ -129,6 +142,7 @@ impl World {
             job_names: BTreeSet::new(),
             pods_for: BTreeMap::new(),
             workloads: workloads::Workloads::default(),
+            pod_watches: all_pods::PodWatches::default(),
             turns: script::Turns::default(),
             renewing: BTreeSet::new(),
             agenda: Agenda::default(),
@@ -177,6 +191,7 @@ impl World {
     }
 
     pub(super) fn take_notices(&mut self) -> Vec<Notice> {
+        self.tell_pod_watches();
         std::mem::take(&mut self.notices)
     }
 

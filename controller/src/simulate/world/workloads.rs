@@ -220,6 +220,7 @@ impl World {
                 self.terminate(&uid, None);
             }
             self.replace_pods(at);
+            self.note_pods_of(at);
             self.workload_changed(at);
         }
     }
@@ -356,6 +357,8 @@ impl World {
         let Some(pod) = self.workloads.pods.get_mut(uid) else { return };
         let count = &mut self.workloads.all[pod.workload].ready;
         *count = *count + u32::from(ready) - u32::from(std::mem::replace(&mut pod.ready, ready));
+        let node = pod.node.clone();
+        self.note_pods_on(node);
     }
 
     fn start_workload_pod(&mut self, uid: &Text, first: bool) {
@@ -423,10 +426,15 @@ impl World {
     }
 
     fn pods_changed(&mut self, node: &Text) {
+        self.note_pods_on(Some(node.clone()));
         self.notices.push(Notice::PodsOn(node.clone(), self.pods_on(node)));
     }
 
     fn workload_changed(&mut self, at: usize) {
+        self.note_pods_on(None);
+        if self.workloads.all[at].broken > 0 {
+            self.note_pods_of(at);
+        }
         let workload = self.workloads.all[at].spec.id.clone();
         let (ready, desired) = self.readiness(&workload);
         self.happenings.push(Happening::Readiness { workload: workload.clone(), ready, desired });

@@ -17,7 +17,7 @@ use crate::fetch::json::JsonServer;
 use crate::policy::{KeptFields, SecretKey, UrlTemplate};
 
 /// A URL that names the node may be asked about thousands. That must not flood its server.
-pub const MAX_REQUESTS_PER_SECOND: u32 = 10;
+const MAX_REQUESTS_PER_SECOND: u32 = 10;
 const MAX_IN_FLIGHT: usize = 4;
 
 pub(super) struct Source {
