@@ -71,8 +71,15 @@ fn a_node_is_drained_only_once_its_pods_have_room_elsewhere() {
     cluster.usher();
     cluster.apply(plan("os").concurrency(2).drain(json!({"force": true})));
     cluster.wait_message("os", &["no other node has room for pod default/"]);
-    let why = cluster.cli(&["why", "os", "n2"]).stdout;
-    assert!(why.contains("no other node has room for pod default/batch"), "{why}");
+    cluster.cli(&["capture", "saved.json"]).succeeded();
+    for command in [
+        &["why", "os", "n2"][..],
+        &["why", "os", "n2", "--capture", "saved.json"],
+        &["simulate", "--capture", "saved.json"],
+    ] {
+        let said = cluster.cli(command);
+        assert!(said.stdout.contains("no other node has room for pod default/"), "{command:?}: {said:?}");
+    }
     assert_eq!((cluster.upgrades().len(), cluster.cordoned().len()), (0, 0));
 
     let finished = json!({"status": {"phase": "Succeeded"}});

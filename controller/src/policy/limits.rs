@@ -38,8 +38,10 @@ pub const STACK_BYTES: usize = 4 * MAX_GUEST_STACK_BYTES;
 
 /// A unit of fuel is about one instruction.
 pub const FUEL_PER_CALL: u64 = 100_000_000;
-/// For each node, Plan, slot and granted object that there is.
+/// For each node, Plan, slot, and granted pod and budget that there is.
 pub const FUEL_PER_FACT: u64 = 20_000;
+/// For each item of a read. It is JSON that has to be parsed, and a rule in CEL may then compare it with several others.
+pub const FUEL_PER_ITEM: u64 = 200_000;
 /// For each Plan, node or slot that the call is about.
 pub const FUEL_PER_SUBJECT: u64 = 200_000;
 /// The fuel for a whole pass, as a number of calls that are each about every node.

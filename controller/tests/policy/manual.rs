@@ -35,7 +35,7 @@ fn private(file: &str, name: &str) -> String {
 #[test]
 fn the_table_of_limits_has_the_values_of_the_constants() {
     let bytes = |count: usize| format!("{} bytes", number(count));
-    let fuel = [FUEL_PER_CALL, FUEL_PER_FACT, FUEL_PER_SUBJECT].map(number);
+    let fuel = [FUEL_PER_CALL, FUEL_PER_FACT, FUEL_PER_ITEM, FUEL_PER_SUBJECT].map(number);
     let expected = [
         ("Slots, over all", number(rollout::MAX_SLOTS)),
         ("Size", bytes(rollout::MAX_LEDGER_BYTES)),
@@ -70,7 +70,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Memory", size(MAX_MEMORY_BYTES)),
         ("Stack", size(MAX_GUEST_STACK_BYTES)),
         ("Elements", number(MAX_TABLE_ELEMENTS)),
-        ("Fuel", format!("{} + {} × facts + {} × subjects", fuel[0], fuel[1], fuel[2])),
+        ("Fuel", format!("{} + {} × facts + {} × items + {} × subjects", fuel[0], fuel[1], fuel[2], fuel[3])),
         ("Fuel of one", format!("{CALLS_OF_FUEL_PER_PASS} × that of a call about every node, Plan and slot")),
         ("Time", time(CALL_TIMEOUT)),
         ("One reply", size(MAX_TRANSFER_BYTES)),

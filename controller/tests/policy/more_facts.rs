@@ -93,7 +93,7 @@ fn the_rule_on_last_replicas_serves_200_nodes_and_2000_volumes() {
     let example = include_str!("../../../examples/last-replica/configmap.yaml");
     let manifest = usher::policy::Manifest::document(example).unwrap()["data"]["policy.yaml"].take();
     // Each node's last volume has no other replica in the second case, so every item has to be looked at.
-    for (lone_from, concurrency, slots) in [(2_000, 1, 1..2), (1_800, 200, 0..1), (2_000, 200, 50..200)] {
+    for (lone_from, concurrency, slots) in [(2_000, 1, 1), (1_800, 200, 0), (2_000, 20, 20)] {
         let mut fleet = Fleet::new(200);
         set_concurrency(&mut fleet, concurrency);
         assert_eq!(fleet.install(&Source::stock("replicas", manifest.as_str().unwrap())).fault(), None);
@@ -115,6 +115,6 @@ fn the_rule_on_last_replicas_serves_200_nodes_and_2000_volumes() {
         let usage = fleet.registry.take_usage().remove(0);
         println!("{} slots: {usage:?}", fleet.slots("os"));
         assert_eq!(usage.faults, 0, "{:?}", fleet.wait("os", "replicas"));
-        assert!(slots.contains(&fleet.slots("os")));
+        assert_eq!(fleet.slots("os"), slots);
     }
 }

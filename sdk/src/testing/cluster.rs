@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::kept_fields::KeptFields;
 use super::pods::Watched;
 use super::starts::Starts;
 use super::{Answer, TestBudget, TestNode, TestPlan, TestPod, TestSlot};
@@ -30,6 +31,8 @@ pub(super) struct Cluster {
     pub budgets: Watched<TestBudget>,
     /// What the policy asked for, by name.
     pub grants: BTreeMap<String, Value>,
+    /// The `fields` of those that have any.
+    pub kept_fields: BTreeMap<String, KeptFields>,
     /// The policy asked for the `workloads` grant.
     pub sees_workloads: bool,
     pub said: Said,
@@ -71,6 +74,10 @@ impl Reading {
 impl Cluster {
     pub fn time(&self) -> Time {
         Time::from_unix_millis(self.now)
+    }
+
+    pub fn kept_fields(&self, read: &str) -> Option<&KeptFields> {
+        self.kept_fields.get(read.split('/').next()?)
     }
 
     pub fn await_read(&mut self, name: &str) {

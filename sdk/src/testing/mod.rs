@@ -40,6 +40,7 @@ mod cluster;
 mod cron;
 #[allow(missing_docs)]
 pub(crate) mod host;
+mod kept_fields;
 mod label_syntax;
 mod line;
 mod node;

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use serde_json::Value;
 
 use super::cluster::{Cluster, Reading};
+use super::kept_fields::KeptFields;
 use super::plan::hash_of;
 use super::{TestNode, TestPlan, TestSlot};
 use crate::host::bindings::exports::usher::policy::setup::Guest as _;
@@ -44,6 +45,12 @@ impl<P: Policy> World<P> {
                 cluster.await_read(name);
                 if grant["url"].as_str().is_some_and(|url| url.contains("$(NODE)")) {
                     cluster.per_node_reads.insert(name.into());
+                }
+                if let Ok(written) = serde_json::from_value(grant["fields"].clone()) {
+                    let kept = KeptFields::parse(written, grant["kind"].is_string());
+                    cluster
+                        .kept_fields
+                        .insert(name.into(), kept.unwrap_or_else(|fault| panic!("fields of {name}: {fault}")));
                 }
                 cluster.grants.insert(name.into(), grant.clone());
             }
@@ -202,6 +209,9 @@ impl<P> World<P> {
         if are_objects {
             let field = |key| grant.and_then(|grant| grant[key].as_str());
             super::objects::as_watched(&mut items, field("apiVersion").zip(field("kind")));
+        }
+        if let Some(kept) = self.cluster.kept_fields(name) {
+            items.iter_mut().for_each(|item| kept.apply(item));
         }
         let as_of = (!are_objects).then_some(self.cluster.now);
         self.cluster.reads.insert(name.into(), Reading { state: Availability::Known, as_of, items });

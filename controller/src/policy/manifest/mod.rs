@@ -2,6 +2,7 @@
 
 mod field_selector;
 mod fields;
+#[path = "../../../sdk/src/testing/kept_fields.rs"]
 mod kept_fields;
 mod module;
 mod read;

@@ -29,9 +29,9 @@ pub(in crate::policy) struct Instance {
 impl Instance {
     /// Creates the store. No guest code runs yet.
     pub fn new(module: &Arc<Module>, identity: Identity, log: LogBudget, view: &View) -> Self {
-        let granted = identity.grants.count_facts(&identity.name, &view.facts);
+        let granted = identity.grants.fuel(&identity.name, &view.facts);
         let own = view.facts.nodes.len() + view.plans.len() + view.ledger.slots.len();
-        let fuel_per_call = FUEL_PER_CALL + FUEL_PER_FACT * (own + granted) as u64;
+        let fuel_per_call = FUEL_PER_CALL + FUEL_PER_FACT * own as u64 + granted;
         let fuel_per_pass = CALLS_OF_FUEL_PER_PASS * (fuel_per_call + FUEL_PER_SUBJECT * own as u64);
 
         let runtime = module.runtime;

@@ -34,9 +34,16 @@ pub fn count(read: &str) -> u32 {
 }
 
 pub fn column(read: &str, path: &[String]) -> Vec<Option<String>> {
+    check_kept(read, path);
     (0..count(read)).map(|item| field(read, item, path)).collect()
 }
 
 pub fn field(read: &str, item: u32, path: &[String]) -> Option<String> {
+    check_kept(read, path);
     reading(read, |reading| json_at(reading.items.get(item as usize)?, path.iter().map(String::as_str)))
+}
+
+fn check_kept(read: &str, path: &[String]) {
+    let is_kept = see(|cluster| cluster.kept_fields(read).is_none_or(|kept| kept.reach(path)));
+    assert!(is_kept, "the policy asked for {} of {read}, which its `fields` leaves out", path.join("."));
 }

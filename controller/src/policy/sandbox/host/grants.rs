@@ -2,6 +2,7 @@
 
 use crate::facts::{Availability, Facts, Reading};
 use crate::policy::Read;
+use crate::policy::limits::{FUEL_PER_FACT, FUEL_PER_ITEM};
 
 #[derive(Debug, Default)]
 pub(in crate::policy) struct Grants {
@@ -12,15 +13,16 @@ pub(in crate::policy) struct Grants {
 }
 
 impl Grants {
-    /// How many items, pods and budgets the policy can see now. Its fuel grows with them.
-    pub fn count_facts(&self, policy: &str, facts: &Facts) -> usize {
+    /// The fuel that a call gets for the items, pods and budgets that the policy can see now.
+    pub fn fuel(&self, policy: &str, facts: &Facts) -> u64 {
         fn count<T>(fact: Option<&Availability<T>>, count: fn(&T) -> usize) -> usize {
             if let Some(Availability::Known(fact)) = fact { count(fact) } else { 0 }
         }
         let replies = facts.replies.iter().map(|(request, reply)| (&request.read, reply));
         let own = facts.reads.iter().chain(replies).filter(|(read, _)| *read.policy == *policy);
-        own.map(|(_, reading)| count(Some(reading), |reading: &Reading| reading.items.len())).sum::<usize>()
-            + count(facts.all_pods.as_ref().filter(|_| self.pods), |pods| pods.count())
-            + count(facts.all_budgets.as_ref().filter(|_| self.budgets), Vec::len)
+        let items: usize = own.map(|(_, reading)| count(Some(reading), |reading: &Reading| reading.items.len())).sum();
+        let pods = count(facts.all_pods.as_ref().filter(|_| self.pods), |pods| pods.count());
+        let budgets = count(facts.all_budgets.as_ref().filter(|_| self.budgets), Vec::len);
+        FUEL_PER_ITEM * items as u64 + FUEL_PER_FACT * (pods + budgets) as u64
     }
 }

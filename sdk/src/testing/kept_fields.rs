@@ -1,4 +1,4 @@
-//! A read's `fields`: the parts of each item that are kept.
+//! A read's `fields`: the parts of each item that are kept. The controller has this file too.
 
 use std::collections::BTreeMap;
 use std::fmt;
