@@ -2,6 +2,7 @@
 
 mod abort;
 mod admission;
+mod agreement;
 mod api_cost;
 mod approval;
 mod back_out;

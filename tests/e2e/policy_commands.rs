@@ -37,12 +37,34 @@ fn edit(file: &Path, old: &str, new: &str) {
 }
 
 #[track_caller]
-fn assert_has_no_local_path(module: &[u8], author: &Path) {
-    let text = String::from_utf8_lossy(module);
-    assert!(text.contains("serde_json-"), "a dependency's panics name its files");
+fn assert_has_no_local_path(folder: &Path, author: &Path, dependency: &str) {
+    let text = String::from_utf8_lossy(&std::fs::read(folder.join("policy.wasm")).unwrap()).into_owned();
+    assert!(text.contains(dependency), "a dependency's panics name its files");
     let home = std::env::home_dir().unwrap();
     for path in [author, repository(), &home.join(".cargo"), Path::new("registry/src"), Path::new("lib/rustlib")] {
         assert!(!text.contains(path.to_str().unwrap()), "the module names {}", path.display());
+    }
+}
+
+#[test]
+fn any_crate_is_built_with_overflow_checks_and_its_own_flags_and_names_no_dependency_by_its_path() {
+    let outside = tempfile::tempdir().unwrap();
+    let folder = outside.path().join("old");
+    for name in ["old", "helper"] {
+        Output::of(&mut offline(env!("CARGO"), outside.path(), &format!("new --lib --vcs none {name}")), "")
+            .succeeded();
+    }
+    let more =
+        "[dependencies]\nhelper.path = '../helper'\n[lib]\ncrate-type = ['cdylib']\n[profile.release]\ndebug = true";
+    edit(&folder.join("Cargo.toml"), "[dependencies]", more);
+    std::fs::write(outside.path().join("helper/src/lib.rs"), "pub fn less(n: u32) -> u32 { n - 1 }").unwrap();
+    let code = "#[cfg(mine)] #[unsafe(no_mangle)] extern \"C\" fn less(n: u32) -> u32 { helper::less(n) }";
+    std::fs::write(folder.join("src/lib.rs"), code).unwrap();
+    for variable in ["RUSTFLAGS", "CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS"] {
+        let mut build = offline(usher_binary(), &folder, "policy build");
+        build.env_remove("CARGO_TARGET_DIR").env_remove("RUSTFLAGS").env(variable, "--cfg mine");
+        assert_exits(Output::of(&mut build, ""), 1, "is not a policy");
+        assert_has_no_local_path(&folder, outside.path(), "helper/src/lib.rs");
     }
 }
 
@@ -102,16 +124,12 @@ fn a_new_crate_outside_the_checkout_passes_its_tests_and_fails_them_when_its_rul
     let rule = folder.join("src/lib.rs");
     edit(&rule, "busy.of(node) > 0", "busy.of(node) > [0][busy.of(node) as usize]");
     assert_exits(usher_in(&folder, "test"), 1, "in admit it panicked: index out of bounds");
-    // As in a crate that an earlier release made, with a dependency elsewhere on this machine.
-    let (manifest, helper) = (folder.join("Cargo.toml"), outside.path().join("helper"));
-    Output::of(&mut offline(env!("CARGO"), outside.path(), "new --lib --vcs none helper"), "").succeeded();
-    std::fs::write(helper.join("src/lib.rs"), "pub fn spare(busy: u32) -> u32 { 0 - busy }").unwrap();
-    edit(&manifest, "overflow-checks = true", "overflow-checks = false");
-    edit(&manifest, "[dependencies]", "[dependencies]\nhelper = { path = '../helper' }");
-    edit(&rule, "[0][busy.of(node) as usize]", "helper::spare(busy.of(node))");
-    assert_exits(usher_in(&folder, "test"), 1, "attempt to subtract with overflow (helper/src/lib.rs:1)");
-    assert_has_no_local_path(&std::fs::read(folder.join("policy.wasm")).unwrap(), outside.path());
-    edit(&rule, "helper::spare(busy.of(node))", "nothing");
+    let unchecked = "[profile.release.package.usher-policy-my-racks]\noverflow-checks = false\n[workspace]";
+    edit(&folder.join("Cargo.toml"), "[workspace]", unchecked);
+    edit(&rule, "[0][busy.of(node) as usize]", "0 - busy.of(node)");
+    assert_exits(usher_in(&folder, "test"), 1, "attempt to subtract with overflow (src/lib.rs:");
+    assert_has_no_local_path(&folder, outside.path(), "serde_json-");
+    edit(&rule, "0 - busy.of(node)", "nothing");
     assert_exits(usher_in(&folder, "build"), 1, "cannot find value `nothing`");
     assert_exits(usher_in(outside.path(), "new My_Racks"), 2, "exists already");
     assert!(std::fs::read_to_string(rule).unwrap().contains("nothing"));

@@ -10,7 +10,7 @@ use super::starts::Starts;
 use super::{Answer, TestBudget, TestNode, TestPlan, TestPod, TestSlot};
 use crate::facts::EXISTS;
 use crate::host::types::Availability;
-use crate::{Cordon, Phase, Standing, State, Status, Time};
+use crate::{Cordon, Phase, Standing, State, Time};
 
 /// Ids are positions in these lists.
 #[derive(Debug, Default)]
@@ -85,8 +85,13 @@ impl Cluster {
         self.reads.insert(name.into(), Reading { state, as_of: None, items: Vec::new() });
     }
 
-    /// Does what the controller would have done by now: it ends the rollouts that have no node left.
+    /// Does what the controller would have done by now: it notes that `upgrade` has run, ends the rollouts that
+    /// have no node left, and labels the nodes.
     pub fn catch_up(&mut self) {
+        for slot in self.slots.iter().filter(|slot| slot.upgrade_ended().is_some()) {
+            let course = &mut self.plans[slot.plan as usize].current;
+            course.upgrade_started |= course.began.is_some() && course.version == slot.version;
+        }
         for id in ids(&self.plans, |plan| !plan.deleted && plan.problem.is_none() && plan.current.began.is_some()) {
             if !self.standings(id).any(Standing::is_unfinished) {
                 let course = &mut self.plans[id as usize].current;
@@ -171,7 +176,13 @@ impl Cluster {
                 let finished = plan.standings.get(&node.name).filter(|standing| **standing != Standing::Disabled);
                 finished.copied().unwrap_or(Standing::Unselected)
             }
-            None => plan.standings.get(&node.name).copied().unwrap_or(Standing::Pending),
+            None => plan.standings.get(&node.name).copied().unwrap_or_else(|| {
+                // A firing leaves out a node that the Plan has gone on without, for as long as that is down.
+                let was_skipped =
+                    node.marks.get(&plan_id).is_some_and(|it| it.excused && it.version == plan.current.version);
+                let is_left_out = was_skipped && plan.current.last_firing.is_some() && !node.is_ready();
+                if is_left_out { Standing::Skipped } else { Standing::Pending }
+            }),
         }
     }
 
@@ -182,7 +193,7 @@ impl Cluster {
     pub fn state(&self, id: u32) -> u8 {
         let node = self.node(id);
         let states = [
-            (State::NotReady, node.conditions.get("Ready").is_none_or(|(status, _)| *status != Status::True)),
+            (State::NotReady, !node.is_ready()),
             (State::CordonedByUsher, node.cordon == Cordon::ByUsher),
             (State::CordonedByOther, node.cordon == Cordon::ByOther),
             (State::HoldsSlot, !self.slot_ids(|slot| slot.node == id).is_empty()),

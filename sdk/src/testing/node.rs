@@ -68,6 +68,10 @@ impl TestNode {
         }
     }
 
+    pub(super) fn is_ready(&self) -> bool {
+        matches!(self.conditions.get("Ready"), Some((Status::True, _)))
+    }
+
     /// Its own, and those that Kubernetes gives a node that is cordoned or not Ready.
     pub(super) fn all_taints(&self) -> Vec<(String, String, String)> {
         let ailing = match self.conditions.get("Ready") {

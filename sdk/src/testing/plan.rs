@@ -50,6 +50,8 @@ pub(super) struct Course {
     pub version: String,
     pub run_token: Option<String>,
     pub appeared: i64,
+    /// As the latest target, which a firing does not renew.
+    pub first_appeared: i64,
     pub began: Option<i64>,
     pub first_began: Option<i64>,
     pub ended: Option<i64>,
@@ -76,7 +78,7 @@ impl TestPlan {
             deleted: false,
             problem: None,
             replaced: Vec::new(),
-            current: Course { version: "v1".into(), appeared: now, ..Course::default() },
+            current: Course { version: "v1".into(), appeared: now, first_appeared: now, ..Course::default() },
             candidate: None,
             standings: BTreeMap::new(),
             contents: BTreeMap::new(),
@@ -162,7 +164,13 @@ impl TestPlan {
 
     fn course(&self, version: &str) -> Course {
         let run_token = self.annotations.get(RUN).cloned();
-        Course { version: version.replace('+', "-"), run_token, appeared: self.now, ..Course::default() }
+        Course {
+            version: version.replace('+', "-"),
+            run_token,
+            appeared: self.now,
+            first_appeared: self.now,
+            ..Course::default()
+        }
     }
 
     /// Makes a version its latest target, which has yet to take effect. The current version stands for an edit to what
@@ -217,10 +225,17 @@ impl TestPlan {
 
     /// Has a firing take effect now: a run begins, and finished nodes are pending again.
     pub fn fire(&mut self) -> &mut Self {
-        let Course { version, run_token, began, note, .. } = std::mem::take(&mut self.current);
+        let Course { version, run_token, first_appeared, began, note, .. } = std::mem::take(&mut self.current);
         let note = note.filter(|_| began.is_none());
-        self.current =
-            Course { version, run_token, note, appeared: self.now, last_firing: Some(self.now), ..Course::default() };
+        self.current = Course {
+            version,
+            run_token,
+            note,
+            first_appeared,
+            appeared: self.now,
+            last_firing: Some(self.now),
+            ..Course::default()
+        };
         self.standings.retain(|_, standing| *standing == Standing::Disabled);
         self
     }

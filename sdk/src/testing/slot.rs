@@ -71,6 +71,7 @@ impl TestSlot {
     /// Puts it in a phase. From `Upgrading` on, its `upgrade` container has started.
     pub fn phase(&mut self, phase: Phase) -> &mut Self {
         (self.phase, self.since, self.failure) = (phase, self.now, None);
+        self.held_by.retain(|_| phase == Phase::Settling);
         self.upgrade_started |= matches!(phase, Phase::Upgrading | Phase::Settling);
         self.running_step = match phase {
             Phase::Preparing => Some("prepare".into()),

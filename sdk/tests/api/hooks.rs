@@ -86,3 +86,30 @@ fn the_committed_bindings_have_every_function_of_the_interface() {
         assert!(bindings.contains(&format!("fn {name}(")), "{name} is missing: run `make bindings`");
     }
 }
+
+/// Takes an unknown read for an empty one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(crate = "usher_sdk::serde")]
+struct Careless {}
+
+impl Policy for Careless {
+    fn reads(&self) -> Vec<Grant> {
+        vec![Grant::objects("backups", "v1", "Pod")]
+    }
+
+    fn release(&self, _: Slot) -> Verdict<Release> {
+        let is_busy = Read::named("backups").is_ok_and(|backups| !backups.is_empty());
+        if is_busy { Err(Wait::new("a backup\nis running ").into()) } else { Ok(()) }
+    }
+}
+
+#[test]
+fn as_in_the_controller_nothing_goes_on_by_a_read_that_is_not_known() {
+    let mut world = World::<Careless>::new(json!({}));
+    world.nodes(&["a", "b"]).start("os", "a").phase(Phase::Settling);
+    assert_eq!(world.admit_node("os", "b"), "hold: waiting to read backups");
+    assert_eq!(world.release("os", "a"), "wait: waiting to read backups");
+    world.read("backups", []);
+    assert!(world.admit_node("os", "b").passes() && world.release("os", "a").passes());
+    assert_eq!(world.read("backups", [json!({})]).release("os", "a"), "wait: a backup is running");
+}

@@ -146,9 +146,14 @@ impl<'a> LedgerEditor<'a> {
     /// A slot that ends with nothing done to its node takes nothing from a rate.
     fn forget_harmless_start(&mut self, id: SlotId, event: &SlotEvent) {
         let slot = self.slot(id);
+        // Without a cordon, the mark is all that a slot puts on its node before `upgrade`.
+        let has_only_marked = !self.plan(self.plan_of(id)).spec.cordons()
+            && !(slot.attempt().signalled || slot.attempt().upgrade_started || slot.is_half_upgraded());
         let is_harmless = match event {
             SlotEvent::NotNeeded => slot.job().is_some(),
-            SlotEvent::Ended { ending: Ending::Returned, .. } => !slot.claim().is_marked() && !slot.has_run_before(),
+            SlotEvent::Ended { ending: Ending::Returned, .. } => {
+                (!slot.claim().is_marked() || has_only_marked) && !slot.has_run_before()
+            }
             _ => false,
         };
         if is_harmless {

@@ -8,7 +8,7 @@ use crate::testing::cluster::Cluster;
 use crate::testing::plan::{RERUN, hash_of};
 use crate::testing::spec::is_barred_by;
 use crate::testing::{TestNode, TestPlan};
-use crate::{Duration, Standing, Status};
+use crate::{Duration, Standing};
 
 const JOB_LIMIT: i64 = Duration::from_minutes(15).as_millis().cast_signed();
 const SAFEGUARDS: [&str; 5] = ["one-per-node", "quorum", "health", "workloads", "skew"];
@@ -72,7 +72,10 @@ pub fn run_token(plan: u32, which: WhichTarget) -> Option<String> {
 }
 
 pub fn appeared(plan: u32, which: WhichTarget) -> Option<i64> {
-    see(|cluster| Some(cluster.plan(plan).target(which).appeared))
+    see(|cluster| {
+        let target = cluster.plan(plan).target(which);
+        Some(if which == WhichTarget::Latest { target.first_appeared } else { target.appeared })
+    })
 }
 
 pub fn has_candidate(plan: u32) -> bool {
@@ -137,7 +140,7 @@ pub fn requested_reruns(plan: u32) -> Vec<u32> {
 pub fn blocked_nodes(plan: u32) -> Vec<u32> {
     pending_where(plan, |plan, node| {
         plan.blocked.contains(&node.name)
-            || node.conditions.get("Ready").is_none_or(|(status, _)| *status != Status::True)
+            || !node.is_ready()
             || node.taints.iter().any(|taint| is_barred_by(&plan.spec, taint))
     })
 }
