@@ -28,8 +28,7 @@ policy!(
         fn admit_node(&self, _plan: Plan, node: Node) -> Verdict {
             let (mut free, ahead) = Result::clone(&self.fleet.get((), survey))?;
             free.retain(|(other, _)| *other != node);
-            ahead.into_iter().for_each(|(wanted, _)| _ = place(wanted, &mut free));
-            match largest_first(node.pods()?).into_iter().find(|(wanted, _)| !place(*wanted, &mut free)) {
+            match ahead.into_iter().chain(largest_first(node.pods()?)).find(|(wanted, _)| !place(*wanted, &mut free)) {
                 Some((_, pod)) => Err(Wait::new(format!("no other node has room for pod {pod}")).awaits_fact("room")),
                 None => Ok(()),
             }
@@ -50,7 +49,10 @@ fn survey() -> Result<(Free, Vec<(Amounts, Pod)>), Wait> {
             free.push((node, [memory?, cpu?, pods?]));
         }
     }
-    Ok((free, largest_first(ahead)))
+    // A pod that fits nowhere as it is loses nothing by another drain.
+    let (mut ahead, mut trial) = (largest_first(ahead), free.clone());
+    ahead.retain(|(wanted, _)| place(*wanted, &mut trial));
+    Ok((free, ahead))
 }
 
 fn largest_first(pods: Vec<Pod>) -> Vec<(Amounts, Pod)> {

@@ -32,3 +32,12 @@ fn room_is_not_promised_twice() {
     assert_eq!(world.remove_pod("shop/on-a").admitted("os"), ["b", "c"]);
     assert_eq!(world.pods_unavailable("forbidden").admit_node("os", "b"), "hold: cannot read pods: forbidden");
 }
+
+#[test]
+fn an_empty_node_stays_while_another_nodes_pods_need_it_but_not_for_a_pod_that_fits_nowhere() {
+    let mut world = world(&[("a", 2_000), ("b", 0)]);
+    world.remove_pod("shop/on-b").start("os", "a");
+    assert_eq!(world.admit_node("os", "b"), "hold: no other node has room for pod shop/on-a");
+    world.pod("shop/on-a", None).request("cpu", 9_000);
+    assert_eq!(world.admit_node("os", "b"), "pass");
+}
