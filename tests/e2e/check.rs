@@ -252,3 +252,24 @@ fn live_says_whether_a_switch_would_upgrade_a_node_again_and_names_plans_elsewhe
         "{output:?}"
     );
 }
+
+#[test]
+fn a_notifier_is_read_as_the_controller_would_and_its_address_is_not_shown() {
+    let check = |settings: &str| {
+        let metadata = json!({"name": "chat", "labels": {"usher.upgrade.cattle.io/notify": "true"}});
+        let map =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"notify.yaml": settings}});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "hook"}, "stringData": {"address": "x"}});
+        Output::of(Command::new(usher_binary()).args(["check", "-"]), &format!("{map}\n{secret}"))
+    };
+    check("{format: slack, addressSecret: elsewhere}").succeeded();
+    for (settings, words) in [
+        ("{format: slak, addressSecret: hook}", "did you mean slack"),
+        ("{format: slack, addressSecret: hook}", "notifier chat: Secret hook is not offered"),
+        ("{format: slack, address: 'https://example.org/hunter2'}", "an address is a credential"),
+    ] {
+        let Output { code, stdout, .. } = check(settings);
+        assert!(code == Some(1) && stdout.contains(words) && !stdout.contains("hunter2"), "{stdout}");
+    }
+}
