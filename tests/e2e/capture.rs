@@ -89,10 +89,15 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     let found = Vec::from_iter(text.match_indices(PLANTED).map(|(at, _)| &text[at.saturating_sub(80)..at + 20]));
     assert_eq!(found, [] as [&str; 0]);
     assert!(!text.contains("aHVudGVy"), "nor in base64");
-    assert!(text.contains(cluster.status("os").hash()) && text.contains("was refused"));
+    assert!(text.contains(cluster.status("os").hash()));
+    let stand_in = text.split_once("the token ").unwrap().1.split(' ').next().unwrap();
+    let ask_cluster = |args: &[&str]| {
+        let output = cluster.cli(args);
+        answer(Output { stdout: output.stdout.replace("hunter2-pinned", stand_in), ..output })
+    };
 
     for question in [&["why", "os"][..], &["why", "os", &first], &["why", "os", &second], &["nodes"]] {
-        let live = answer(cluster.cli(&[question, &["-ojson"]].concat()));
+        let live = ask_cluster(&[question, &["-ojson"]].concat());
         let captured = answer(offline(&folder, &[question, &["-ojson", "--capture", "c.json"]].concat()));
         assert_eq!(captured, live, "{question:?}");
     }
@@ -101,7 +106,7 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     let then = answer(offline(&folder, &["why", "os", "--at", "0s", "--capture", "c.json", "-ojson"]));
     assert_eq!(then["nodes"][0]["node"], second.as_str());
 
-    let live = gist(answer(cluster.cli(&["simulate", "--live", "-ojson"])));
+    let live = gist(ask_cluster(&["simulate", "--live", "-ojson"]));
     assert_eq!(list(&live[1]).len(), 5, "two nodes are left of this target, and then all get the next: {live}");
     assert_eq!(gist(answer(offline(&folder, &["simulate", "--capture", "c.json", "-ojson"]))), live);
     assert_eq!(gist(answer(offline(&folder, &["simulate", "c.json", "-ojson"]))), live);

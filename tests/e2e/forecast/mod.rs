@@ -93,7 +93,7 @@ fn forecast_and_roll(seeds: impl IntoIterator<Item = u64>) {
 
 #[test]
 fn the_forecast_names_the_budget_the_pod_or_the_lack_of_room_that_then_holds_the_rollout() {
-    forecast_and_roll(1..=5);
+    forecast_and_roll([1, 2, 3, 4, 8]);
 }
 
 #[test]

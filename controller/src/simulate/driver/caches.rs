@@ -195,7 +195,7 @@ impl Caches {
             }
             Notice::Lease { node, renewed } => {
                 let exists = !self.outside.without_lease.contains(&node);
-                let lease = LeaseFacts { exists, renewed: (exists && renewed).then_some(now) };
+                let lease = LeaseFacts { exists, renewed: renewed.then_some(now) };
                 return (renewed || !facts.leases.contains_key(&node))
                     && set(&mut facts.leases, node, Some(Availability::Known(lease)));
             }

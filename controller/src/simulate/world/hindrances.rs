@@ -137,6 +137,9 @@ impl World {
                     Some(lack) if healthy + lacks.len() as u32 > *desired => {
                         return Hindrance { reason: format!("{refusal}, since {}", lack.reason), ..lack.clone() };
                     }
+                    _ if *healthy == 0 => {
+                        "no pod of it is ready; mend them, or set unhealthyPodEvictionPolicy".to_owned()
+                    }
                     _ if desired >= expected => {
                         format!("it wants {desired} of {expected} ready; loosen it, or add a replica")
                     }

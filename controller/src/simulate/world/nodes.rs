@@ -195,7 +195,7 @@ impl World {
 
     /// Leases are renewed only while someone watches: a fleet's heartbeats would be most of the work.
     pub(in crate::simulate) fn renew_lease(&mut self, name: &Text) {
-        if self.renewing.insert(name.clone()) {
+        if !self.outside.without_lease.contains(name) && self.renewing.insert(name.clone()) {
             let next = LEASE_RENEWAL - self.now % LEASE_RENEWAL;
             self.after(next, super::WorldEvent::Node(name.clone(), NodeEvent::Renew));
         }
