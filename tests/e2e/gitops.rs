@@ -1,6 +1,7 @@
 //! What kstatus, and the manual's checks for Flux and Argo CD, say of a Plan in each of its states.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use usher_tests::*;
 
@@ -148,6 +149,25 @@ fn gitops_tools_see_a_failure_and_never_an_old_success_and_wait_for_a_rollout_on
     cluster.wait_message("new", &["neither a version nor a channel"]);
     let screen = cluster.cli(&["status", "new"]).stdout;
     assert!(screen.contains("░  0/") && !screen.contains('█'), "{screen}");
+}
+
+#[test]
+fn after_an_outage_of_the_api_server_the_other_watches_get_time_to_return_before_a_plan_is_stalled() {
+    let cluster = Cluster::with_nodes(1);
+    let proxy = cluster.proxy();
+    let controller = cluster.controller().arg(&proxy.flag()).start();
+    cluster.apply(plan("os"));
+    cluster.wait_complete("os", "v1");
+    proxy.set(|_| Handling::Throttled);
+    proxy.cut_watches();
+    controller.wait_log(&["at a standstill"]);
+
+    let returned = Instant::now();
+    proxy.set(|request| if request.contains("/nodes") { Handling::Throttled } else { Handling::Passed });
+    wait_stalled(&cluster, "Standstill");
+    assert!(returned.elapsed() >= Duration::from_secs(10), "{:?}", returned.elapsed());
+    proxy.set(|_| Handling::Passed);
+    eventually("the standstill is over", || cluster.status("os").condition("Stalled").is_null());
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn stalled(conditions: &[Condition], progress: Option<&Progress>) -> Option<Cond
         Some(State::Invalid) => "Invalid",
         Some(State::Stopped) => "Stopped",
         Some(State::Waiting) if has(LATEST_RESOLVED, "False") => "NoVersion",
-        Some(State::Waiting) if progress.is_some_and(Progress::has_broken_policy) => "PolicyBroken",
+        Some(State::Waiting | State::Rolling) if progress.is_some_and(Progress::has_broken_policy) => "PolicyBroken",
         _ => return None,
     };
     Some(condition(STALLED, "True", reason, first_message(conditions)))

@@ -175,6 +175,7 @@ fn a_plan_is_stalled_while_it_cannot_go_on_and_not_while_it_rolls_or_waits() {
         (held(true, broken()), None),
         (held(false, Reason::new("it is being loaded")), None),
         (held(false, broken()), Some("PolicyBroken")),
+        (PlanReport { waits: held(false, broken()).waits, ..rolling(&[("a", Phase::Settling)]) }, Some("PolicyBroken")),
         (PlanReport { stopped: true, ..rolling(&[("a", Phase::Failed)]) }, Some("Stopped")),
         (with(Problem::MissingSecret("key".into())), Some("Invalid")),
         (with(Problem::ChannelFailed("404".into())), Some("NoVersion")),

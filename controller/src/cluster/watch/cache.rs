@@ -38,6 +38,8 @@ pub(crate) struct Cache {
     pub reruns: Reruns,
     /// The Plan CRD is known not to exist, and so there are known to be no Plans.
     pub crd_is_gone: bool,
+    /// When the watch of Plans last came back from an outage of the API server.
+    server_returned: Option<Instant>,
 }
 
 /// The collections that every pass needs.
@@ -97,6 +99,24 @@ impl Cache {
     /// Whether the API server does not serve Plans. One that is starting may say so of a CRD that exists.
     pub fn lacks_crd(&self) -> bool {
         matches!(self.feeds.get(&Feed::Plans), Some(FeedState::Lost(outage)) if outage.error.is_not_found())
+    }
+
+    pub fn set_feed(&mut self, feed: Feed, state: FeedState) {
+        let is_back = feed == Feed::Plans && matches!(state, FeedState::Current);
+        if let Some(FeedState::Lost(outage)) = self.feeds.insert(feed, state)
+            && is_back
+            // A brief 404 is only the CRD being registered.
+            && (outage.is_lasting() || !outage.error.is_not_found())
+            // A watch that keeps failing must not hide a standstill for good.
+            && self.server_returned.is_none_or(|at| at.elapsed() > 2 * REPORT_AFTER)
+        {
+            self.server_returned = Some(Instant::now());
+        }
+    }
+
+    /// After an outage of the API server the watches come back one by one. Until this time, the others may yet follow.
+    pub fn recovering_until(&self) -> Option<Instant> {
+        self.server_returned.map(|at| at + REPORT_AFTER).filter(|until| *until > Instant::now())
     }
 
     pub fn outages(&self) -> impl Iterator<Item = &Outage> {

@@ -69,7 +69,7 @@ impl Starter<'_> {
                     }
                     _ => return see(cache, seen),
                 };
-                cache.feeds.insert(feed, state);
+                cache.set_feed(feed, state);
                 see(cache, seen);
                 true
             });

@@ -153,6 +153,10 @@ impl Statuses {
             if !cache.sees(Feed::Plans) {
                 return None;
             }
+            // A standstill fails a GitOps sync, which the restart of an API server must not do.
+            if let Some(until) = cache.recovering_until().filter(|_| self.standstill.is_some()) {
+                return Some(until);
+            }
             let in_flight = self.entries.values().filter(|entry| entry.write.is_some()).count();
             let Cache { plans, facts, .. } = cache;
             let (mut next, mut ready) = (None, Vec::new());
