@@ -231,21 +231,16 @@ fn tunnel_to(address: String) -> String {
 fn a_private_registry_is_reached_through_the_proxy_with_the_sites_ca_and_only_an_offered_secret() {
     const HOST: &str = "registry.invalid";
     let cluster = Cluster::start();
-    let mut ca = rcgen::CertificateParams::default();
+    // As `openssl req -x509` makes it: the server's certificate is its own CA.
+    let mut ca = rcgen::CertificateParams::new([HOST.to_owned()]).unwrap();
     ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    let ca = rcgen::CertifiedIssuer::self_signed(ca, rcgen::KeyPair::generate().unwrap()).unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new([HOST.to_owned()]).unwrap().signed_by(&key, &ca).unwrap();
-    for (name, text) in [
-        ("ca.pem", ca.pem()),
-        ("tls.pem", certificate.pem()),
-        ("tls.key", key.serialize_pem()),
-        ("users", HTPASSWD.into()),
-    ] {
+    let certificate = ca.self_signed(&key).unwrap().pem();
+    for (name, text) in [("ca.pem", certificate), ("tls.key", key.serialize_pem()), ("users", HTPASSWD.into())] {
         fs::write(cluster.scratch(name), text).unwrap();
     }
     let registry = cluster.registry(json!({
-        "http": {"tls": {"certificate": "tls.pem", "key": "tls.key"}},
+        "http": {"tls": {"certificate": "ca.pem", "key": "tls.key"}},
         "auth": {"htpasswd": {"realm": "site", "path": "users"}},
     }));
     let (proxy, ca) = (tunnel_to(registry.address.clone()), cluster.scratch("ca.pem").display().to_string());

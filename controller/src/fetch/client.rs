@@ -74,8 +74,6 @@ pub(super) fn failure(error: reqwest::Error, url: &Url) -> Error {
         format!(
             "the certificate of {server} is from an unknown CA; mount the CA in the controller and set SSL_CERT_FILE"
         )
-    } else if cause.contains("CaUsedAsEndEntity") {
-        format!("the certificate of {server} is a CA's own; give the server one that this CA has signed")
     } else {
         format!("cannot reach {server}: {cause}")
     })

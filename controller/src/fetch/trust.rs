@@ -42,7 +42,7 @@ pub(super) fn cryptography() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(super) fn system_roots() -> Vec<CertificateDer<'static>> {
+fn system_roots() -> Vec<CertificateDer<'static>> {
     let mut roots = rustls_native_certs::load_native_certs().certs;
     // Go trusts SSL_CERT_FILE in addition to the system's folder. The library trusts only the file, so add the folder.
     let folders = env::var_os("SSL_CERT_FILE").map(|_| "/etc/ssl/certs").into_iter().chain(OTHER_FOLDERS);

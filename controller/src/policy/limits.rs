@@ -20,6 +20,8 @@ pub const MAX_MODULE_BYTES: usize = 4 * MIB;
 pub const MAX_PACKED_BYTES: usize = 900 * KIB;
 /// An artifact's manifest, or one signature.
 pub const MAX_PROOF_BYTES: usize = 32 * KIB;
+/// A registry's token, or a list of signatures.
+pub const MAX_REPLY_BYTES: usize = 512 * KIB;
 pub const MAX_SIGNATURES: usize = 50;
 pub const PULL_TIMEOUT: Duration = Duration::from_secs(60);
 pub const MAX_COMPILED_BYTES: usize = 32 * MIB;

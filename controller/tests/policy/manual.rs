@@ -62,6 +62,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Size compiled", size(MAX_COMPILED_BYTES)),
         ("A module's size in gzip", size(MAX_PACKED_BYTES)),
         ("An artifact's", size(MAX_PROOF_BYTES)),
+        ("A token", size(MAX_REPLY_BYTES)),
         ("Signatures", number(MAX_SIGNATURES)),
         ("Time for a pull", time(PULL_TIMEOUT)),
         ("Memory", format!("{} + {COMPILE_MEMORY_PER_BYTE} × the module's size", size(COMPILE_MEMORY_BYTES))),

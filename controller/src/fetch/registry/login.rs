@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use oci_client::secrets::RegistryAuth;
+use reqwest::header::HeaderValue;
 use serde::Deserialize;
 
 use crate::policy::Reference;
@@ -76,8 +76,11 @@ impl Login {
         Ok(serde_json::from_slice(&output.stdout).ok())
     }
 
-    pub(super) fn to_auth(&self) -> RegistryAuth {
-        RegistryAuth::Basic(self.username.clone(), self.secret.clone())
+    pub(super) fn header(&self) -> HeaderValue {
+        let pair = BASE64_STANDARD.encode(format!("{}:{}", self.username, self.secret));
+        let mut value = HeaderValue::try_from(format!("Basic {pair}")).expect("base64 is fit for a header");
+        value.set_sensitive(true);
+        value
     }
 }
 

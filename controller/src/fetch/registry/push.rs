@@ -1,15 +1,17 @@
 //! Publishes a module in the CNCF's layout for WASM artifacts.
 
-use http::HeaderValue;
-use oci_client::RegistryOperation;
 use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Response, Url};
 use serde_json::json;
 
-use super::{Failure, Login, Repository, guarded};
+use super::repository::{Repository, location};
+use super::{Failure, Login, in_time};
 use crate::policy::pulled::{WASM_LAYER, digest_of};
 use crate::policy::{MODULE_KEY, Reference};
 
 const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
+const BLOB: &str = "application/octet-stream";
 
 /// Gives the artifact's digest. That depends on the module alone, so a second push keeps the first one's signatures.
 pub async fn push(module: &[u8], to: &Reference, login: Option<&Login>) -> Result<String, Failure> {
@@ -28,15 +30,25 @@ pub async fn push(module: &[u8], to: &Reference, login: Option<&Login>) -> Resul
         "layers": [layer],
     });
     let manifest = manifest.to_string();
-    guarded(async {
-        let repository = Repository::open(to, login, RegistryOperation::Push).await?;
-        let (client, target, failure) = (&repository.client, repository.named(), |error| repository.failure(error));
+    in_time(async {
+        let repository = Repository::open(to, login, "pull,push").await?;
         for blob in [module, &config] {
-            client.push_blob(&target, blob.to_vec(), &digest_of(blob)).await.map_err(failure)?;
+            let mut url =
+                location(&repository.upload(Method::POST, repository.url("blobs/uploads/")?, BLOB, &[]).await?)?;
+            url.query_pairs_mut().append_pair("digest", &digest_of(blob));
+            repository.upload(Method::PUT, url, BLOB, blob).await?;
         }
-        let kind = HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
-        client.push_manifest_raw(&target, manifest.clone(), kind).await.map_err(failure)?;
+        let url = repository.url(&format!("manifests/{}", to.digest_or_tag()))?;
+        repository.upload(Method::PUT, url, OCI_IMAGE_MEDIA_TYPE, manifest.as_bytes()).await?;
         Ok(digest_of(manifest.as_bytes()))
     })
     .await
+}
+
+impl Repository {
+    async fn upload(&self, method: Method, url: Url, kind: &'static str, content: &[u8]) -> Result<Response, Failure> {
+        // Some registries want a length even if it is 0.
+        let headers = [(CONTENT_TYPE, HeaderValue::from_static(kind)), (CONTENT_LENGTH, content.len().into())];
+        self.success(self.send(method, url, HeaderMap::from_iter(headers), content).await?)
+    }
 }

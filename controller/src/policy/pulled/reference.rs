@@ -18,6 +18,11 @@ pub struct Reference {
 
 impl Reference {
     pub const SCHEME: &str = "oci://";
+
+    /// What the registry is asked for.
+    pub fn digest_or_tag(&self) -> &str {
+        self.digest.as_deref().or(self.tag.as_deref()).unwrap_or_default()
+    }
 }
 
 impl FromStr for Reference {

@@ -73,14 +73,11 @@ impl Signature {
         Self::Simple { payload: BASE64_STANDARD.encode(payload), signature: signature.to_owned() }
     }
 
-    /// Those in a Sigstore bundle.
-    pub fn of_bundle(json: &[u8]) -> Vec<Self> {
-        let bundle: Value = serde_json::from_slice(json).unwrap_or_default();
+    /// A Sigstore bundle has exactly one.
+    pub fn of_bundle(json: &[u8]) -> Option<Self> {
+        let bundle: Value = serde_json::from_slice(json).ok()?;
         let envelope = &bundle["dsseEnvelope"];
-        let read = |signature: &Value| {
-            let (payload, signature) = (envelope["payload"].as_str()?.into(), signature["sig"].as_str()?.into());
-            Some(Self::Envelope { payload, signature })
-        };
-        envelope["signatures"].as_array().into_iter().flatten().filter_map(read).collect()
+        let (payload, signature) = (envelope["payload"].as_str()?, envelope["signatures"][0]["sig"].as_str()?);
+        Some(Self::Envelope { payload: payload.into(), signature: signature.into() })
     }
 }
