@@ -49,7 +49,9 @@ fn a_version_reaches_production_only_after_its_soak_on_staging_and_one_that_fail
     answers("/channels/os", &["404", "usher.upgrade.cattle.io/publish=true"]);
     manual("clusters", "On staging").follow(&staging);
     answers("/channels/os", &["503", "v1 is not complete"]);
-    production.wait_message("os", &["503"]);
+    production.wait_message("os", &["no version has soaked: v1 is not complete"]);
+    assert!(production.status("os").condition("Stalled").is_null());
+    assert!(!staging.cli(&["check", "--live"]).stdout.contains("has no effect"));
     staging.release_all();
     answers("/channels/os?soak=72h", &["503", "v1 is soaking until"]);
     ["sok=1s", "soak=3d", "soak=-1s", "soak="]
@@ -77,11 +79,12 @@ fn a_version_reaches_production_only_after_its_soak_on_staging_and_one_that_fail
     staging.script(Script::any().node("late").version("v3").fails(1, "bad"));
     staging.add_nodes([node("late")]);
     answers("/channels/os", &["302", "location: /versions/v1"]);
-    production.wait_message("os", &["503"]);
+    production.wait_message("os", &["v1, which is older than yours"]);
     assert_eq!(production.status("os").version(), "v3");
     staging.set_version("os", "v1");
     production.wait_complete("os", "v1");
     assert_eq!(production.upgrades().versions(), ["v1", "v3", "v1"]);
+    assert_eq!(history(&production, &["os"])[0].event, Event::Created);
     assert_eq!(history(&production, &["os"]).iter().filter(|entry| entry.event == Event::Target).count(), 3);
 }
 

@@ -113,7 +113,7 @@ fn after_a_failure_a_retry_an_approval_and_twenty_kills_the_history_agrees_with_
 fn the_commands_tell_what_each_node_got_and_what_held_the_plan_also_after_it_is_deleted() {
     let cluster = Cluster::with_nodes(3);
     cluster.controller().env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", "0").start();
-    assert_eq!(cluster.cli(&["history"]).succeeded().trim(), "Nothing is on record.");
+    assert_eq!(cluster.cli(&["history"]).succeeded().trim(), "Nothing is on record in the namespace system-upgrade.");
     cluster.apply(plan("os").cordon());
     cluster.wait_complete("os", "v1");
     cluster.script(Script::any().node("n2").fails(1, "<b>disk</b> \u{1b}[31mfull"));

@@ -114,6 +114,15 @@ fn a_notifier_that_cannot_send_says_why_holds_no_rollout_and_loses_nothing() {
     says("ready");
     assert!(controller.log().contains("404") && !controller.log().contains("swordfish"));
 
+    cluster.script(Script::plan("short").held());
+    cluster.apply(plan("short"));
+    cluster.wait_upgrades("short", 1);
+    cluster.delete("Plan", "short");
+    cluster.release_all();
+    eventually("its end is told", || {
+        receiver.at("chat").iter().any(|it| it.body.contains("of v1 unfinished: the Plan is deleted"))
+    });
+
     // What a notifier has passed over stays untold when its level is raised.
     let position = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-notifiers"))["data"].to_string();
     let head = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-history-0"))["data"].take();

@@ -129,8 +129,8 @@ fn draw(rows: &[Row]) -> String {
     let text = |text: Option<&Text>| clip(text.map_or("-", |text| text), 253);
     let cells = |Row { node, plan, version, outcome, at, target }: &Row| {
         let at = at.map_or("-".to_owned(), |at| format!("{at:.0}"));
-        [text(Some(node)), text(Some(plan)), text(version.as_ref()), (*outcome).to_owned(), at, text(target.as_ref())]
+        [text(Some(node)), text(Some(plan)), text(version.as_ref()), text(target.as_ref()), (*outcome).to_owned(), at]
     };
-    let head = ["NODE", "PLAN", "VERSION", "OUTCOME", "TIME", "TARGET"].map(String::from);
+    let head = ["NODE", "PLAN", "HAS", "TARGET", "OUTCOME", "TIME"].map(String::from);
     table::lines(&Vec::from_iter([head].into_iter().chain(rows.iter().map(cells))), Align::Left).join("\n")
 }

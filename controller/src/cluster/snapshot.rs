@@ -142,7 +142,7 @@ fn fill_from_statuses(facts: &mut Facts, statuses: &BTreeMap<Text, PlanStatus>, 
     for (plan, status) in facts.plans.values().zip(statuses.values()) {
         if plan.spec.version.is_empty() && !plan.spec.channel.is_empty() && !status.latest_version.is_empty() {
             let (url, version) = (plan.spec.channel.as_str().into(), Some(status.latest_version.as_str().into()));
-            facts.channels.insert(plan.name.clone(), ChannelFacts { url, version, error: None });
+            facts.channels.insert(plan.name.clone(), ChannelFacts { url, version, error: None, is_soaking: false });
         }
         if secrets_hidden {
             facts.secrets.extend(Progress::read(status).unwrap_or_default().secrets);

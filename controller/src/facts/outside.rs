@@ -19,6 +19,8 @@ pub struct ChannelFacts {
     pub version: Option<Text>,
     /// Set while the latest request has failed.
     pub error: Option<Text>,
+    /// That is only another usher saying that no version has soaked yet.
+    pub is_soaking: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

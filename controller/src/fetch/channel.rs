@@ -8,15 +8,26 @@ use reqwest::{Response, StatusCode, Url};
 
 use super::Error;
 use super::client::{client, parse_url, send, server};
+use crate::facts::clip;
 use crate::plan::{is_tag, munge_version, parse_duration};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_MOVES: usize = 5;
 const INTERVAL_VARIABLE: &str = "SYSTEM_UPGRADE_PLAN_POLLING_INTERVAL";
 
+/// On the 503 of a Plan that another usher publishes, with the reason.
+pub const NOT_YET_HEADER: &str = "x-usher-not-yet";
+
+#[derive(Debug, PartialEq)]
+pub enum Resolved {
+    Version(String),
+    /// The channel works, and has no version for this cluster. With why.
+    NotYet(String),
+}
+
 /// Fetches the channel's version, in label-safe form. `latest_version` is its last good answer. That and `cluster_id`
 /// may be empty.
-pub async fn resolve(url: &str, cluster_id: &str, latest_version: &str) -> Result<String, Error> {
+pub async fn resolve(url: &str, cluster_id: &str, latest_version: &str) -> Result<Resolved, Error> {
     resolve_within(TIMEOUT, url, cluster_id, latest_version).await
 }
 
@@ -30,7 +41,7 @@ pub(super) async fn resolve_within(
     url: &str,
     cluster_id: &str,
     latest: &str,
-) -> Result<String, Error> {
+) -> Result<Resolved, Error> {
     let mut url = parse_url(url)?;
     for _ in 0..=MOST_MOVES {
         // A new client for each request holds no memory between polls, and picks up a replaced CA.
@@ -43,8 +54,11 @@ pub(super) async fn resolve_within(
             }
         }
         let response = send(request, &url).await?;
+        if let Some(why) = response.headers().get(NOT_YET_HEADER).and_then(|value| value.to_str().ok()) {
+            return Ok(Resolved::NotYet(clip(&format!("{} says that {why}", server(&url)), 400)));
+        }
         match read(&url, response.status(), location(&response), latest)? {
-            Answer::Version(version) => return Ok(version),
+            Answer::Version(version) => return Ok(Resolved::Version(version)),
             Answer::Moved(to) => url = to,
         }
     }

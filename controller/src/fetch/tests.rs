@@ -6,13 +6,16 @@ use proptest::test_runner::RngSeed;
 use reqwest::{StatusCode, Url};
 use serde_json::json;
 
-use super::channel::{Answer, Schedule, read, resolve, resolve_within};
+use super::channel::{Answer, Resolved, Schedule, read, resolve, resolve_within};
 use super::mock::{CA, Mock, Wire, page, redirect};
 use super::prometheus::{MAX_ANSWER_BYTES, Prometheus, samples};
 
 async fn ask(replies: Vec<String>, path: &str, latest: &str) -> Result<String, String> {
     let mock = Mock::start(Wire::Plain, replies);
-    resolve(&format!("http://{}{path}", mock.address), "", latest).await.map_err(|error| error.to_string())
+    match resolve(&format!("http://{}{path}", mock.address), "", latest).await.map_err(|error| error.to_string())? {
+        Resolved::Version(version) => Ok(version),
+        Resolved::NotYet(why) => Err(why),
+    }
 }
 
 #[tokio::test]
@@ -93,7 +96,7 @@ async fn a_private_ca_is_refused_with_the_remedy() {
 async fn ssl_cert_file_and_the_proxy_variables_are_honoured() {
     if let Ok(urls) = std::env::var("USHER_TEST_CHANNELS") {
         for url in urls.split(' ') {
-            assert_eq!(resolve(url, "", "").await.unwrap(), "v2");
+            assert_eq!(resolve(url, "", "").await.unwrap(), Resolved::Version("v2".into()));
         }
         return;
     }

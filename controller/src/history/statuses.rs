@@ -3,7 +3,7 @@
 //! A wait is no change to the ledger, so these entries do not go through the journal. They are the difference between what
 //! holds each Plan now and what the newest page says, which a new controller works out again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -14,17 +14,20 @@ use crate::report::{State, by_interest, text};
 use crate::rollout::{Cause, Entry, Event, Held, PlanReport, Wait, WaitSource};
 
 const WAITS_KEPT: usize = 6;
-/// A shorter wait may get no entry. This doubles while only a Plan's waits change, so that a flapping one fills no page.
+/// A shorter wait may get no entry.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(2);
+/// After so many changes in a row of a Plan's waits alone, the pause doubles with each, so that a flapping wait fills no page.
+const FREE_CHANGES: u32 = 20;
 const MOST_DOUBLINGS: u32 = 8;
-/// It is a gap if a wait this long gets no entry.
-const LONG_WAIT: SignedDuration = SignedDuration::from_mins(1);
+/// Of each Plan, while no page can be written.
+const KEPT_FOR_A_PAGE: usize = 16;
 
 /// What the history last said of a Plan. It is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Told {
     digest: Text,
+    at: Timestamp,
     /// Digests of the waits for a person.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     people: BTreeSet<Text>,
@@ -33,114 +36,158 @@ pub(super) struct Told {
 #[derive(Default)]
 pub struct Statuses {
     /// By Plan, and under the empty name for a standstill.
-    all: BTreeMap<Text, Status>,
+    all: BTreeMap<Text, Follower>,
     has_seen_plans: bool,
-    /// When the last wait began that has been replaced after a long time.
-    last_long_wait: Option<Timestamp>,
 }
 
+/// The statuses of one Plan.
 #[derive(Default)]
+struct Follower {
+    /// What the current one was made from.
+    source: Option<(Text, State, Option<Target>, Vec<Wait>)>,
+    current: Status,
+    /// Since when the current one has differed from the last that has lasted.
+    differs_since: Option<Timestamp>,
+    /// The last few that deserve an entry.
+    lasted: VecDeque<Status>,
+    /// When the last one began that was dropped from those.
+    dropped: Option<Timestamp>,
+    changes_in_a_row: u32,
+    is_deleted: bool,
+}
+
+#[derive(Clone, Default)]
 struct Status {
-    /// What the rest was made from.
-    source: (State, Option<Target>, Vec<Wait>),
     entry: Entry,
     digest: Text,
     /// What each wait for a person says, by its digest.
     people: BTreeMap<Text, Text>,
     /// A policy cannot answer, and so hides its waits.
     is_partial: bool,
-    /// Since when it has differed from the newest page.
-    differs_since: Option<Timestamp>,
-    doublings: u32,
-    last_told: Timestamp,
 }
 
 impl Statuses {
     /// Gives whether anything has changed.
     pub fn see(&mut self, reports: &[PlanReport], now: Timestamp) -> bool {
         // A pass has run, which ends any standstill that an earlier controller has recorded.
-        self.all
-            .entry(Text::default())
-            .or_insert_with(|| Status { entry: Entry::new(now, Event::Status, ""), ..Status::default() });
+        if !self.all.contains_key("") {
+            self.see_standstill(None, now);
+        }
         self.has_seen_plans = true;
-        self.all.retain(|name, _| name.is_empty() || reports.iter().any(|report| report.name == *name));
+        let is_gone = |name: &Text| !name.is_empty() && reports.iter().all(|report| report.name != *name);
+        for (_, plan) in self.all.iter_mut().filter(|(name, _)| is_gone(name)) {
+            plan.ripen(now);
+            (plan.source, plan.differs_since, plan.is_deleted) = (None, None, true);
+        }
         let mut has_changed = false;
         for report in reports {
-            let (status, state) = (self.all.entry(report.name.clone()).or_default(), State::of(report));
-            if status.digest.is_empty()
-                || (&status.source.0, &status.source.1, &status.source.2) != (&state, &report.current, &report.waits)
-            {
-                status.source = (state, report.current.clone(), report.waits.clone());
-                let began = status.entry.at;
-                status.describe(report, state, now);
-                if status.entry.at.duration_since(began) > LONG_WAIT {
-                    self.last_long_wait = self.last_long_wait.max(Some(began));
-                }
+            let (plan, state) = (self.all.entry(report.name.clone()).or_default(), State::of(report));
+            let PlanReport { uid, current, waits, .. } = report;
+            if plan.source.as_ref().is_none_or(|it| (&it.0, it.1, &it.2, &it.3) != (uid, state, current, waits)) {
+                (plan.source, plan.is_deleted) = (Some((uid.clone(), state, current.clone(), waits.clone())), false);
+                plan.set(Status::of(report, state, now));
                 has_changed = true;
             }
         }
         has_changed
     }
 
-    /// Whether a long wait has both begun and ended since then.
-    pub fn has_lost_a_wait_since(&self, time: Timestamp) -> bool {
-        self.last_long_wait >= Some(time)
-    }
-
     pub fn see_standstill(&mut self, why: Option<&str>, now: Timestamp) {
-        let status = self.all.entry(Text::default()).or_default();
         let message = why.map(|why| Text::from(format!("usher is at a standstill: {why}")));
         let waits = Vec::from_iter(message.clone().map(|message| Held { message, ..Held::default() }));
-        // One outage changes its words, and is still one.
-        status.people = message.map(|message| ("standstill".into(), message)).into_iter().collect();
-        status.digest = why.map(|why| short_digest([why])).unwrap_or_default();
-        status.entry = Entry { waits, ..Entry::new(now, Event::Status, "") };
+        self.all.entry(Text::default()).or_default().set(Status {
+            entry: Entry { waits, ..Entry::new(now, Event::Status, "") },
+            digest: why.map(|why| short_digest([why])).unwrap_or_default(),
+            // One outage changes its words, and is still one.
+            people: message.map(|message| ("standstill".into(), message)).into_iter().collect(),
+            is_partial: false,
+        });
     }
 
-    /// Adds the entries that are due to the page, and gives when the next one is. `news` are those just taken from the journal.
+    /// Adds the entries that the page lacks, and gives when the next one is due. `news` were just taken from the journal.
     pub fn add_to(&mut self, page: &mut Page, news: &[Entry], now: Timestamp) -> Option<Timestamp> {
-        if self.has_seen_plans {
-            page.head.told.retain(|name, _| name.is_empty() || self.all.contains_key(name));
+        let first = page.head.next;
+        for (name, plan) in &mut self.all {
+            if news.iter().any(|entry| entry.plan.as_ref() == Some(name)) {
+                plan.changes_in_a_row = 0;
+            }
+            plan.ripen(now);
+            plan.add_to(page, name);
         }
-        let mut next = None;
-        for (name, status) in &mut self.all {
-            for entry in news.iter().filter(|entry| entry.plan.as_ref() == Some(name)) {
-                status.doublings = 0;
-                if entry.event == Event::Created {
-                    page.head.told.remove(name);
-                    status.entry.at = status.entry.at.max(entry.at);
-                }
+        // With nothing added, the page is one that is stored.
+        if self.has_seen_plans && page.head.next == first {
+            self.all.retain(|_, plan| !plan.is_deleted);
+            page.head.told.retain(|name, _| self.all.contains_key(name));
+        }
+        self.all.values().filter_map(|plan| plan.differs_since?.checked_add(plan.pause()).ok()).min()
+    }
+}
+
+impl Follower {
+    fn set(&mut self, status: Status) {
+        let now = status.entry.at;
+        self.ripen(now);
+        let last = self.lasted.back();
+        if last.is_some_and(|last| last.digest == status.digest) {
+            self.differs_since = None;
+        } else {
+            self.differs_since.get_or_insert(now);
+        }
+        if self.current.digest != status.digest || self.current.entry.event != Event::Status {
+            self.current = status;
+        }
+    }
+
+    fn pause(&self) -> SignedDuration {
+        FIRST_PAUSE * (1 << self.changes_in_a_row.saturating_sub(FREE_CHANGES).min(MOST_DOUBLINGS))
+    }
+
+    /// Keeps the current status once the last one that was kept has been out of date for a pause.
+    fn ripen(&mut self, now: Timestamp) {
+        let pause = self.pause();
+        let is_ripe = |since: &mut Timestamp| !(SignedDuration::ZERO..pause).contains(&now.duration_since(*since));
+        let Some(since) = self.differs_since.take_if(is_ripe) else { return };
+        let was_calm = self.lasted.back().is_none_or(|last| since.duration_since(last.entry.at) > pause * 30);
+        self.changes_in_a_row = if was_calm { 0 } else { self.changes_in_a_row.saturating_add(1) };
+        self.lasted.push_back(self.current.clone());
+        if self.lasted.len() > KEPT_FOR_A_PAGE {
+            self.dropped = self.lasted.pop_front().map(|status| status.entry.at);
+        }
+    }
+
+    fn add_to(&self, page: &mut Page, name: &Text) {
+        let mut told = page.head.told.get(name).cloned().unwrap_or_default();
+        let known = self.lasted.iter().rposition(|status| (status.entry.at, &status.digest) == (told.at, &told.digest));
+        // Otherwise another controller has written since, or the clock was set back, and only the last one is news.
+        let newer = || self.lasted.iter().position(|status| status.entry.at > told.at);
+        let from = known.map(|at| at + 1).or_else(newer).unwrap_or(self.lasted.len().saturating_sub(1));
+        for (at, status) in self.lasted.iter().enumerate().skip(from) {
+            let Entry { at: time, plan, version, .. } = status.entry.clone();
+            if at == 0 && known.is_none() && self.dropped > Some(told.at) {
+                page.add(&Entry::new(time, Event::Gap, "waits are missing: the history could not be written"));
             }
-            let told = page.head.told.get(name).cloned().unwrap_or_default();
-            let new_people = Vec::from_iter(status.people.iter().filter(|(key, _)| !told.people.contains(*key)));
-            if told.digest == status.digest && new_people.is_empty() {
-                status.differs_since = None;
-                continue;
-            }
-            let (pause, since) = (FIRST_PAUSE * (1 << status.doublings), *status.differs_since.get_or_insert(now));
-            if (SignedDuration::ZERO..pause).contains(&now.duration_since(since)) {
-                next = next.into_iter().chain(since.checked_add(pause).ok()).min();
+            if told.digest == status.digest {
                 continue;
             }
             page.add(&status.entry);
-            if !new_people.is_empty() {
-                let reason = Vec::from_iter(new_people.iter().take(3).map(|(_, message)| &***message)).join("; ");
-                let Entry { at, plan, version, .. } = status.entry.clone();
-                page.add(&Entry { plan, version, ..Entry::new(at, Event::NeedsPerson, reason) });
+            let new = status.people.iter().filter(|(key, _)| !told.people.contains(*key));
+            let reason = Vec::from_iter(new.take(3).map(|(_, message)| &**message)).join("; ");
+            if !reason.is_empty() {
+                page.add(&Entry { plan, version, ..Entry::new(time, Event::NeedsPerson, reason) });
             }
             let hidden = told.people.into_iter().filter(|_| status.is_partial).take(WAITS_KEPT);
-            let people = status.people.keys().cloned().chain(hidden).collect();
-            page.head.told.insert(name.clone(), Told { digest: status.digest.clone(), people });
-            let is_flapping = now.duration_since(status.last_told) < pause * 4;
-            status.doublings = if is_flapping { MOST_DOUBLINGS.min(status.doublings + 1) } else { 0 };
-            (status.last_told, status.differs_since) = (now, None);
+            told = Told {
+                digest: status.digest.clone(),
+                at: time,
+                people: status.people.keys().cloned().chain(hidden).collect(),
+            };
+            page.head.told.insert(name.clone(), told.clone());
         }
-        next
     }
 }
 
 impl Status {
-    fn describe(&mut self, report: &PlanReport, state: State, now: Timestamp) {
+    fn of(report: &PlanReport, state: State, now: Timestamp) -> Self {
         let waits =
             Vec::from_iter(by_interest(report).into_iter().filter(|it| !it.source.is_shadow()).take(WAITS_KEPT));
         let held = |wait: &&Wait| Held {
@@ -149,34 +196,37 @@ impl Status {
             message: text::wait(wait, &report.slots).into(),
         };
         let (held, target) = (Vec::from_iter(waits.iter().map(held)), report.current.as_ref());
-        let hash = target.map_or("", |target| &target.hash);
-        self.is_partial = waits.iter().any(|wait| wait.source.is_unusable());
-        self.people = waits
+        // The same words are news about another target, or a Plan that was created again.
+        let subject = &*format!("{} {}", report.uid, target.map_or("", |target| &target.hash));
+        let awaited = waits
             .iter()
             .zip(&held)
-            .filter_map(|(wait, held)| Some((person(wait, state, hash)?, held.message.clone())))
-            .collect();
-        if !report.deadlock.is_empty() {
+            .filter_map(|(wait, held)| Some((person(wait, state, subject)?, held.message.clone())));
+        let deadlock = (!report.deadlock.is_empty()).then(|| {
             let message = format!("a deadlock holds {}", text::names(&report.deadlock, report.deadlock.len()));
-            self.people.insert(short_digest([hash, &message]), message.into());
-        }
-        let digest = short_digest([state.name(), hash].into_iter().chain(held.iter().map(|held| &*held.message)));
-        if digest != self.digest {
-            let (state, version) = (Some(state.name().into()), target.map(|target| target.version.clone()));
-            self.entry =
-                Entry { state, version, waits: held, ..Entry::new(now, Event::Status, "").of_plan(&report.name) };
-            self.digest = digest;
+            (short_digest([subject, &message]), message.into())
+        });
+        Self {
+            people: awaited.chain(deadlock).collect(),
+            is_partial: waits.iter().any(|wait| wait.source.is_unusable()),
+            digest: short_digest([state.name(), subject].into_iter().chain(held.iter().map(|held| &*held.message))),
+            entry: Entry {
+                state: Some(state.name().into()),
+                version: target.map(|target| target.version.clone()),
+                waits: held,
+                ..Entry::new(now, Event::Status, "").of_plan(&report.name)
+            },
         }
     }
 }
 
 /// A digest that stays the same while a person is awaited for the same thing. None if nobody is.
-fn person(wait: &Wait, state: State, hash: &str) -> Option<Text> {
+fn person(wait: &Wait, state: State, subject: &str) -> Option<Text> {
     let awaited = match &wait.source {
         // The failure has an entry of its own.
         WaitSource::Core(Cause::Failure) => None,
         WaitSource::Core(Cause::Plan) => matches!(state, State::Invalid | State::Stopped).then_some(&*wait.reason.text),
         _ => wait.reason.person.as_deref().or(wait.stops.then_some("stopped")),
     };
-    Some(short_digest([hash, wait.source.policy().map_or("", |name| name), awaited?]))
+    Some(short_digest([subject, wait.source.policy().map_or("", |name| name), awaited?]))
 }

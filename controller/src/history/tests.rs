@@ -181,20 +181,45 @@ fn a_wait_for_a_person_is_recorded_once_and_a_flapping_wait_ever_less_often() {
     }
     let count = |event| page.entries_from(0).iter().filter(|(_, entry)| entry.event == event).count();
     assert_eq!(count(Event::NeedsPerson), 1);
-    assert!((10..30).contains(&count(Event::Status)), "{}", count(Event::Status));
+    assert!((40..70).contains(&count(Event::Status)), "{}", count(Event::Status));
 
     // The same words about another target, and about a Plan that is created again, are news.
-    let current = Some(Target { version: "v2".into(), hash: "2".into(), ..Target::default() });
     let [old] = report(Reason::new("3599 pods are left").awaiting_person("do this"));
-    statuses.see(&[PlanReport { current, ..old }], at(3600));
-    for (second, event) in [(3600, Event::Target), (3700, Event::Created)] {
+    let current = Some(Target { version: "v2".into(), hash: "2".into(), ..Target::default() });
+    for (second, uid) in [(3600, ""), (3700, "again")] {
         let next = page.head.next;
-        statuses.add_to(&mut page, &[entry(second, event, "", "v2")], at(second));
-        statuses.add_to(&mut page, &[], at(second + 5));
+        statuses.see(&[PlanReport { current: current.clone(), uid: uid.into(), ..old.clone() }], at(second));
+        statuses.add_to(&mut page, &[entry(second, Event::Target, "", "v2")], at(second + 5));
         let added = page.entries_from(next).into_iter().map(|(_, entry)| (entry.event, entry.version, entry.at));
         let expected = [Event::Status, Event::NeedsPerson].map(|event| (event, Some("v2".into()), at(second)));
         assert_eq!(Vec::from_iter(added), expected);
     }
+}
+
+#[test]
+fn a_wait_of_two_seconds_is_recorded_once_though_it_ended_between_two_writes_or_is_a_gap() {
+    let (mut page, mut statuses) = (Page::default(), Statuses::default());
+    let see = |statuses: &mut Statuses, second: i64| {
+        let reason = Reason::new(format!("at {second}")).into();
+        let wait = Wait { source: WaitSource::Core(Cause::Drain), nodes: Vec::new(), count: 0, reason, stops: false };
+        statuses.see(&[PlanReport { name: "os".into(), waits: vec![wait], ..PlanReport::default() }], at(second));
+    };
+    let words = |page: &Page| {
+        let entries = page.entries_from(0).into_iter();
+        Vec::from_iter(
+            entries.map(|(_, entry)| entry.waits.first().map_or("gap".into(), |held| held.message.to_string())),
+        )
+    };
+    [0, 2, 4].into_iter().for_each(|second| see(&mut statuses, second));
+    // A write that fails, and two that do not.
+    statuses.add_to(&mut page.clone(), &[], at(10));
+    (0..2).for_each(|_| _ = statuses.add_to(&mut page, &[], at(10)));
+    assert_eq!(words(&page), ["at 0", "at 2", "at 4"]);
+
+    (1..=17).for_each(|minute| see(&mut statuses, minute * 100));
+    statuses.see(&[], at(1800));
+    (0..2).for_each(|_| _ = statuses.add_to(&mut page, &[], at(1800)));
+    assert_eq!((&words(&page)[3..5], words(&page).len()), (&["gap".to_owned(), "at 200".to_owned()][..], 20));
 }
 
 /// One step an hour: `v1` makes that the target, `+n` and `-n` are a node's success and failure, `!` is a complete Plan, and

@@ -74,6 +74,7 @@ impl Notice {
         let words = match event {
             Event::Began => format!("Plan {plan} has begun to roll out {version}; {reason}."),
             Event::Ended => format!("Plan {plan} has finished rolling out {version}; {reason}."),
+            Event::CutShort => format!("Plan {plan} has left its rollout of {version} unfinished: {reason}."),
             Event::Failed => {
                 format!("Plan {plan} has failed with {version} on {nodes} (usher why {plan} {first}): {reason}")
             }
@@ -102,7 +103,7 @@ fn level_of(event: Event) -> Option<Level> {
     use Event::*;
     match event {
         Failed | NeedsPerson | Gap => Some(Level::Error),
-        Began | Ended => Some(Level::Info),
+        Began | Ended | CutShort => Some(Level::Info),
         Done | Skipped | Deleted | Paused | Resumed | Aborted | Approved | Waived | RetryRequested | SkipRequested
         | ReleaseRequested | PolicyAdded | PolicyChanged | PolicyRemoved => Some(Level::All),
         _ => None,

@@ -152,3 +152,12 @@ pub fn author(author: &Author) -> String {
         (None, program) => format!("program {} (claimed)", program.as_deref().unwrap_or("unknown")),
     }
 }
+
+/// The same for reasons that differ only in numbers and in the names of nodes.
+pub fn shape(reason: &str, is_node: impl Fn(&str) -> bool) -> String {
+    let words = reason.split([' ', ',', ':', ';', '(', ')']).filter(|word| {
+        let is_filler = ["and", "more", "is", "are", "has", "have"].contains(word);
+        !is_filler && !word.contains(|c: char| c.is_ascii_digit()) && !is_node(word)
+    });
+    words.map(|word| word.trim_end_matches('s')).collect()
+}

@@ -59,6 +59,8 @@ pub enum Event {
     Fired,
     Began,
     Ended,
+    /// Its Plan was deleted, or has another target.
+    CutShort,
 
     // What people do.
     Created,

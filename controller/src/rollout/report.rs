@@ -67,6 +67,8 @@ pub enum Problem {
     Resolving,
     #[error("the channel gave no version: {0}")]
     ChannelFailed(Text),
+    #[error("{0}")]
+    Soaking(Text),
     #[error(
         "its rollout of {0} was cut short when the Plan was created again or the ledger was lost: to finish that, put \
          the Plan's spec back as it was"

@@ -8,7 +8,8 @@ use crate::plan::{DrainTimeout, Plan, PlanSpec, RunsOn, is_placeholder, munge_ve
 
 const NODE_ADDRESS: &str = "SYSTEM_UPGRADE_NODE_ADDRESS";
 const OWN_PREFIX: &str = "usher.upgrade.cattle.io/";
-const OWN_ANNOTATIONS: [&str; 10] = [
+const OWN_ANNOTATIONS: [&str; 11] = [
+    names::PUBLISH,
     names::ABORTED,
     names::APPROVE,
     names::APPROVED_JOB,
@@ -111,6 +112,9 @@ fn on_annotation(key: &str, value: &str) -> Option<String> {
     if key == names::URGENT && ["", "true", "yes"].contains(&value.trim()) {
         return Some(format!("{key} has no effect with the value {value:?}; write the version that is urgent"));
     }
+    if key == names::PUBLISH && !["true", "false"].contains(&value) {
+        return Some(format!("{key} has no effect with the value {value:?}; write \"true\""));
+    }
     if key == names::PAUSED_ALL {
         return Some(format!("{key} has no effect; run `usher pause --all`"));
     }
@@ -120,7 +124,10 @@ fn on_annotation(key: &str, value: &str) -> Option<String> {
         return Some(format!("{unknown:?} in {key} waives nothing; list some of {}", names::SAFEGUARDS.join(",")));
     }
     let (prefix, name) = key.split_once('/')?;
-    if OWN_ANNOTATIONS.contains(&key) || !(prefix.starts_with("usher.") || prefix == "upgrade.cattle.io") {
+    if OWN_ANNOTATIONS.contains(&key)
+        || key == names::SIGNATURE
+        || !(prefix.starts_with("usher.") || prefix == "upgrade.cattle.io")
+    {
         return None;
     }
     let known = OWN_ANNOTATIONS.map(|own| own.trim_start_matches(OWN_PREFIX));

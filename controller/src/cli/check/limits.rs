@@ -91,8 +91,12 @@ fn facts_of<'a>(documents: impl Iterator<Item = &'a Document>) -> Facts {
     for mut plan in documents.filter_map(|document| document.plan().ok()) {
         plan.metadata.uid.get_or_insert_with(|| STAND_IN.to_owned());
         let plan = PlanFacts::new(&plan);
-        let answer =
-            ChannelFacts { url: plan.spec.channel.as_str().into(), version: Some(STAND_IN.into()), error: None };
+        let answer = ChannelFacts {
+            url: plan.spec.channel.as_str().into(),
+            version: Some(STAND_IN.into()),
+            error: None,
+            is_soaking: false,
+        };
         facts.channels.insert(plan.name.clone(), answer);
         facts.secrets.extend(plan.spec.hashed_secrets().map(|name| (name.into(), STAND_IN.into())));
         facts.put_plan(plan);

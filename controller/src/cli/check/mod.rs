@@ -92,6 +92,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
             report.problems.push(live::unchecked("budgets, pods and room", &format!("{error:#}")));
         }
     }
+    report.notifiers = subject.notifiers.iter().map(|map| map.name().to_owned()).collect();
     report.finish(args.strict);
     args.output.print(&report, || report.text(args.live && args.files.is_empty()))?;
     if unreadable > 0 {

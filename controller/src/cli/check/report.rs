@@ -14,6 +14,7 @@ pub(super) struct Report {
     pub ok: bool,
     pub plans: Vec<CheckedPlan>,
     pub policies: Vec<CheckedPolicy>,
+    pub notifiers: Vec<String>,
     pub problems: Vec<Problem>,
     /// What the safeguards would hold. None if no cluster was read.
     pub holds: Option<Vec<Hold>>,
@@ -116,6 +117,7 @@ impl Report {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
         lines.extend(self.plans.iter().map(CheckedPlan::line));
         lines.extend(self.policies.iter().map(CheckedPolicy::line));
+        lines.extend(self.notifiers.iter().map(|name| format!("notifier {}", clip(name, 253))));
         lines.extend(self.holds.iter().flat_map(|holds| safeguards::lines(holds)));
         let errors = self.problems.iter().filter(|problem| problem.is_error()).count();
         let warnings = count(self.problems.len() - errors, "warning");

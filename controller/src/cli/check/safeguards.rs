@@ -119,7 +119,7 @@ fn lay_over(facts: &mut Facts, subject: &Subject, report: &Report) {
             (plan.uid, plan.annotations) = (known.uid.clone(), kept.chain(plan.annotations.iter()).collect());
         }
         let (url, version) = (plan.spec.channel.as_str().into(), checked.version.as_deref().map(Text::from));
-        facts.channels.insert(plan.name.clone(), ChannelFacts { url, version, error: None });
+        facts.channels.insert(plan.name.clone(), ChannelFacts { url, version, error: None, is_soaking: false });
         facts.put_plan(plan);
     }
     for secret in &subject.secrets {

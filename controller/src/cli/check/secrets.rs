@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use super::{Subject, live, notifiers};
 use crate::cli::Access;
 use crate::cluster::{ApiError, Kind, offered_value};
+use crate::fetch::channel::check_address;
 use crate::input::{Document, Problem};
 use crate::policy::{Loaded, MANIFEST_KEY, Read, SecretKey};
 
@@ -40,7 +41,13 @@ pub(super) async fn check(
             }
         };
         let value = secret.ok_or_else(|| format!("Secret {name} does not exist: create it beside the {user}"));
-        if let Err(why) = value.and_then(|secret| offered_value(&secret, key)) {
+        let is_usable = |value: Vec<u8>| match field {
+            notifiers::FIELD => {
+                check_address(&String::from_utf8_lossy(&value)).map_err(|why| format!("in Secret {name}, {why}"))
+            }
+            _ => Ok(()),
+        };
+        if let Err(why) = value.and_then(|secret| offered_value(&secret, key)).and_then(is_usable) {
             problems.push(document.error(field, format!("{user} {}: {why}", document.name())));
         }
     }

@@ -11,7 +11,7 @@ use super::live_plan::{self, LivePlan};
 use super::when::When;
 use super::{Access, Answer, Output, block_on};
 use crate::cluster::{Home, read_history};
-use crate::facts::clip;
+use crate::facts::{Timestamp, clip};
 use crate::history::History;
 use crate::report::table::{self, Align};
 use crate::report::text;
@@ -37,12 +37,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
-    let (mut history, now) = block_on(async {
+    let (mut history, namespace, now) = block_on(async {
         let home = access.home_or(args.capture.as_deref()).await?;
         let mut history = read_history(&home).await.context("cannot read the history")?;
         let (plan, node) = subjects(&home, &history, &args).await?;
         history.entries.retain(|entry| concerns(entry, plan.as_deref(), node.as_deref()));
-        Ok((history, home.now()))
+        Ok((history, home.namespace.clone(), home.now()))
     })?;
     let since = args.since.map(|since| since.time(now));
     if let Some(path) = &args.svg {
@@ -51,7 +51,7 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     }
     history.truncated &= history.entries.first().is_none_or(|first| since.is_none_or(|since| since < first.at));
     history.entries.retain(|entry| since.is_none_or(|since| entry.at >= since));
-    args.output.print(&history, || draw(&history))?;
+    args.output.print(&history, || draw(&history, &namespace, since))?;
     Ok(Answer::Good)
 }
 
@@ -85,14 +85,15 @@ fn concerns(entry: &Entry, plan: Option<&str>, node: Option<&str>) -> bool {
     entry.event == Event::Gap || (is_of_plan && (node.is_none() || entry.node.as_deref() == node))
 }
 
-fn draw(history: &History) -> String {
+fn draw(history: &History, namespace: &str, since: Option<Timestamp>) -> String {
     // The first only says that a Plan is held by nothing, and the second repeats a part of the entry before it.
     let is_idle = |entry: &Entry| entry.event == Event::Status && entry.waits.is_empty() && entry.plan.is_some();
     let shown =
         Vec::from_iter(history.entries.iter().filter(|entry| !is_idle(entry) && entry.event != Event::NeedsPerson));
     let mut lines = Vec::from_iter(history.truncated.then(|| "Older entries have made room for these.".to_owned()));
     if shown.is_empty() {
-        lines.push("Nothing is on record.".to_owned());
+        let since = since.map(|since| format!(" since {since:.0}")).unwrap_or_default();
+        lines.push(format!("Nothing is on record in the namespace {namespace}{since}."));
         return lines.join("\n");
     }
     let head = ["TIME", "PLAN", "NODE", "EVENT", "VERSION", "DETAIL"].map(String::from);

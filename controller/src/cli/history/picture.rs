@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::facts::{Text, Timestamp};
 use crate::history::History;
-use crate::report::text::counted;
+use crate::report::text::{counted, few_names, shape};
 use crate::rollout::{Entry, Event, Phase};
 use crate::simulate::{Chart, Millis, Span, Stretch, Waited};
 
@@ -25,7 +25,8 @@ pub(super) fn draw(history: &History, since: Option<Timestamp>, now: Timestamp) 
     let start = entries.first().map_or(start, |first| first.at.min(start));
 
     let is_over = |plan: &&Text| {
-        let of_rollout = |entry: &&&Entry| matches!(entry.event, Event::Began | Event::Ended | Event::Deleted);
+        let of_rollout =
+            |entry: &&&Entry| matches!(entry.event, Event::Began | Event::Ended | Event::CutShort | Event::Deleted);
         let last = entries.iter().rev().filter(of_rollout).find(|entry| entry.plan.as_ref() == Some(plan));
         last.is_none_or(|last| last.event != Event::Began)
     };
@@ -39,23 +40,36 @@ pub(super) fn draw(history: &History, since: Option<Timestamp>, now: Timestamp) 
         let (plan, node, phase) = (visit.plan.clone(), visit.node.clone(), stay.phase);
         stretches.push(Stretch { plan, node, phase, start: millis(stay.start), end: millis(stay.end.unwrap_or(end)) });
     }
-    let failures = entries.iter().filter(|entry| entry.event == Event::Failed);
-    let failures =
-        failures.filter_map(|it| Some(format!("{} failed on {}: {}", it.plan.as_ref()?, it.node.as_ref()?, it.reason)));
+    let mut told = BTreeSet::new();
+    let trouble = |it: &&Entry| {
+        let verb = [(Event::Failed, "failed on"), (Event::Skipped, "skipped")]
+            .into_iter()
+            .find(|(event, _)| *event == it.event)?
+            .1;
+        Some(format!("{} {verb} {}: {}", it.plan.as_ref()?, it.node.as_ref()?, it.reason))
+            .filter(|line| told.insert(line.clone()))
+    };
+    let failures = entries.iter().filter_map(trouble);
     let gaps = history.entries.iter().filter(|entry| entry.event == Event::Gap && (start..=end).contains(&entry.at));
     let causes =
         Vec::from_iter(gaps.take(1).map(|gap| format!("The history has a gap before {:.0}.", gap.at)).chain(failures));
-    let nodes = counted(BTreeSet::from_iter(visits.iter().map(|visit| &visit.node)).len() as u64, "node");
+    let nodes = BTreeSet::from_iter(visits.iter().map(|visit| &*visit.node));
+    let targets =
+        Vec::from_iter(BTreeSet::from_iter(visits.iter().map(|visit| format!("{} {}", visit.plan, visit.version))));
     let took = Span((millis(end) + 999) / 1000 * 1000);
     let is_busy = |stretch: &&Stretch| matches!(stretch.phase, Phase::Preparing | Phase::Upgrading | Phase::Rebooting);
     let chart = Chart {
         title: if end == now { format!("Under way for {took}") } else { format!("Took {took}") },
-        subtitle: format!("{} on {nodes}, from {start:.0}", counted(plans.len() as u64, "Plan")),
+        subtitle: format!(
+            "{} on {}, from {start:.0}",
+            few_names(&targets, targets.len()),
+            counted(nodes.len() as u64, "node")
+        ),
         causes: &causes,
         plans: Vec::new(),
         busy: stretches.iter().filter(is_busy).map(|stretch| (stretch.start, stretch.end)).collect(),
         stretches: &stretches,
-        waits: &waits(&entries, |at| millis(at.unwrap_or(end))),
+        waits: &waits(&entries, &nodes, |at| millis(at.unwrap_or(end))),
         took: millis(end),
     };
     Some(chart.svg())
@@ -74,14 +88,15 @@ fn last_rollouts(history: &History) -> BTreeMap<&Text, Timestamp> {
     starts
 }
 
-/// One for each Plan and policy, the longest first. `millis` takes none for the end of the picture.
-fn waits(entries: &[&Entry], millis: impl Fn(Option<Timestamp>) -> Millis) -> Vec<Waited> {
+/// One for each Plan and kind of reason, the longest first. `millis` takes none for the end of the picture.
+fn waits(entries: &[&Entry], nodes: &BTreeSet<&str>, millis: impl Fn(Option<Timestamp>) -> Millis) -> Vec<Waited> {
     let (mut all, mut next) = (BTreeMap::new(), BTreeMap::new());
     for entry in entries.iter().rev().filter(|entry| entry.event == Event::Status) {
         let Some(plan) = &entry.plan else { continue };
         let period = (millis(Some(entry.at)), millis(next.insert(plan, entry.at)));
         for held in entry.waits.iter().rev() {
-            let (reasons, periods): &mut (Vec<String>, BTreeSet<_>) = all.entry((plan, &held.policy)).or_default();
+            let (reasons, periods): &mut (Vec<String>, BTreeSet<_>) =
+                all.entry((plan, shape(&held.message, |word| nodes.contains(word)))).or_default();
             *reasons = vec![held.message.to_string()];
             periods.insert(period);
         }

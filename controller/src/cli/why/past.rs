@@ -80,11 +80,11 @@ pub(super) async fn tell(
         }),
         pauses: moment.pauses,
     };
-    output.print(&then, || draw(&then))?;
+    output.print(&then, || draw(&then, node))?;
     Ok(Answer::Good)
 }
 
-fn draw(then: &Then<'_>) -> String {
+fn draw(then: &Then<'_>, node: Option<&str>) -> String {
     let Then { plan, at, .. } = then;
     let version = then.version.map(|version| format!(", with the target {version}")).unwrap_or_default();
     let mut lines = vec![match then.state {
@@ -98,6 +98,9 @@ fn draw(then: &Then<'_>) -> String {
     };
     let mut nodes = Vec::from_iter(then.nodes.iter().take(NODES_SHOWN).map(about));
     nodes.extend((then.nodes.len() > NODES_SHOWN).then(|| format!("and {} more", then.nodes.len() - NODES_SHOWN)));
+    nodes.extend(
+        node.filter(|_| then.nodes.is_empty()).map(|node| format!("{node}: it had had no slot of {plan} by then")),
+    );
     let waits = Vec::from_iter(then.waits.iter().map(|held| held.message.to_string()));
     lines.extend((waits.is_empty() && then.state.is_some()).then(|| "Nothing held it.".to_owned()));
     let held = format!("What held it, since {:.0}:", then.since.unwrap_or_default());

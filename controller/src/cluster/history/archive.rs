@@ -25,8 +25,8 @@ pub(crate) type Newest = watch::Receiver<Archived>;
 pub(crate) struct Archived {
     /// The newest page that is stored. None until the history has been read, and an empty page if there is none.
     pub page: Option<Rc<Page>>,
-    /// Why the last write failed, and since when writes have.
-    pub outage: Option<(String, Timestamp)>,
+    /// Why the last write failed.
+    pub outage: Option<String>,
 }
 
 /// What the loop leaves for the task.
@@ -62,11 +62,10 @@ impl Archive {
         loop {
             let Err(error) = self.follow(|| backoff.reset()).await;
             self.metrics.count_history_write(if error.is_conflict() { "conflict" } else { "error" });
-            let (why, before) = (error.to_string(), self.newest.borrow().outage.clone());
-            if !error.is_conflict() && before.as_ref().is_none_or(|(known, _)| *known != why) {
+            let why = Some(error.to_string());
+            if !error.is_conflict() && self.newest.borrow().outage != why {
                 tracing::warn!(%error, "cannot write the history; rollouts go on");
-                let since = before.map_or_else(Timestamp::now, |(_, since)| since);
-                self.newest.send_modify(|archived| archived.outage = Some((why, since)));
+                self.newest.send_modify(|archived| archived.outage = why);
             }
             sleep(backoff.next_pause()).await;
         }
@@ -116,17 +115,7 @@ impl Archive {
         if news.first().is_some_and(|entry| entry.event == Event::Gap) {
             tracing::warn!("the history has a gap");
         }
-        let (mut statuses, now) = (self.inbox.statuses.borrow_mut(), Timestamp::now());
-        if let Some((_, since)) = self.newest.borrow().outage
-            && statuses.has_lost_a_wait_since(since)
-        {
-            page.add(&Entry::new(
-                now,
-                Event::Gap,
-                format!("waits since {since:.0} may be missing, as it could not be written"),
-            ));
-        }
-        Ok(statuses.add_to(page, &news, now))
+        Ok(self.inbox.statuses.borrow_mut().add_to(page, &news, Timestamp::now()))
     }
 }
 

@@ -59,7 +59,9 @@ impl Recorder {
     pub fn draft(&mut self, outcome: &mut Outcome, stored: Option<&Ledger>, cache: &Cache, now: Timestamp) {
         self.draft = self.inbox.journal.borrow().draft(outcome, &cache.facts, &cache.sources, &cache.modules, now);
         if self.draft.is_some() && outcome.ledger.is_none() {
-            outcome.ledger = stored.map(|stored| Ledger { format: LEDGER_FORMAT, ..stored.clone() });
+            outcome.ledger = Some(Ledger { format: LEDGER_FORMAT, ..stored.cloned().unwrap_or_default() });
+            // The pass that creates the ledger has granted nothing.
+            outcome.again |= stored.is_none();
         }
     }
 

@@ -61,8 +61,7 @@ impl Delivery {
                 self.deliver(&notifier, &notice, &mut state).await;
             }
             // Entries that it has passed over must stay behind it, should its level be raised.
-            let error =
-                outage.map(|(why, _)| format!("its messages come from the history, which cannot be written: {why}"));
+            let error = outage.map(|why| format!("its messages come from the history, which cannot be written: {why}"));
             if next > state.position || error != state.error {
                 (state.position, state.error) = (state.position.max(next), error);
                 self.report(&state).await;

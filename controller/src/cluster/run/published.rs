@@ -18,6 +18,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::write::ledger::read_journal;
 use crate::cluster::{ApiError, Home, Kind};
 use crate::facts::{Text, Timestamp};
+use crate::fetch::channel::NOT_YET_HEADER;
 use crate::history::Releases;
 use crate::plan::{names, parse_duration};
 
@@ -80,7 +81,7 @@ pub(super) async fn answer(
         Ok(version) => {
             ([(header::LOCATION, format!("/versions/{version}"))], say(StatusCode::FOUND, version)).into_response()
         }
-        Err(why) => say(StatusCode::SERVICE_UNAVAILABLE, &why),
+        Err(why) => ([(NOT_YET_HEADER, &*why)], say(StatusCode::SERVICE_UNAVAILABLE, &why)).into_response(),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::cluster::api::home::MetadataOnly;
 use crate::cluster::task::Task;
 use crate::cluster::{Api, Kind};
 use crate::facts::{ChannelFacts, Text};
-use crate::fetch::channel::{self, Schedule};
+use crate::fetch::channel::{self, Resolved, Schedule};
 
 pub(crate) struct Channels {
     api: Api,
@@ -50,10 +50,13 @@ async fn poll(api: Api, shared: Shared, schedule: Schedule, plan: Text, url: Tex
         }
         let latest = shared.read().plans.get(&plan).map(|plan| plan.status.latest_version.clone());
         match channel::resolve(&answers.url, &cluster_id, &latest.unwrap_or_default()).await {
-            Ok(version) => (answers.version, answers.error, failures) = (Some(version.into()), None, 0),
+            Ok(Resolved::Version(version)) => {
+                (answers.version, answers.error, answers.is_soaking, failures) = (Some(version.into()), None, false, 0);
+            }
+            Ok(Resolved::NotYet(why)) => (answers.error, answers.is_soaking, failures) = (Some(why.into()), true, 0),
             Err(error) => {
                 tracing::warn!(plan = &*plan, %error, "a channel gave no version");
-                (answers.error, failures) = (Some(error.to_string().into()), failures + 1);
+                (answers.error, answers.is_soaking, failures) = (Some(error.to_string().into()), false, failures + 1);
             }
         }
         shared.update(|cache| {

@@ -264,11 +264,9 @@ impl<'a> LedgerEditor<'a> {
 
     pub fn put_record(&mut self, plan: PlanId, record: PlanRecord) {
         let (name, target) = (self.plan(plan).name.clone(), record.current.target.clone());
-        let cut_short = if self.rollout(plan).is_some() && record.current.rollout.is_none() {
-            ", which ends the rollout under way"
-        } else {
-            ""
-        };
+        if self.rollout(plan).is_some() && record.current.rollout.is_none() {
+            self.add_entry(plan, Event::CutShort, format!("its target is now {}", target.version));
+        }
         let before = self.view_mut().ledger.plans.insert(name, record).map(|record| record.current.target);
         let why = match before {
             None => "its first",
@@ -278,7 +276,7 @@ impl<'a> LedgerEditor<'a> {
             Some(before) if before.content.is_some() && !before.serves(&target) => "what its Job runs has changed",
             Some(_) => return,
         };
-        self.add_entry(plan, Event::Target, format!("{why}{cut_short}"));
+        self.add_entry(plan, Event::Target, why.to_owned());
     }
 
     pub fn rollout_mut(&mut self, plan: PlanId) -> Option<&mut Rollout> {
@@ -288,7 +286,12 @@ impl<'a> LedgerEditor<'a> {
     pub fn forget_deleted_plans(&mut self) {
         let facts = self.facts;
         let Ledger { plans, slots, .. } = &mut self.view_mut().ledger;
-        plans.retain(|name, _| facts.plans.contains_key(name) || slots.iter().any(|slot| slot.plan() == name));
+        let is_over = |name: &Text| !facts.plans.contains_key(name) && slots.iter().all(|slot| slot.plan() != name);
+        let forgotten = Vec::from_iter(plans.extract_if(.., |name, _| is_over(name)));
+        for (name, record) in forgotten.into_iter().filter(|(_, record)| record.current.rollout.is_some()) {
+            let entry = Entry::new(self.now, Event::CutShort, "the Plan is deleted").of_plan(&name);
+            self.entries.push(Entry { version: Some(record.current.target.version), ..entry });
+        }
     }
 
     pub fn active_target_mut(&mut self, plan: PlanId) -> Option<&mut ActiveTarget> {

@@ -157,14 +157,8 @@ impl Recorder {
         self.reports = reports;
     }
 
-    /// Reasons that differ only in numbers and in the names of nodes are of one kind.
     fn kind_of(&mut self, plan: &Text, wait: &Wait, world: &World) -> usize {
-        let words = wait.reason.text.split([' ', ',', ':', ';', '(', ')']);
-        let shape = words.filter(|word| {
-            let is_filler = ["and", "more", "is", "are", "has", "have"].contains(word);
-            !is_filler && !word.contains(|c: char| c.is_ascii_digit()) && !world.nodes.contains_key(*word)
-        });
-        let shape = shape.map(|word| word.trim_end_matches('s')).collect();
+        let shape = text::shape(&wait.reason.text, |word| world.nodes.contains_key(word));
         let kind =
             *self.wait_kinds.entry((plan.clone(), wait.source.policy().cloned(), shape)).or_insert(self.waits.len());
         if kind == self.waits.len() {

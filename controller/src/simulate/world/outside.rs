@@ -41,9 +41,11 @@ impl Outside {
         let url = Text::from(plan.spec.channel.as_str());
         let last_good = before.filter(|before| before.url == url).and_then(|before| before.version.clone());
         match self.answer_for(plan) {
-            Some(Ok(version)) => ChannelFacts { url, version: Some(munge_version(version).into()), error: None },
-            Some(Err(error)) => ChannelFacts { url, version: last_good, error: Some(error.clone()) },
-            None => ChannelFacts { url, version: Some(Self::ASSUMED_VERSION.into()), error: None },
+            Some(Ok(version)) => {
+                ChannelFacts { url, version: Some(munge_version(version).into()), error: None, is_soaking: false }
+            }
+            Some(Err(error)) => ChannelFacts { url, version: last_good, error: Some(error.clone()), is_soaking: false },
+            None => ChannelFacts { url, version: Some(Self::ASSUMED_VERSION.into()), error: None, is_soaking: false },
         }
     }
 

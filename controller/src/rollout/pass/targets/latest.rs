@@ -147,6 +147,7 @@ fn version_of(
     out.findings_mut(plan).channel_error = answers.error.clone();
     match (&answers.version, &answers.error) {
         (Some(version), _) => Ok(plan::munge_version(version).into()),
+        (None, Some(why)) if answers.is_soaking => last_good.cloned().ok_or_else(|| Problem::Soaking(why.clone())),
         (None, Some(error)) => last_good.cloned().ok_or_else(|| Problem::ChannelFailed(error.clone())),
         (None, None) => Err(Problem::Resolving),
     }
