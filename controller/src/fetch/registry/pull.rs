@@ -1,16 +1,12 @@
 //! Pulls a module: its manifest, then a signature, and only then the module itself.
 
-use oci_client::manifest::{
-    IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageIndex,
-    OciImageManifest, Versioned,
-};
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 
 use super::repository::Repository;
 use super::{Failure, Login, in_time};
 use crate::policy::limits::{MAX_PROOF_BYTES, MAX_REPLY_BYTES, MAX_SIGNATURES, size};
-use crate::policy::pulled::{Signature, digest_of, is_digest, module_layer};
+use crate::policy::pulled::{Signature, digest_of, is_digest, module_layer, oci};
 use crate::policy::{PublicKey, Pulled, RegistryModule};
 
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
@@ -44,7 +40,7 @@ pub async fn pull(wanted: &RegistryModule, login: Option<&Login>, known: Option<
 
 impl Repository {
     async fn ask_for_manifest(&self, path: &str) -> Result<Response, Failure> {
-        let types = [OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
+        let types = [oci::MANIFEST, oci::DOCKER_MANIFEST, oci::INDEX];
         self.get(self.url(path)?, HeaderMap::from_iter(types.map(|it| (ACCEPT, HeaderValue::from_static(it))))).await
     }
 
@@ -64,7 +60,7 @@ impl Repository {
         match self.read(response, limit).await? {
             Some(bytes) => {
                 let text = String::from_utf8(bytes).ok();
-                text.filter(|text| serde_json::from_str::<Versioned>(text).is_ok()).ok_or_else(Failure::no_registry)
+                text.filter(|text| serde_json::from_str::<oci::Document>(text).is_ok()).ok_or_else(Failure::no_registry)
             }
             None if is_manifest => {
                 Err(Failure::Refused(format!("a manifest is larger than {}; drop some annotations", size(limit))))
@@ -74,7 +70,7 @@ impl Repository {
     }
 
     /// It reads no more than the layer's size, which the caller has bounded.
-    async fn blob(&self, layer: &OciDescriptor) -> Result<Vec<u8>, Failure> {
+    async fn blob(&self, layer: &oci::Descriptor) -> Result<Vec<u8>, Failure> {
         let response = self.get(self.url(&format!("blobs/{}", layer.digest))?, HeaderMap::new()).await?;
         let bytes = self.read(response, layer.size.try_into().unwrap_or_default()).await?;
         bytes.filter(|bytes| digest_of(bytes) == layer.digest).ok_or_else(Failure::tampered)
@@ -110,7 +106,7 @@ impl Repository {
             400 | 404..=406 => self.manifest(&digest.replace(':', "-"), MAX_REPLY_BYTES).await,
             _ => self.read_manifest(response, MAX_REPLY_BYTES).await,
         };
-        let index = serde_json::from_str::<OciImageIndex>(&or_none(index)?);
+        let index = serde_json::from_str::<oci::Document>(&or_none(index)?);
         let mut referrers = index.map(|index| index.manifests).unwrap_or_default();
         referrers.retain(|it| it.artifact_type.as_ref().is_none_or(|kind| kind.starts_with(BUNDLE) || kind == UNTYPED));
         Ok(referrers.into_iter().rev().map(|it| it.digest).filter(|it| is_digest(it)).take(MAX_SIGNATURES).collect())
@@ -119,8 +115,8 @@ impl Repository {
     /// One that is missing or damaged is passed over, since another may be good.
     async fn signatures_in(&self, digest_or_tag: &str) -> Result<Vec<Signature>, Failure> {
         let manifest = or_none(self.manifest(digest_or_tag, MAX_REPLY_BYTES).await)?;
-        let layers = serde_json::from_str::<OciImageManifest>(&manifest).unwrap_or_default().layers;
-        let is_small = |layer: &&OciDescriptor| is_digest(&layer.digest) && layer.size <= MAX_PROOF_BYTES as i64;
+        let layers = serde_json::from_str::<oci::Document>(&manifest).unwrap_or_default().layers;
+        let is_small = |layer: &&oci::Descriptor| is_digest(&layer.digest) && layer.size <= MAX_PROOF_BYTES as i64;
         let mut found = Vec::new();
         for layer in layers.iter().rev().filter(is_small).take(MAX_SIGNATURES) {
             if let Some(signature) = layer.annotations.as_ref().and_then(|all| all.get(SIGNATURE_ANNOTATION)) {

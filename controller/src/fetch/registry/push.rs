@@ -1,13 +1,12 @@
 //! Publishes a module in the CNCF's layout for WASM artifacts.
 
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, Url};
 use serde_json::json;
 
 use super::repository::{Repository, location};
 use super::{Failure, Login, in_time};
-use crate::policy::pulled::{WASM_LAYER, digest_of};
+use crate::policy::pulled::{WASM_LAYER, digest_of, oci};
 use crate::policy::{MODULE_KEY, Reference};
 
 const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
@@ -25,7 +24,7 @@ pub async fn push(module: &[u8], to: &Reference, login: Option<&Login>) -> Resul
     layer["annotations"] = json!({"org.opencontainers.image.title": MODULE_KEY});
     let manifest = json!({
         "schemaVersion": 2,
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
+        "mediaType": oci::MANIFEST,
         "config": describe(WASM_CONFIG, &config),
         "layers": [layer],
     });
@@ -39,7 +38,7 @@ pub async fn push(module: &[u8], to: &Reference, login: Option<&Login>) -> Resul
             repository.upload(Method::PUT, url, BLOB, blob).await?;
         }
         let url = repository.url(&format!("manifests/{}", to.digest_or_tag()))?;
-        repository.upload(Method::PUT, url, OCI_IMAGE_MEDIA_TYPE, manifest.as_bytes()).await?;
+        repository.upload(Method::PUT, url, oci::MANIFEST, manifest.as_bytes()).await?;
         Ok(digest_of(manifest.as_bytes()))
     })
     .await

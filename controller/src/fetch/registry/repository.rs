@@ -1,6 +1,6 @@
 //! Requests to one repository, by the OCI distribution specification.
 //!
-//! They go through usher's own HTTP client. That of oci-client reads replies of any size, and takes no TLS configuration.
+//! The crate oci-client is not used because it reads replies of any size, and takes no TLS configuration.
 
 use http_auth::ChallengeParser;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE};

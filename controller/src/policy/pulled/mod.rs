@@ -1,5 +1,6 @@
 //! A module from a registry, with all that is needed to verify it again and no registry.
 
+pub mod oci;
 mod reference;
 mod signature;
 #[cfg(test)]
@@ -7,7 +8,6 @@ pub(crate) mod tests;
 
 use std::collections::BTreeMap;
 
-use oci_client::manifest::{OciDescriptor, OciImageManifest};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -122,8 +122,8 @@ pub fn pack_for_copy(module: &[u8]) -> Result<Vec<u8>, String> {
 }
 
 /// The one layer of an artifact's manifest that is a module.
-pub fn module_layer(manifest: &str) -> Result<OciDescriptor, String> {
-    let mut layers = serde_json::from_str::<OciImageManifest>(manifest).unwrap_or_default().layers;
+pub fn module_layer(manifest: &str) -> Result<oci::Descriptor, String> {
+    let mut layers = serde_json::from_str::<oci::Document>(manifest).unwrap_or_default().layers;
     layers.retain(|layer| layer.media_type == WASM_LAYER && is_digest(&layer.digest));
     match <[_; 1]>::try_from(layers) {
         Ok([layer]) if layer.size > MAX_MODULE_BYTES as i64 => {
