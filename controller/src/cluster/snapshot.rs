@@ -82,6 +82,7 @@ impl Snapshot {
             all_pods: needs.all_pods && facts.all_pods.is_none(),
             all_budgets: needs.all_budgets && facts.all_budgets.is_none(),
             requests: needs.requests.iter().filter(|it| !facts.replies.contains_key(*it)).cloned().collect(),
+            timed_requests: Default::default(),
         };
         let shared = Shared::default();
         let fetch = async {
@@ -89,7 +90,7 @@ impl Snapshot {
                 (OnDemand::new(&home.api, &shared, ListMode::Once), Reads::new(home, &shared, ListMode::Once));
             on_demand.meet(&missing);
             reads.grant(registry.reads().filter(|(key, _)| !facts.reads.contains_key(key)));
-            reads.request(&missing.requests);
+            reads.request(&missing);
             finish(on_demand.tasks().chain(reads.tasks())).await;
         };
         LocalSet::new().run_until(fetch).await;

@@ -114,6 +114,8 @@ pub struct Needs {
     pub all_budgets: bool,
     /// The replies from URLs, the most urgent first.
     pub requests: Vec<Request>,
+    /// Those whose time a policy has asked for. It may be waiting for a newer one, even if that says the same.
+    pub timed_requests: BTreeSet<Request>,
 }
 
 /// Decides everything that can be decided now. `node_index` only saves work: an empty one gives the same outcome.

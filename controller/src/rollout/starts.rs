@@ -10,6 +10,8 @@ pub const MAX_STARTS_BYTES: usize = 50_000;
 /// All of a start but its names, and all of the record but its starts.
 const START_BYTES: usize = 24;
 const RECORD_BYTES: usize = 60;
+/// A day. A clock that is behind by less may yet be corrected, and the starts must then still count.
+const MAX_AHEAD_MILLIS: i64 = 24 * 60 * 60 * 1000;
 
 /// Times are in milliseconds, as policies have them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +40,8 @@ impl Starts {
     }
 
     pub(super) fn add(&mut self, now: Timestamp, plan: &Text, node: &Text) {
-        self.kept.push((now.as_millisecond(), plan.clone(), node.clone()));
+        let now = now.as_millisecond();
+        self.kept.insert(self.kept.len() - self.after(now).len(), (now, plan.clone(), node.clone()));
         let size = |(_, plan, node): &(i64, Text, Text)| START_BYTES + plan.len() + node.len();
         let mut bytes = RECORD_BYTES + self.kept.iter().map(size).sum::<usize>();
         while self.kept.len() > MAX_STARTS || bytes > MAX_STARTS_BYTES {
@@ -55,12 +58,16 @@ impl Starts {
         }
     }
 
-    /// After the clock was set back, times from its future would hold a rate until it got there. None if there are none.
+    /// After the clock was set far back, times from its future would hold a rate until it got there. None if there are none.
     pub(super) fn set_back(&self, now: Timestamp) -> Option<Self> {
         let now = now.as_millisecond();
-        (self.missing_until > Some(now) || !self.after(now).is_empty()).then(|| Self {
-            missing_until: self.missing_until.map(|until| until.min(now)),
-            kept: self.kept.iter().map(|(at, plan, node)| (now.min(*at), plan.clone(), node.clone())).collect(),
+        let limit = now + MAX_AHEAD_MILLIS;
+        let believed = |at: i64| if at > limit { now } else { at };
+        (self.missing_until > Some(limit) || !self.after(limit).is_empty()).then(|| {
+            let mut kept = self.kept.clone();
+            kept.iter_mut().for_each(|(at, ..)| *at = believed(*at));
+            kept.sort_by_key(|(at, ..)| *at);
+            Self { missing_until: self.missing_until.map(believed), kept }
         })
     }
 }
@@ -85,12 +92,25 @@ mod tests {
         }
     }
 
+    fn times(starts: &Starts) -> Vec<usize> {
+        starts.after(0).iter().map(|(time, ..)| (time - at(0).as_millisecond()) as usize).collect()
+    }
+
     #[test]
-    fn when_the_clock_is_set_back_every_start_still_counts_and_none_lies_ahead() {
-        let (mut starts, name) = (Starts::begin(at(5), true), Text::from("a"));
-        [6, 9].into_iter().for_each(|millis| starts.add(at(millis), &name, &name));
-        assert_eq!(starts.set_back(at(9)), None);
-        let (starts, now) = (starts.set_back(at(2)).unwrap(), at(2).as_millisecond());
-        assert_eq!((starts.missing_until(), starts.after(now - 1).len(), starts.after(now).len()), (Some(now), 2, 0));
+    fn a_clock_that_steps_back_and_is_corrected_ages_no_start() {
+        let (mut starts, name, day) = (Starts::begin(at(5), true), Text::from("a"), MAX_AHEAD_MILLIS as usize);
+        starts.add(at(day), &name, &name);
+        assert_eq!(starts.set_back(at(0)), None);
+        starts.add(at(0), &name, &name);
+        assert_eq!(times(&starts), [0, day]);
+    }
+
+    #[test]
+    fn a_time_that_is_over_a_day_ahead_counts_from_now() {
+        let (name, far) = (Text::from("a"), 2 * MAX_AHEAD_MILLIS as usize);
+        let mut starts = Starts::begin(at(far), true);
+        [9, far].into_iter().for_each(|millis| starts.add(at(millis), &name, &name));
+        let starts = starts.set_back(at(2)).unwrap();
+        assert_eq!((starts.missing_until(), times(&starts)), (Some(at(2).as_millisecond()), vec![2, 9]));
     }
 }

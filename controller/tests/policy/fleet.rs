@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use jiff::SignedDuration;
-use serde_json::json;
+use serde_json::{Value, json};
 use usher::facts::{Condition, Facts, NodeFacts, PlanFacts, Timestamp};
 use usher::job::Settings;
 use usher::policy::{Compiler, Loaded, Loader, Registry, Source};
@@ -61,6 +61,16 @@ impl Fleet {
             last,
             node_index,
         }
+    }
+
+    /// Leaves `os` as the only Plan, with these fields in its spec.
+    pub fn edit_os(&mut self, fields: Value, annotations: Value) {
+        let mut spec = json!({"concurrency": 1, "version": "v2", "nodeSelector": {}, "upgrade": {"image": "upgrader"}});
+        spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        let plan = json!({"metadata": {"name": "os", "uid": "os", "annotations": annotations}, "spec": spec});
+        let facts = Arc::make_mut(&mut self.facts);
+        facts.plans.clear();
+        facts.put_plan(PlanFacts::new(&serde_json::from_value(plan).unwrap()));
     }
 
     pub fn install(&mut self, source: &Source) -> Loaded {

@@ -79,6 +79,7 @@ impl Guest {
             "configure" => ("setup", "(param i32 i32) (param $config i32) (param $n i32)"),
             "admit-plans" => ("admit", IDS),
             "admit-nodes" => ("admit", NODES),
+            "need" => ("need", NODES),
             "rank-plans" => ("rank", IDS),
             "rank-nodes" => ("rank", NODES),
             hook => (hook, IDS),

@@ -109,3 +109,16 @@ fn a_note_outlasts_the_pass_and_only_its_author_reads_it() {
     assert_eq!(&*fleet.pass().wait("os", "author").unwrap().reason.text, "step 2");
     assert_eq!(&*fleet.wait("os", "other").unwrap().reason.text, "no reason given");
 }
+
+#[test]
+fn a_note_from_before_the_first_slot_goes_to_the_rollout_of_a_new_target() {
+    let writing = format!(r#"(call $set-rollout-note (i32.const 0) "early") {}"#, hold(r#"(call $reason "not yet")"#));
+    let author = Guest::new().import("say", "set-rollout-note", "(param i32 i32 i32)").with("admit-plans", &writing);
+    let mut fleet = Fleet::new(2);
+    fleet.edit_os(json!({}), json!({}));
+    fleet.install(&author.source("author", "plans: [os]"));
+    fleet.pass().install(&Guest::new().source("author", "plans: [os]"));
+    fleet.edit_os(json!({"version": "v3"}), json!({}));
+    let active = &fleet.pass().ledger.as_ref().unwrap().plans["os"].current;
+    assert_eq!((&*active.target.version, &*active.rollout.as_ref().unwrap().notes["author"]), ("v3", "early"));
+}

@@ -10,4 +10,5 @@ mod imports;
 mod manifests;
 mod manual;
 mod more_facts;
+mod need;
 mod releases;

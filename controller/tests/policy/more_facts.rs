@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use usher::facts::{Availability, PlanFacts, ReadKey, Reading, Request};
+use usher::facts::{Availability, ReadKey, Reading, Request};
 use usher::policy::Source;
 use usher::rollout::Ledger;
 
@@ -11,15 +11,6 @@ use crate::fleet::{Fleet, assert_fails_closed, assert_says};
 
 fn known(items: Vec<Value>) -> Availability<Reading> {
     Availability::Known(Reading { items, ..Reading::default() })
-}
-
-fn set_concurrency(fleet: &mut Fleet, concurrency: usize) {
-    let spec =
-        json!({"concurrency": concurrency, "version": "v2", "nodeSelector": {}, "upgrade": {"image": "upgrader"}});
-    let plan = json!({"apiVersion": "upgrade.cattle.io/v1", "kind": "Plan", "metadata": {"name": "os", "uid": "os"}, "spec": spec});
-    let facts = Arc::make_mut(&mut fleet.facts);
-    facts.plans.clear();
-    facts.put_plan(PlanFacts::new(&serde_json::from_value(plan).unwrap()));
 }
 
 #[test]
@@ -38,7 +29,7 @@ fn a_ledger_that_has_granted_slots_and_kept_no_starts_holds_a_rate_for_one_stret
 #[test]
 fn a_reply_that_is_missing_or_stale_holds_only_its_own_node_and_a_slots_reply_is_kept() {
     let mut fleet = Fleet::new(6);
-    set_concurrency(&mut fleet, 1);
+    fleet.edit_os(json!({"concurrency": 1}), json!({}));
     let reads = "[{name: ticket, url: 'http://desk/$(VERSION)/$(NODE)'}]";
     fleet.install(&Source::stock(
         "desk",
@@ -54,6 +45,33 @@ fn a_reply_that_is_missing_or_stale_holds_only_its_own_node_and_a_slots_reply_is
     Arc::make_mut(&mut fleet.facts).replies.extend(replies.map(|(at, reply)| (requests[at].clone(), reply)));
     assert_eq!(Some(&fleet.pass().report("os").slots[0].node), requests[4].node.as_ref());
     assert_eq!(fleet.pass().last.needs.requests, requests[4..5]);
+}
+
+#[test]
+fn gate_asks_for_the_time_only_of_a_reply_that_would_pass_after_the_last_node() {
+    let mut fleet = Fleet::new(3);
+    fleet.edit_os(json!({}), json!({}));
+    let check = "{name: ticket, when: [start], http: {url: 'http://desk/$(NODE)'}, require: {open: true}}";
+    fleet.install(&Source::stock("desk", &format!("{{stock: gate, config: {{delay: 0s, checks: [{check}]}}}}")));
+    let requests = fleet.pass().last.needs.requests.clone();
+    let fetched = Some(fleet.now);
+    let reply = |open| Availability::Known(Reading { items: vec![json!({"open": open})], fetched, stale_at: None });
+    Arc::make_mut(&mut fleet.facts).replies.extend(requests.iter().map(|request| (request.clone(), reply(false))));
+    assert!(fleet.pass().last.needs.timed_requests.is_empty());
+
+    let released = Some(fleet.after(1).now);
+    fleet.ledger.as_mut().unwrap().plans.get_mut("os").unwrap().current.last_release = released;
+    Arc::make_mut(&mut fleet.facts).replies.insert(requests[1].clone(), reply(true));
+    assert_eq!(Vec::from_iter(fleet.pass().last.needs.timed_requests.clone()), requests[1..2]);
+    assert_eq!(fleet.slots("os"), 0);
+}
+
+#[test]
+fn a_rate_still_holds_after_the_clock_has_stepped_back_and_been_corrected() {
+    let mut fleet = Fleet::new(3);
+    fleet.install(&Source::stock("rate", "{stock: budget, config: {rate: {nodes: 1, per: 1h}}}"));
+    fleet.pass().after(-7_200).pass().after(7_260).pass();
+    assert_eq!(fleet.slots("os") + fleet.slots("k3s"), 1);
 }
 
 #[test]
@@ -95,7 +113,7 @@ fn the_rule_on_last_replicas_serves_200_nodes_and_2000_volumes() {
     // Each node's last volume has no other replica in the second case, so every item has to be looked at.
     for (lone_from, concurrency, slots) in [(2_000, 1, 1), (1_800, 200, 0), (2_000, 20, 20)] {
         let mut fleet = Fleet::new(200);
-        set_concurrency(&mut fleet, concurrency);
+        fleet.edit_os(json!({"concurrency": concurrency}), json!({}));
         assert_eq!(fleet.install(&Source::stock("replicas", manifest.as_str().unwrap())).fault(), None);
         let replica = |(volume, copy): (usize, usize)| {
             let name = format!("pvc-{volume:08}-6d1b-4f0e-9c57-0242ac120002");

@@ -24,6 +24,8 @@ policy!(
 
         /// The ticket may be closed while the node is prepared or drained.
         fn proceed(&self, slot: Slot, _step: Step) -> Verdict<Proceed> {
+            // After a restart or a failed request there is no reply. That is a wait, and no reason to undo a drain.
+            Read::about("tickets", slot.plan(), Some(slot.node()))?;
             self.admit_node(slot.plan(), slot.node()).map_err(Proceed::GiveBack)
         }
     }

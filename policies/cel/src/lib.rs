@@ -89,15 +89,14 @@ policy!(
             rules.try_for_each(|rule| rule.judge(&self.subject(plan, Some(node), None)))
         }
 
-        /// Giving back comes first, since a wait lets the cordon come.
+        /// Giving back comes first, since a wait lets the cordon come. A rule that cannot be evaluated only waits: no read is
+        /// known after a restart, and that must not undo a drain.
         fn proceed(&self, slot: Slot, step: Step) -> Verdict<Proceed> {
             let subject = Subject { step: Some(step), ..self.subject(slot.plan(), Some(slot.node()), Some(slot)) };
-            let judge = |gives_back| {
-                let mut rules = self.proceed.0.iter().filter(|rule| rule.gives_back == gives_back);
-                rules.try_for_each(|rule| rule.judge(&subject))
-            };
-            judge(true).map_err(Proceed::GiveBack)?;
-            Ok(judge(false)?)
+            if let Some(rule) = self.proceed.0.iter().find(|rule| rule.gives_back && rule.is_false(&subject)) {
+                return rule.judge(&subject).map_err(Proceed::GiveBack);
+            }
+            Ok(self.proceed.0.iter().try_for_each(|rule| rule.judge(&subject))?)
         }
 
         fn release(&self, slot: Slot) -> Verdict<Release> {

@@ -43,6 +43,10 @@ impl Rule {
         Ok(Self { expression: text.to_owned().try_into()?, gives_back, message, wait: OnceCell::new() })
     }
 
+    pub fn is_false(&self, subject: &Subject<'_>) -> bool {
+        matches!(self.expression.evaluate(subject), Ok(cel::Value::Bool(false)))
+    }
+
     pub fn judge(&self, subject: &Subject<'_>) -> Verdict {
         let expression = &self.expression;
         let wait = || {

@@ -154,6 +154,23 @@ fn a_step_waits_unless_a_false_rule_gives_the_slot_back() {
 }
 
 #[test]
+fn only_a_rule_that_is_false_gives_a_slot_back() {
+    let rules = ["reads.ticket[0].open", "node.ready"].map(|rule| json!({"expression": rule, "giveBack": true}));
+    let mut world = world(json!({"proceed": rules}));
+    world.reply("ticket", "os", Some("web-1"), json!({"open": true}));
+    world.start("os", "db-1").phase(Phase::Draining);
+    world.start("os", "web-2").phase(Phase::Draining);
+    assert_eq!(world.proceed("os", "db-1", Step::Evict), "wait: waiting to read ticket");
+    assert_eq!(world.proceed("os", "web-2", Step::Evict), "give back: `node.ready` is false");
+    for (reply, verdict) in [(json!({}), "wait"), (json!({"open": false}), "give back")] {
+        assert_eq!(
+            world.reply("ticket", "os", Some("db-1"), reply).proceed("os", "db-1", Step::Evict).verdict,
+            verdict
+        );
+    }
+}
+
+#[test]
 fn a_rule_on_timestamps_is_asked_again_just_when_its_answer_changes() {
     for rule in [
         "now.time - node.created >= duration('90m')",

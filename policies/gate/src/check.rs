@@ -73,7 +73,7 @@ enum Expect {
 }
 
 pub struct Findings {
-    pub as_of: Time,
+    pub read: Read,
     pub overall: Verdict,
     by_node: HashMap<Node, Wait>,
 }
@@ -126,6 +126,10 @@ impl Check {
         grant.with("fields", kept)
     }
 
+    pub fn is_http(&self) -> bool {
+        self.http.is_some()
+    }
+
     pub fn is_per_node(&self) -> bool {
         *self.is_per_node.get_or_init(|| Read::is_per_node(&self.name))
     }
@@ -143,7 +147,7 @@ impl Check {
     }
 
     fn look(&self, read: &Read) -> Result<Findings, Wait> {
-        let mut findings = Findings { as_of: read.as_of(), overall: Ok(()), by_node: HashMap::new() };
+        let mut findings = Findings { read: read.clone(), overall: Ok(()), by_node: HashMap::new() };
         let faults = self.faults(read, self.chosen(read)?)?;
         let Some(field) = &self.node_field else {
             findings.overall = faults.first().map_or(Ok(()), |first| Err(self.hold(read, first, faults.len() - 1)));

@@ -58,32 +58,28 @@ policy!(
         }
 
         fn admit_plan(&self, plan: Plan) -> Verdict {
-            if plan.retrying().is_some_and(is_out_of_service) {
-                return Ok(());
-            }
-            let mut checks = self.asked(When::Start).filter(|check| !check.is_per_node());
+            let mut checks = self.at_start(plan.retrying().is_some_and(is_out_of_service)).filter(|check| !check.is_per_node());
             checks.try_for_each(|check| self.before_start(check, plan, None)?.overall.clone())
         }
 
         fn admit_node(&self, plan: Plan, node: Node) -> Verdict {
-            if plan.retrying().is_some_and(is_out_of_service) {
-                return Ok(());
-            }
-            self.asked(When::Start).try_for_each(|check| match check.is_per_node() {
+            self.at_start(plan.retrying().is_some_and(is_out_of_service)).try_for_each(|check| match check.is_per_node() {
                 true => self.before_start(check, plan, Some(node))?.on(node),
                 false => check.findings(plan, None)?.on(node),
             })
         }
 
         /// A long `prepare` may lie between admission and the cordon. After the cordon the node is itself a cause of
-        /// ill health, so it is not asked again.
+        /// ill health, so it is not asked again. That is why a missing answer gives the slot back too: a wait would let
+        /// the cordon come.
         fn proceed(&self, slot: Slot, _: Step) -> Verdict<Proceed> {
-            if slot.phase() == Phase::Draining || (slot.attempt() > 1 && slot.node().cordon() == Cordon::ByUsher) {
+            if slot.phase() == Phase::Draining {
                 return Ok(());
             }
             let (plan, node) = (slot.plan(), slot.node());
             let passes = |check: &Check| check.findings(plan, Some(node))?.on(node);
-            self.asked(When::Start).try_for_each(passes).map_err(Proceed::GiveBack)
+            let is_out_of_service = slot.attempt() > 1 && node.cordon() == Cordon::ByUsher;
+            self.at_start(is_out_of_service).try_for_each(passes).map_err(Proceed::GiveBack)
         }
 
         fn release(&self, slot: Slot) -> Verdict<Release> {
@@ -111,6 +107,11 @@ impl Gate {
         self.checks.iter().filter(move |check| check.when.contains(&when))
     }
 
+    /// A node that is out of service is spared the checks of health. A server of the site's own may be giving permission.
+    fn at_start(&self, is_out_of_service: bool) -> impl Iterator<Item = &Check> {
+        self.asked(When::Start).filter(move |check| !is_out_of_service || check.is_http())
+    }
+
     /// Unless the last node's release waited for this check, no answer has yet shown what that node did.
     fn before_start(&self, check: &Check, plan: Plan, node: Option<Node>) -> Result<Rc<Findings>, Wait> {
         match plan.last_release().filter(|_| !check.when.contains(&When::Release)) {
@@ -131,7 +132,11 @@ impl Gate {
             return Err(Wait::new(format!("{name} is looked at {} after {what}", self.delay())).until(due));
         }
         let findings = check.findings(plan, node)?;
-        if findings.as_of < due {
+        // Each new reply causes a pass once its time has been asked for, and thousands of nodes may be held by theirs.
+        if let Some(node) = node.filter(|_| check.is_per_node()) {
+            findings.on(node)?;
+        }
+        if findings.read.as_of() < due {
             return Err(Wait::new(format!("{name} has no answer from after {what} yet")).awaits_fact(name));
         }
         Ok(findings)

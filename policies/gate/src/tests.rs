@@ -260,6 +260,32 @@ fn only_a_retry_of_a_node_that_is_out_of_service_starts_while_a_check_holds() {
 }
 
 #[test]
+fn a_node_that_is_out_of_service_still_needs_its_ticket() {
+    for (url, node) in [("https://desk/$(VERSION)", None), ("https://desk/$(VERSION)/$(NODE)", Some("a"))] {
+        let mut config = config(errors());
+        let ticket = json!({"name": "ticket", "when": ["start"], "http": {"url": url}, "require": {"state": "open"}});
+        config["checks"].as_array_mut().unwrap().push(ticket);
+        for (state, admit, proceed) in [("closed", "hold", "give back"), ("open", "pass", "pass")] {
+            let mut world = world(config.clone());
+            world.read("it", sample(1.0)).reply("ticket", "os", node, json!({"state": state}));
+            world.start("os", "a").fail(Stage::Upgrade);
+            world.node("a").cordon(Cordon::ByUsher);
+            assert_eq!(world.admit_retry("os", "a").verdict, admit, "{url}");
+            world.slot("os", "a").phase(Phase::Admitted).attempt(2);
+            world.node("a").cordon(Cordon::ByUsher);
+            assert_eq!(world.proceed("os", "a", Step::Upgrade).verdict, proceed, "{url}");
+        }
+    }
+}
+
+#[test]
+fn a_missing_answer_undoes_no_drain() {
+    let mut world = world(config(json!({"http": {"url": "https://desk/"}, "require": {"state": "open"}})));
+    world.start("os", "a").phase(Phase::Draining);
+    assert_eq!(world.proceed("os", "a", Step::Evict), "pass");
+}
+
+#[test]
 fn the_gate_is_asked_again_before_the_cordon_but_not_after_it() {
     let mut world = world(config(errors()));
     world.read("it", sample(1.0)).start("os", "a");

@@ -158,6 +158,7 @@ impl TestPlan {
             self.standings.insert(node.clone(), Standing::Done);
             course.last_release = course.last_release.max(Some(*since));
         }
+        course.note = self.current.note.take().filter(|_| self.current.began.is_none());
         self.current = course;
         self.spec(json!({"version": version}))
     }

@@ -186,7 +186,7 @@ impl<'a> Term<'a> {
             }
             Effect::Watch(needs) => {
                 self.on_demand.meet(&needs);
-                self.reads.request(&needs.requests);
+                self.reads.request(&needs);
             }
             Effect::Send(action) => self.actions.send(action),
         }

@@ -65,7 +65,9 @@ impl<'a> Admission<'_, 'a> {
         }
         self.lifecycle.asking(WhatIf::Nothing).about_admitting_plan(plan);
         if let Some(node) = node {
-            self.lifecycle.asking(WhatIf::Nothing).about_need(plan, &[node]);
+            if need::can_be_judged(self.ledger(), plan, node) {
+                self.lifecycle.asking(WhatIf::Nothing).about_need(plan, &[node]);
+            }
             self.lifecycle.asking(WhatIf::Nothing).about_admitting_nodes(plan, &[node], Until::AllHaveAnswered);
             if let Some(reason) = obstacle(self.ledger(), plan, node, &WhatIf::Nothing) {
                 self.out().wait(plan, Some(&facts.nodes[node].name), Cause::Node, reason);

@@ -17,6 +17,7 @@ pub(super) fn add_needs(view: &View, needs: &mut Needs) {
     needs.all_pods = asked.all_pods || rolls_with(|policy| policy.pods);
     needs.all_budgets = asked.all_budgets || rolls_with(|policy| policy.budgets);
 
+    needs.timed_requests = asked.timed_requests;
     let mut requests = Vec::from_iter(asked.requests);
     requests.sort_unstable_by_key(|(_, place)| *place);
     needs.requests = kept_for_slots(view);

@@ -2,7 +2,7 @@
 
 use super::admission::new_slot;
 use super::lifecycle::Lifecycle;
-use crate::facts::NodeId;
+use crate::facts::{NodeId, Outcome};
 use crate::plan::names;
 use crate::rollout::{Cause, Hook, MAX_SLOTS, PlanId, Reason, Verdict, View, WhatIf, capacity};
 
@@ -53,11 +53,21 @@ pub(super) fn leave_out_unneeded(
     nodes
 }
 
-/// What a silent node last reported may be out of date. The others have something to be cleared up first.
-fn can_be_judged(view: &View, plan: PlanId, id: NodeId) -> bool {
+/// What a silent node last reported may be out of date, and what a half-upgraded one reports proves nothing. A person's
+/// rerun is not for a policy to call off. The others have something to be cleared up first.
+pub(super) fn can_be_judged(view: &View, plan: PlanId, id: NodeId) -> bool {
     let (node, known) = (view.node(id), view.plan(plan));
     !node.is_silent()
         && !node.annotations.lists(names::SKIP, &known.name)
         && !node.has_unreadable_mark(&known.mark)
         && view.holder(plan, &node.name).is_none()
+        && !may_be_half_upgraded(view, plan, id)
+        && !view.is_asked_to_rerun(plan, id)
+}
+
+/// A later skip with no attempt replaces the record, but leaves the node without its done label.
+fn may_be_half_upgraded(view: &View, plan: PlanId, id: NodeId) -> bool {
+    let Some(mark) = view.node(id).mark(&view.plan(plan).mark) else { return false };
+    let skip = mark.last.as_ref().filter(|last| last.outcome == Outcome::Skipped);
+    skip.is_some_and(|skip| skip.attempts > 0 || (skip.label.is_none() && mark.upgraded.is_some()))
 }

@@ -78,6 +78,7 @@ pub(super) struct Asked {
     pub unknown_replies: HashMap<(Option<PlanId>, Option<NodeId>), Unknown>,
     /// Each with its place in the order of asking.
     pub requests: HashMap<Request, usize>,
+    pub timed_requests: BTreeSet<Request>,
     pub all_pods: bool,
     pub all_budgets: bool,
     pub starts: bool,

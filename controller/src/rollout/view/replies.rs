@@ -19,6 +19,7 @@ impl View {
         name: &Text,
         named: Placeholders,
         (plan, node): (Option<PlanId>, Option<NodeId>),
+        for_its_time: bool,
     ) -> Result<&Reading, Unknown> {
         let (plan, node) = (plan.filter(|_| named.plan || named.version), node.filter(|_| named.node));
         let version = plan.filter(|_| named.version).and_then(|plan| self.active_target(plan));
@@ -41,6 +42,7 @@ impl View {
             )),
             None => {
                 let reply = self.fresh(self.facts.replies.get(&request), name);
+                self.asked().timed_requests.extend(for_its_time.then(|| request.clone()));
                 let requests = &mut self.asked().requests;
                 let place = requests.len();
                 requests.entry(request).or_insert(place);

@@ -19,6 +19,7 @@ use crate::cluster::watch::list_watch::ListMode;
 use crate::cluster::watch::on_demand::show;
 use crate::facts::{Availability, ReadKey, Reading, Request};
 use crate::policy::Read;
+use crate::rollout::Needs;
 
 pub(crate) struct Reads {
     home: Home,
@@ -59,7 +60,8 @@ impl Reads {
     }
 
     /// Has these replies fetched and kept fresh, and forgets the others.
-    pub fn request(&mut self, requests: &[Request]) {
+    pub fn request(&mut self, needs: &Needs) {
+        let requests = &needs.requests;
         if self.mode == ListMode::Once {
             // Its address may be one inside the cluster, and its token is the controller's.
             let unavailable = |request| (request, Availability::Unavailable("only the controller asks URLs".into()));
@@ -70,7 +72,7 @@ impl Reads {
             return;
         }
         for (key, (.., wanted)) in self.running.iter().filter(|(_, (read, ..))| matches!(read, Read::Url { .. })) {
-            wanted.set(requests.iter().filter(|request| request.read == *key));
+            wanted.set(requests.iter().filter(|request| request.read == *key), &needs.timed_requests);
         }
         let is_wanted = |request: &Request| self.running.get(&request.read).is_some_and(|(.., all)| all.has(request));
         self.shared.write(|cache| cache.facts_mut().replies.retain(|request, _| is_wanted(request)));

@@ -57,7 +57,7 @@ impl Reader {
         }
     }
 
-    /// Read for each request, so that none is sent with a Secret that is no longer offered.
+    /// Read again and again, so that requests stop when a Secret is no longer offered.
     pub(super) async fn secrets(&self, [token, ca]: &[Option<SecretKey>; 2]) -> Result<[Option<Vec<u8>>; 2], String> {
         Ok([self.secret(token.as_ref()).await?, self.secret(ca.as_ref()).await?])
     }

@@ -21,7 +21,7 @@ pub(super) fn define(imports: &mut Imports<'_>) -> Result<()> {
     })?;
     imports.get("state", |host, (name,): (String,)| Ok(Availability::from(read(host, &name)?)))?;
     imports.get("as-of", |host, (name,): (String,)| {
-        Ok(read(host, &name)?.ok().map(|reading| millis(reading.fetched.unwrap_or(host.view.now))))
+        Ok(look_up(host, &name, true)?.ok().map(|reading| millis(reading.fetched.unwrap_or(host.view.now))))
     })?;
     imports.get("count", |host, (name,): (String,)| Ok(items(host, &name)?.len() as u32))?;
     imports.get("column", |host, (name, path): (String, Vec<String>)| {
@@ -77,12 +77,16 @@ fn granted<'a>(host: &'a Host, name: &str) -> Result<&'a Read> {
 }
 
 fn read<'a>(host: &'a Host, name: &str) -> Result<Result<&'a Reading, Unknown>> {
+    look_up(host, name, false)
+}
+
+fn look_up<'a>(host: &'a Host, name: &str, for_its_time: bool) -> Result<Result<&'a Reading, Unknown>> {
     let (read, view) = (granted(host, name)?, &host.view);
     let Read::Url { url, .. } = read else { return Ok(view.read(host.identity.position, read.name())) };
     let mut about = name.split('/').skip(1);
     let plan = about.next().and_then(|plan| view.find_plan(plan));
     let node = about.next().and_then(|node| view.facts.nodes.id(node));
-    Ok(view.reply(host.identity.position, read.name(), url.placeholders(), (plan, node)))
+    Ok(view.reply(host.identity.position, read.name(), url.placeholders(), (plan, node), for_its_time))
 }
 
 /// A field that was left out would look unset, and a rule might pass for that.

@@ -117,7 +117,7 @@ pub(super) fn new_active_target(
         last_release: inherit::last_done(view, plan, target),
         ended: None,
         rollout: None,
-        early_notes: BTreeMap::new(),
+        early_notes: view.active_target(plan).map(|before| before.early_notes.clone()).unwrap_or_default(),
         schedule: view.active_target(plan).map(|before| firings_after(before, target, view.now)).unwrap_or_default(),
     }
 }
@@ -170,7 +170,7 @@ fn follow_secrets(view: &View, plan: PlanId, active: &mut ActiveTarget) -> Resul
         active.assumed_content = active.pinned.content.clone();
         (active.first_began, active.last_release, active.ended) =
             (None, inherit::last_done(view, plan, &active.target), None);
-        active.notes_mut().clear();
+        active.rollout.iter_mut().for_each(|rollout| rollout.notes.clear());
     }
     Ok(())
 }
