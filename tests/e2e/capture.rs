@@ -10,6 +10,8 @@ use crate::forecast::{answer, list};
 
 /// Every planted value begins with this.
 const PLANTED: &str = "hunter2";
+/// No variable has this value.
+const LAST_WORDS: &str = "the token hunter2-secret was refused";
 
 /// Runs `usher` where no cluster can be found.
 fn offline(folder: &Path, args: &[&str]) -> Output {
@@ -49,12 +51,14 @@ fn plant(cluster: &Cluster) {
         {"name": "pods", "objects": {"apiVersion": "v1", "kind": "Pod", "namespace": "default"}, "require": {"metadata.namespace": "default"}},
         {"name": "maps", "objects": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default"},
             "where": {"metadata.name": "freeze"}, "require": {"data.open": "yes"}},
+        {"name": "own", "objects": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": NAMESPACE}, "require": {"kind": "ConfigMap"}},
     ]);
     let mut gate =
         policy("open", &format!("# hunter2-comment\n{}", json!({"stock": "gate", "config": {"checks": checks}})));
     gate["data"]["README"] = "hunter2-readme".into();
     cluster.apply(gate);
     cluster.apply(policy("finish", "{stock: finish-first, plans: [os]}"));
+    cluster.apply(policy("unknown", "{stock: settle, plans: [none], config: {apiToken: hunter2-config}}"));
     let mut other =
         plan("other").select("no", "node").annotate("paused", "see https://tickets.invalid/1?key=hunter2-pause");
     other = other.spec(json!({"channel": "http://me:hunter2-login@channels.invalid/stable?key=hunter2-query"}));
@@ -68,6 +72,16 @@ fn gist(forecast: Value) -> Value {
     json!([forecast["outcome"], runs, forecast["plans"], forecast["blockers"]])
 }
 
+/// A capture withholds the rest of each text that quotes them.
+fn before_last_words(answer: Value) -> Value {
+    match answer {
+        Value::String(text) => text.split_inclusive("exited with code 1: ").next().unwrap_or_default().into(),
+        Value::Array(items) => items.into_iter().map(before_last_words).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, field)| (key, before_last_words(field))).collect(),
+        other => other,
+    }
+}
+
 #[test]
 fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     let cluster = Cluster::with_nodes(3);
@@ -76,7 +90,7 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     cluster.script(Script::any().held());
     cluster.kubectl_apply(&secretive_plan("pinned").0.to_string()).succeeded();
     let first = cluster.wait_upgrades("os", 1).nodes().remove(0);
-    cluster.script(Script::any().times(1).fails(1, "the token hunter2-pinned was refused"));
+    cluster.script(Script::any().times(1).fails(1, LAST_WORDS));
     cluster.finish(&first);
     let second = cluster.wait_upgrades("os", 3).nodes().remove(2);
     // The ledger now has one value, and the Plan another.
@@ -90,16 +104,13 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     assert_eq!(found, [] as [&str; 0]);
     assert!(!text.contains("aHVudGVy"), "nor in base64");
     assert!(text.contains(cluster.status("os").hash()));
-    let stand_in = text.split_once("the token ").unwrap().1.split(' ').next().unwrap();
-    let ask_cluster = |args: &[&str]| {
-        let output = cluster.cli(args);
-        answer(Output { stdout: output.stdout.replace("hunter2-pinned", stand_in), ..output })
-    };
+    assert!(text.contains("exited with code 1: withheld-"));
+    let ask_cluster = |args: &[&str]| answer(cluster.cli(args));
 
     for question in [&["why", "os"][..], &["why", "os", &first], &["why", "os", &second], &["nodes"]] {
         let live = ask_cluster(&[question, &["-ojson"]].concat());
         let captured = answer(offline(&folder, &[question, &["-ojson", "--capture", "c.json"]].concat()));
-        assert_eq!(captured, live, "{question:?}");
+        assert_eq!(before_last_words(captured), before_last_words(live), "{question:?}");
     }
     let other = answer(offline(&folder, &["why", "other", "--capture", "c.json", "-ojson"]));
     assert_eq!((&other["current"], &other["controllerAlive"]), (&json!(true), &json!(true)));

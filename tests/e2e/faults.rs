@@ -24,7 +24,7 @@ fn a_slow_poison_reaches_every_node_unless_a_policy_soaks_and_its_seed_replays_i
     let report = answer(output);
     let found = &report["worst"][0];
     assert_eq!((&found["kind"], list(&found["harm"]["harmed"]).len()), (&json!("badVersion"), 4), "{report}");
-    assert_eq!(report["unmet"], json!(["maxHarmed: expected at most 1, got 4"]));
+    assert_eq!(report["unmet"], json!([format!("maxHarmed: expected at most 1, got 4 under seed {}", found["seed"])]));
     let crashes = worst(&report, "crashes");
     assert_eq!((&crashes["outcome"], &crashes["harm"]), (&json!("complete"), &report["withoutFaults"]["harm"]));
 
@@ -36,6 +36,23 @@ fn a_slow_poison_reaches_every_node_unless_a_policy_soaks_and_its_seed_replays_i
     let soak = policy("soak", "{stock: settle, config: {for: 15m}}").to_string();
     let soaked = answer(simulate(&[&scenario, &plan, &soak], &["--faults=15", "-ojson"]));
     assert_eq!((list(&worst(&soaked, "badVersion")["harm"]["harmed"]).len(), &soaked["unmet"]), (1, &json!([])));
+}
+
+#[test]
+fn a_seed_that_harms_too_many_counts_though_another_that_loses_quorum_is_worse() {
+    let role = "node-role.kubernetes.io/control-plane";
+    let nodes =
+        format!("[{{name: s, count: 3, labels: {{{role}: 'true'}}}}, {{name: a, count: 4, labels: {{pool: a}}}}]");
+    let scenario = format!("{SCENARIO}nodes: {nodes}\nexpect: {{maxHarmed: 3}}");
+    let servers = plan("servers").select(role, "true").concurrency(3).waive("quorum").0.to_string();
+    let agents = plan("agents").select("pool", "a").concurrency(4).0.to_string();
+    let output = simulate(&[&scenario, &servers, &agents], &["--faults=30", "-ojson"]);
+    let (code, report) = (output.code, answer(output));
+    let harm = &worst(&report, "badVersion")["harm"];
+    assert!(harm["quorumLost"] == true && list(&harm["harmed"]).len() <= 3 && code == Some(1), "{report}");
+    let seed = report["unmet"][0].as_str().unwrap().strip_prefix("maxHarmed: expected at most 3, got 4 under seed ");
+    let replayed = answer(simulate(&[&scenario, &servers, &agents], &["--seed", seed.unwrap(), "-ojson"]));
+    assert_eq!(list(&replayed["harm"]["harmed"]).len(), 4);
 }
 
 #[test]

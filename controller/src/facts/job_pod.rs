@@ -92,9 +92,22 @@ pub struct Exit {
     pub last_words: Text,
 }
 
+impl Exit {
+    const EXITED: &str = " exited with code ";
+
+    /// Where the last words begin in a message that quotes an exit.
+    pub fn last_words_in(message: &str) -> Option<usize> {
+        message.match_indices(Self::EXITED).find_map(|(at, _)| {
+            let after_code =
+                message[at + Self::EXITED.len()..].trim_start_matches(|c: char| c == '-' || c.is_ascii_digit());
+            after_code.strip_prefix(": ").map(|words| message.len() - words.len())
+        })
+    }
+}
+
 impl std::fmt::Display for Exit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let colon = if self.last_words.is_empty() { "" } else { ": " };
-        write!(f, "{} exited with code {}{colon}{}", self.container, self.code, self.last_words)
+        write!(f, "{}{}{}{colon}{}", self.container, Self::EXITED, self.code, self.last_words)
     }
 }

@@ -52,6 +52,8 @@ pub struct FaultReport {
     pub seeds: u64,
     /// The worst of each kind, and the worst of those first.
     pub worst: Vec<FaultRun>,
+    /// The first run with the most nodes harmed. One that lost quorum may have pushed it out of `worst`.
+    most_harmful: Option<FaultRun>,
 }
 
 impl Setup {
@@ -65,8 +67,12 @@ impl Setup {
         let _compiled = Vec::from_iter(self.policies.values().map(|it| loader.load(it)).chain([loader.standard()]));
         let (calm, mut worst) = (self.play_calm(loader)?, Vec::<FaultRun>::new());
         let rank = |run: &FaultRun| (run.harm.rank(), run.outcome != Ending::Complete);
+        let mut most_harmful = None::<FaultRun>;
         for seed in 1..=seeds {
             let (run, _) = self.clone().play_fault(loader, &calm, seed)?;
+            if most_harmful.as_ref().is_none_or(|known| run.harm.harmed.len() > known.harm.harmed.len()) {
+                most_harmful = Some(run.clone());
+            }
             match worst.iter_mut().find(|known| known.kind == run.kind) {
                 Some(known) if rank(&run) > rank(known) => *known = run,
                 Some(_) => {}
@@ -75,7 +81,7 @@ impl Setup {
             progress(seed);
         }
         worst.sort_by_key(|run| std::cmp::Reverse(rank(run)));
-        Ok(FaultReport { calm, seeds, worst })
+        Ok(FaultReport { calm, seeds, worst, most_harmful })
     }
 
     /// Plays one seed again.
@@ -108,8 +114,9 @@ impl Setup {
 impl FaultReport {
     /// The other expectations are about the rollout without faults.
     pub fn unmet(&self) -> Vec<String> {
-        let most = self.worst.iter().map(|run| &run.harm).max_by_key(|harm| harm.harmed.len());
-        let beyond = most.and_then(|harm| harm.beyond(self.calm.most_harmed));
+        let beyond =
+            |run: &FaultRun| Some(format!("{} under seed {}", run.harm.beyond(self.calm.most_harmed)?, run.seed));
+        let beyond = self.most_harmful.as_ref().and_then(beyond);
         self.calm.unmet.iter().flatten().cloned().chain(beyond).collect()
     }
 }

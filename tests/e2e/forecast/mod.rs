@@ -136,6 +136,91 @@ fn a_forecast_has_the_times_of_the_history_and_the_settings_of_the_controller() 
     assert_eq!((&failed["outcome"], list(&failed["runs"]).len()), (&json!("failed"), 2), "one pod, and one more");
 }
 
+/// The forecast of the next version, from `tests/captures/format-1.json` with an edit.
+fn from_capture(edit: impl FnOnce(&mut Value)) -> Value {
+    let mut capture: Value =
+        serde_json::from_slice(&std::fs::read(repository().join("tests/captures/format-1.json")).unwrap()).unwrap();
+    edit(&mut capture);
+    let input = format!("{capture}\n---\n{}", plan("os").version("v2").drain(json!({"force": true})).0);
+    answer(Output::of(std::process::Command::new(usher_binary()).args(["simulate", "-ojson", "-"]), &input))
+}
+
+#[test]
+fn a_budget_holds_a_pod_that_runs_and_is_not_ready_but_not_a_pending_one() {
+    let blockers = |phase: &str| {
+        let mut forecast = from_capture(|capture| {
+            let pods = capture["objects"]["pods"].as_array_mut().unwrap().iter_mut();
+            for pod in pods.filter(|pod| pod["metadata"]["labels"]["app"] == "db") {
+                pod["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z".into();
+                pod["status"] = json!({"phase": phase});
+            }
+        });
+        forecast["blockers"].take()
+    };
+    assert_eq!(blockers("Running")[0]["name"], "default/keep-db");
+    assert_eq!(blockers("Pending"), json!([]));
+}
+
+#[test]
+fn the_time_that_a_pod_waited_for_a_node_is_no_part_of_its_start() {
+    let seconds = |scheduled: &str| {
+        let forecast = from_capture(|capture| {
+            capture["objects"]["poddisruptionbudgets.policy"] = json!([]);
+            let condition = |kind, at| json!({"type": kind, "status": "True", "lastTransitionTime": at});
+            for pod in capture["objects"]["pods"].as_array_mut().unwrap() {
+                if pod["metadata"]["namespace"] == "default" {
+                    pod["metadata"]["creationTimestamp"] = "2026-12-29T17:00:00Z".into();
+                    let conditions = [condition("PodScheduled", scheduled), condition("Ready", "2026-12-29T17:05:00Z")];
+                    pod["status"]["conditions"] = json!(conditions);
+                }
+            }
+        });
+        forecast["seconds"].as_f64().unwrap()
+    };
+    let (slow, waited) = (seconds("2026-12-29T17:00:00Z"), seconds("2026-12-29T17:04:59Z"));
+    assert!(slow > 300.0 && waited < 300.0, "{slow} {waited}");
+}
+
+#[test]
+fn a_kind_of_workload_that_may_not_be_listed_hides_no_budget() {
+    for kind in ["replicationcontrollers", "replicasets.apps"] {
+        let forecast = from_capture(|capture| capture["unreadable"] = json!({kind: "it was forbidden"}));
+        assert_eq!(forecast["blockers"][0]["name"], "default/keep-db", "{forecast}");
+        assert!(forecast["notes"].to_string().contains("is taken to want the pods that it has"), "{forecast}");
+    }
+}
+
+#[test]
+fn check_notes_what_it_may_not_read_and_strict_passes() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.apply_file("deploy/crd.yaml");
+    eventually("Plans are served", || cluster.try_apply(plan("os").drain(json!({}))).is_ok());
+    // The reader may not get its Secret either.
+    cluster.apply(json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "data": {"notify.yaml": "{format: slack, addressSecret: chat}"},
+        "metadata": {"name": "chat", "namespace": NAMESPACE, "labels": {"usher.upgrade.cattle.io/notify": "true"}},
+    }));
+    let mut kubeconfig: Value =
+        serde_json::from_str(&cluster.kubectl(&["config", "view", "--raw", "-ojson"]).succeeded()).unwrap();
+    kubeconfig["users"][0]["user"]["as"] = "reader".into();
+    std::fs::write(cluster.scratch("reader"), kubeconfig.to_string()).unwrap();
+    for (role, resources, note) in [
+        ("plans", "plans.upgrade.cattle.io,nodes,configmaps", "the safeguards' holds are not checked"),
+        ("jobs", "jobs.batch", "budgets, pods and room are not checked"),
+        ("pods", "pods", "no volume is taken to tie a pod to its node"),
+    ] {
+        cluster.kubectl(&["create", "clusterrole", role, "--verb=get,list", "--resource", resources]).succeeded();
+        cluster.kubectl(&["create", "clusterrolebinding", role, "--clusterrole", role, "--user=reader"]).succeeded();
+        let mut check = cluster.command(usher_binary());
+        check.env("KUBECONFIG", cluster.scratch("reader")).args(["check", "--live", "--strict", "-n", NAMESPACE]);
+        eventually(note, || {
+            let output = Output::of(&mut check, "");
+            println!("{output:?}");
+            output.code == Some(0) && output.stdout.contains(&format!("note: {note}"))
+        });
+    }
+}
+
 #[test]
 #[ignore = "a measurement, for a quiet machine"]
 fn the_end_of_a_second_rollout_is_forecast_within_15_percent() {

@@ -1,6 +1,5 @@
 //! Warns of the budgets, pods and lack of room that `usher simulate --live` would find in the Plans' way.
 
-use anyhow::bail;
 use k8s_openapi::api::core::v1::{Node, Secret};
 
 use super::Subject;
@@ -10,6 +9,7 @@ use crate::input::Document;
 use crate::plan::Plan;
 use crate::simulate::Setup;
 
+pub(super) const SUBJECT: &str = "budgets, pods and room";
 /// Past so many, the rest are only in the JSON.
 const WARNINGS: usize = 50;
 
@@ -32,8 +32,14 @@ pub(super) fn warn(
     let loader = crate::cli::loader()?;
     let setup = block_on(async { Setup::live(&access.home().await?, &files, &loader).await })?;
     let blockers = match setup.meets_pods() {
-        Err(why) => bail!("{why}"),
-        Ok(true) if !setup.nodes.is_empty() && !setup.plans.is_empty() => simulate::play(setup, &loader)?.blockers,
+        Err(why) => {
+            report.notes.push(format!("{SUBJECT} are not checked: {why}"));
+            return Ok(());
+        }
+        Ok(true) if !setup.nodes.is_empty() && !setup.plans.is_empty() => {
+            report.notes.extend(setup.notes_on_pods());
+            simulate::play(setup, &loader)?.blockers
+        }
         Ok(_) => Vec::new(),
     };
     for blocker in blockers.iter().take(WARNINGS) {

@@ -82,14 +82,14 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
     plans::check(&subject, &mut report);
     limits::of_ledger(&subject, &mut report);
     let loaded = policies::check(&subject, &mut report)?;
-    block_on(secrets::check(args.live.then_some(access), &subject, &loaded, &mut report.problems))?;
+    block_on(secrets::check(args.live.then_some(access), &subject, &loaded, &mut report))?;
     if args.live {
         match block_on(async { safeguards::holds(&access.home().await?, &subject, &report, &loaded).await }) {
             Ok(holds) => report.holds = Some(holds),
-            Err(error) => report.problems.push(live::unchecked("the safeguards' holds", &format!("{error:#}"))),
+            Err(error) => report.go_without("the safeguards' holds", &error),
         }
         if let Err(error) = forecast::warn(access, &subject, laid_over, &mut report) {
-            report.problems.push(live::unchecked("budgets, pods and room", &format!("{error:#}")));
+            report.go_without(forecast::SUBJECT, &error);
         }
     }
     report.notifiers = subject.notifiers.iter().map(|map| map.name().to_owned()).collect();

@@ -4,7 +4,9 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
+use super::live;
 use super::safeguards::{self, Hold};
+use crate::cluster::ApiError;
 use crate::facts::{Timestamp, clip};
 use crate::input::{Document, Problem};
 use crate::simulate::Blocker;
@@ -16,6 +18,8 @@ pub(super) struct Report {
     pub policies: Vec<CheckedPolicy>,
     pub notifiers: Vec<String>,
     pub problems: Vec<Problem>,
+    /// What was gone without, or taken for granted. Not even `--strict` fails on these.
+    pub notes: Vec<String>,
     /// What the safeguards would hold. None if no cluster was read.
     pub holds: Option<Vec<Hold>>,
     /// As `usher simulate --live` gives them. None if no cluster was read.
@@ -106,15 +110,26 @@ impl CheckedPlan {
 }
 
 impl Report {
+    /// For a step that needs more rights than the rest. To lack them is no fault of the Plans.
+    pub fn go_without(&mut self, what: &str, error: &anyhow::Error) {
+        if error.chain().filter_map(|cause| cause.downcast_ref::<ApiError>()).any(|cause| cause.code() == Some(403)) {
+            self.notes.push(format!("{what} are not checked: {error:#}"));
+        } else {
+            self.problems.push(live::unchecked(what, &format!("{error:#}")));
+        }
+    }
+
     pub fn finish(&mut self, strict: bool) {
         self.problems.sort_by(|a, b| (&a.source, a.line, a.column).cmp(&(&b.source, b.line, b.column)));
         self.problems.dedup();
+        self.notes.dedup();
         self.ok = !self.problems.iter().any(|problem| strict || problem.is_error());
     }
 
     /// The report as text. It comments on a switch from SUC only if the cluster was checked with no files.
     pub fn text(&self, cluster_alone: bool) -> String {
         let mut lines: Vec<String> = self.problems.iter().map(|problem| problem.render() + "\n").collect();
+        lines.extend(self.notes.iter().map(|note| format!("note: {}\n", clip(note, 1024))));
         lines.extend(self.plans.iter().map(CheckedPlan::line));
         lines.extend(self.policies.iter().map(CheckedPolicy::line));
         lines.extend(self.notifiers.iter().map(|name| format!("notifier {}", clip(name, 253))));

@@ -2,11 +2,12 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{Subject, live, notifiers};
+use super::report::Report;
+use super::{Subject, notifiers};
 use crate::cli::Access;
 use crate::cluster::{ApiError, Kind, offered_value};
 use crate::fetch::channel::check_address;
-use crate::input::{Document, Problem};
+use crate::input::Document;
 use crate::policy::{Loaded, MANIFEST_KEY, Read, SecretKey};
 
 /// Without a cluster, a Secret that is not among the files may well be there.
@@ -14,9 +15,9 @@ pub(super) async fn check(
     cluster: Option<&Access>,
     subject: &Subject,
     policies: &[(&Document, Loaded)],
-    problems: &mut Vec<Problem>,
+    report: &mut Report,
 ) -> anyhow::Result<()> {
-    let addresses = notifiers::check(subject, problems);
+    let addresses = notifiers::check(subject, &mut report.problems);
     let manifest = format!("data.{MANIFEST_KEY}");
     let of_policies = policies.iter().flat_map(|(document, policy)| {
         let pull_secret = policy.manifest().module.iter().flat_map(|module| &module.pull_secret);
@@ -33,7 +34,7 @@ pub(super) async fn check(
                 let home = access.home().await?;
                 match home.api.get::<Secret>(&home.own(Kind::SECRETS), name).await {
                     Err(error @ ApiError::MissingRight(_)) => {
-                        problems.push(live::unchecked("the Secrets of policies and notifiers", &error));
+                        report.go_without("the Secrets of policies and notifiers", &error.into());
                         continue;
                     }
                     found => found?,
@@ -48,7 +49,7 @@ pub(super) async fn check(
             _ => Ok(()),
         };
         if let Err(why) = value.and_then(|secret| offered_value(&secret, key)).and_then(is_usable) {
-            problems.push(document.error(field, format!("{user} {}: {why}", document.name())));
+            report.problems.push(document.error(field, format!("{user} {}: {why}", document.name())));
         }
     }
     Ok(())

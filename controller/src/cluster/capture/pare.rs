@@ -58,19 +58,6 @@ pub(super) fn pod(whole: &Value) -> Value {
     let is_of_a_job = whole["metadata"]["labels"].get(names::NODE_LABEL).is_some();
     let mut pod = with(whole, &[POD, if is_of_a_job { JOB_POD } else { &[] }]);
     keep_own_annotations(&mut pod);
-    for (specs, statuses) in [("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")] {
-        // The kubelet may have taken such a container's last words from its log.
-        let mut specs = whole["spec"][specs].as_array().into_iter().flatten();
-        let quotes_log = specs.any(|spec| spec["terminationMessagePolicy"] == "FallbackToLogsOnError");
-        let statuses = pod.pointer_mut(&format!("/status/{statuses}")).and_then(Value::as_array_mut);
-        for status in statuses.into_iter().flatten().filter(|_| quotes_log) {
-            for state in ["/state/terminated", "/lastState/terminated"] {
-                let end = status.pointer_mut(state).and_then(Value::as_object_mut);
-                end.filter(|end| end.get("reason").is_none_or(|it| it != "ContainerStatusUnknown"))
-                    .map(|end| end.remove("message"));
-            }
-        }
-    }
     pod
 }
 

@@ -11,7 +11,7 @@ use crate::plan::{self, PlanStatus};
 use crate::report::annotations_digest;
 use crate::rollout::Ledger;
 
-/// `ledger` is its JSON. Call it before anything else is cleaned, since other objects may quote these values.
+/// `ledger` is its JSON. Call it before other objects are cleaned, since they may quote these values.
 pub(super) fn withhold(
     withholder: &mut Withholder,
     plans: &mut [Value],

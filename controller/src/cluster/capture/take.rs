@@ -12,7 +12,7 @@ use crate::cluster::{ApiError, Collection, Home, Kind, LEDGER_KEY, Snapshot, WOR
 use crate::facts::{Availability, ReadKey, Reading, Text, Timestamp};
 use crate::input::Document;
 use crate::plan::names;
-use crate::policy::{Loader, MANIFEST_KEY, Manifest, Registry, Source};
+use crate::policy::{Loader, MANIFEST_KEY, Registry, Source};
 use crate::rollout::Needs;
 
 struct Taker<'a> {
@@ -37,6 +37,8 @@ impl Capture {
         taker.workloads().await.context("cannot read the cluster")?;
 
         let Taker { mut objects, unreadable, mut withholder, .. } = taker;
+        // These come first, since a status may quote a policy's config.
+        let policies = Vec::from_iter(snapshot.sources.iter().map(|source| policy(&mut withholder, source)));
         let ledger = maps.iter_mut().find(|map| map["metadata"]["name"] == home.ledger_name());
         let ledger = ledger.and_then(|map| map.get_mut("data")?.get_mut(LEDGER_KEY));
         let ledger = ledger.and_then(|json| if let Value::String(json) = json { Some(json) } else { None });
@@ -48,8 +50,7 @@ impl Capture {
             }
         }
         withholder.clean(&mut history);
-        let policies = snapshot.sources.iter().map(|source| policy(&mut withholder, source));
-        maps.extend(policies.map(|source| json!(source.to_config_map(Some(&home.namespace)))));
+        maps.extend(policies.iter().map(|source| json!(source.to_config_map(Some(&home.namespace)))));
         objects.extend([(Kind::CONFIG_MAPS.to_string(), maps), (Kind::PLANS.to_string(), plans)]);
         Ok(Self {
             api_version: Document::SCENARIO_API_VERSION.to_owned(),
@@ -154,16 +155,10 @@ fn secrets(snapshot: &Snapshot) -> Option<BTreeMap<Text, Text>> {
     (!snapshot.secrets_hidden).then(|| snapshot.facts.secrets.iter().map(entry).collect())
 }
 
-/// Its manifest is written anew, which leaves out the comments. Keys that usher does not read stay, and are empty.
+/// Keys that usher does not read stay, and are empty.
 fn policy(withholder: &mut Withholder, source: &Source) -> Source {
     let (mut clean, text) = (source.clone(), source.manifest().unwrap_or_default());
-    let manifest = match Manifest::document(&text) {
-        Ok(mut manifest) => {
-            withholder.clean_addresses(&mut manifest);
-            manifest.to_string()
-        }
-        Err(_) => withholder.without_credentials(&text),
-    };
+    let manifest = withholder.clean_manifest(&text);
     let is_other = |key: &str| !key.contains(".wasm") && !key.starts_with("pulled.");
     clean.data.iter_mut().filter(|(key, _)| is_other(key)).for_each(|(_, text)| text.clear());
     clean.binary_data.iter_mut().filter(|(key, _)| is_other(key)).for_each(|(_, bytes)| bytes.clear());

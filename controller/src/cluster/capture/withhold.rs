@@ -8,14 +8,35 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Map, Value};
 
 use super::pare::is_own;
+use crate::cluster::LEDGER_KEY;
+use crate::facts::Exit;
 use crate::plan::names;
+use crate::policy::{MANIFEST_KEY, Manifest};
 
 /// A longer annotation of another program is taken to be a copy of an object.
 const LONGEST_ANNOTATION: usize = 256;
 /// A variable's value of this length is no common word, and is taken out of messages too.
 const TELLING_VALUE: usize = 12;
-const SECRET_WORDS: [&str; 8] =
-    ["password", "passwd", "passphrase", "token", "secret", "credential", "apikey", "privatekey"];
+const SECRET_WORDS: [&str; 10] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "token",
+    "secret",
+    "credential",
+    "apikey",
+    "privatekey",
+    "accesskey",
+    "authorization",
+];
+/// What stands for a container's last words when it has left none.
+const KUBELETS_REASONS: [&str; 4] = ["OOMKilled", "Unknown", "StartError", "ContainerCannotRun"];
+/// What usher looks for in a termination message, to tell a lost container or a missing shell.
+const TELLING_PHRASES: [&str; 2] = ["used to be Running", "/bin/sh"];
+/// The labels of usher's own ConfigMaps.
+const OWN_LABELS: [&str; 4] = [names::CONTROLLER_LABEL, names::HISTORY_LABEL, names::POLICY_LABEL, names::NOTIFY_LABEL];
+/// Their keys, which still tell them when a read's `fields` has left the labels out.
+const OWN_KEYS: [&str; 5] = [LEDGER_KEY, "journal.json", "recent.jsonl", MANIFEST_KEY, "notify.yaml"];
 /// The fields that quote a container or an error.
 const PROSE: [&str; 6] = ["message", "reason", "text", "cause", "detail", "error"];
 
@@ -45,37 +66,35 @@ impl Withholder {
     pub fn clean_granted(&mut self, object: &mut Value) {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
         let (namespace, name, is_config_map) = (text("namespace"), text("name"), object["kind"] == "ConfigMap");
+        let is_ushers = OWN_LABELS.iter().any(|label| object["metadata"]["labels"].get(label).is_some());
         let data = object.get_mut("data").and_then(Value::as_object_mut).filter(|_| is_config_map);
         for (key, value) in data.into_iter().flatten() {
             let gives = |key: Option<&String>| self.sources.contains(&(namespace.clone(), name.clone(), key.cloned()));
-            if gives(None) || gives(Some(key)) {
+            let is_withheld = is_ushers || OWN_KEYS.contains(&&**key) || gives(None) || gives(Some(key));
+            if is_withheld || value.as_str().is_some_and(sets_a_secret) {
                 self.replace(value);
             }
         }
+        // Nothing can be recognised in these bytes.
+        let binary = object.get_mut("binaryData").and_then(Value::as_object_mut);
+        binary.into_iter().flatten().for_each(|(_, value)| self.replace(value));
         self.walk("", object, true);
     }
 
     /// For text that may be JSON.
     pub fn clean_embedded(&mut self, text: &mut String) {
-        match serde_json::from_str::<Value>(text) {
-            Ok(mut value) if value.is_object() || value.is_array() => {
-                let before = value.clone();
-                self.clean(&mut value);
-                if value != before {
-                    *text = value.to_string();
-                }
-            }
-            _ => *text = self.without_credentials(text),
-        }
+        self.embedded("", text, false);
     }
 
-    /// For a manifest, whose `tokenSecret` and the like are names.
-    pub fn clean_addresses(&mut self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.without_credentials(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.clean_addresses(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.clean_addresses(field)),
-            _ => {}
+    /// Writes a policy's manifest anew, which leaves out the comments.
+    pub fn clean_manifest(&mut self, text: &str) -> String {
+        match Manifest::document(text) {
+            Ok(mut manifest @ (Value::Object(_) | Value::Null)) => {
+                self.walk("", &mut manifest, true);
+                manifest.to_string()
+            }
+            // No part of it can be told from a secret. The open bracket keeps the policy broken.
+            _ => format!("[{}", self.stand_in(text)),
         }
     }
 
@@ -124,16 +143,70 @@ impl Withholder {
                 self.variables(variables);
             }
             ("command" | "args", Value::Array(words)) => words.iter_mut().for_each(|word| self.argument(word)),
-            (_, value @ Value::String(_)) if by_name && sounds_secret(key) => self.replace(value),
-            (_, Value::String(text)) => {
-                let quoted = self.quotable.iter().filter(|value| PROSE.contains(&key) && text.contains(*value));
-                for value in Vec::from_iter(quoted.cloned()).iter().rev() {
-                    *text = text.replace(value, &self.stand_in(value));
-                }
-                *text = self.without_credentials(text);
+            ("terminated", Value::Object(end)) => {
+                end.get_mut("message").into_iter().for_each(|message| self.termination(message));
+                end.iter_mut().for_each(|(key, field)| self.walk(key, field, by_name));
             }
+            // Labels are kept, so what selects by them is too.
+            ("nodeSelector", Value::Object(_)) => {}
+            // People write the credential itself here. What was no name must not become one.
+            ("tokenSecret" | "caSecret" | "pullSecret", Value::String(name)) if !names::is_dns_subdomain(name) => {
+                *name = format!("<{}>", self.stand_in(name));
+            }
+            ("pullSecret", Value::String(_)) => {}
+            ("pullSecret", Value::Object(fields)) if fields.keys().all(|key| key == "name" || key == "key") => {}
+            (_, value) if by_name && (sounds_secret(key) || key == "hashInput") => self.replace_leaves(value),
+            (_, Value::String(text)) if by_name => self.embedded(key, text, true),
+            (_, Value::String(text)) => self.prose(key, text),
             (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.walk(key, item, by_name)),
             (_, Value::Object(fields)) => fields.iter_mut().for_each(|(key, field)| self.walk(key, field, by_name)),
+            _ => {}
+        }
+    }
+
+    fn embedded(&mut self, key: &str, text: &mut String, by_name: bool) {
+        match serde_json::from_str::<Value>(text) {
+            Ok(mut value) if value.is_object() || value.is_array() => {
+                let before = value.clone();
+                self.walk("", &mut value, by_name);
+                if value != before {
+                    *text = value.to_string();
+                }
+            }
+            _ => self.prose(key, text),
+        }
+    }
+
+    fn prose(&mut self, key: &str, text: &mut String) {
+        // Nothing marks the end of a container's last words, so whatever follows goes with them.
+        if let Some(at) = Exit::last_words_in(text).filter(|at| !KUBELETS_REASONS.contains(&&text[*at..])) {
+            let stand_in = self.stand_in(&text[at..]);
+            text.replace_range(at.., &stand_in);
+        }
+        let quoted = self.quotable.iter().filter(|value| PROSE.contains(&key) && text.contains(*value));
+        for value in Vec::from_iter(quoted.cloned()).iter().rev() {
+            *text = text.replace(value, &self.stand_in(value));
+        }
+        *text = self.without_credentials(text);
+    }
+
+    /// A container can write anything there, also what it has from a Secret.
+    fn termination(&mut self, message: &mut Value) {
+        let Some(text) = message.as_str().filter(|text| !text.trim().is_empty()) else { return };
+        let kept = TELLING_PHRASES.into_iter().filter(|phrase| text.contains(phrase)).flat_map(|phrase| [" ", phrase]);
+        *message = (self.stand_in(text) + &String::from_iter(kept)).into();
+    }
+
+    /// Keeps the shape and the types, so that a policy can still parse it.
+    fn replace_leaves(&mut self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.replace_leaves(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.replace_leaves(field)),
+            Value::Number(number) => *number = 0.into(),
+            Value::String(text) if !self.is_stand_in(text) => {
+                self.quotable.extend((text.len() >= TELLING_VALUE / 2).then(|| text.clone()));
+                self.replace(value);
+            }
             _ => {}
         }
     }
@@ -204,6 +277,12 @@ fn sounds_secret(name: &str) -> bool {
         && !["name", "ref", "path", "file"].iter().any(|it| name.ends_with(it))
 }
 
+/// Whether a file has a line such as `password: x` or `export TOKEN=x`. JSON is cleaned field by field instead.
+fn sets_a_secret(file: &str) -> bool {
+    let mut names = file.lines().filter_map(|line| line.split_once([':', '='])?.0.split_whitespace().last());
+    names.any(sounds_secret) && serde_json::from_str::<Value>(file).is_err()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -216,12 +295,74 @@ mod tests {
         for (text, clean) in [
             ("https://me:p@ss@host/a@b?token=t&x", "https://host/a@b?token=withheld-1&withheld-2"),
             ("see postgres://u:p@db and \"http://h/?k=t\".", "see postgres://db and \"http://h/?k=withheld-1\"."),
-            ("redis://a:b@one,redis://c:d@two", "redis://two"),
+            ("redis://a:b@one,redis://c:d@two", "redis://one,redis://two"),
             ("http://a/,http://c:d@two", "http://a/,http://two"),
             ("oci://registry/policy@sha256:ab", "oci://registry/policy@sha256:ab"),
             ("http://tickets/?plan={plan}&node=$(NODE)", "http://tickets/?plan={plan}&node=$(NODE)"),
         ] {
             assert_eq!(withholder.without_credentials(text), clean);
+        }
+    }
+
+    fn granted(mut object: Value) -> Value {
+        Withholder::default().clean_granted(&mut object);
+        assert!(!object.to_string().contains("hunter2"), "{object}");
+        object
+    }
+
+    #[test]
+    fn a_granted_config_map_gives_away_nothing_of_ushers_own_nor_of_the_files_in_it() {
+        let pinned =
+            json!({"hashInput": "map[value:hunter2]", "pinned": {"upgrade": {"args": ["hunter2"]}}}).to_string();
+        for key in OWN_KEYS {
+            granted(json!({"kind": "ConfigMap", "data": {key: "hunter2"}}));
+        }
+        for label in OWN_LABELS {
+            granted(json!({"kind": "ConfigMap", "metadata": {"labels": {label: "x"}}, "data": {"a": "hunter2"}}));
+        }
+        let data = json!({"copy": pinned, "app.yaml": "db:\n  password: hunter2", "open": "yes"});
+        let map = granted(json!({"kind": "ConfigMap", "data": data, "binaryData": {"entries.jsonl.gz": "hunter2"}}));
+        assert_eq!(map["data"]["open"], "yes");
+    }
+
+    #[test]
+    fn all_that_lies_under_a_secret_name_is_withheld_and_keeps_its_shape() {
+        let object = granted(json!({"credentials": {"keys": ["hunter2"], "pin": 1234, "used": true}, "size": 3}));
+        assert_eq!(object, json!({"credentials": {"keys": ["withheld-1"], "pin": 0, "used": true}, "size": 3}));
+    }
+
+    #[test]
+    fn last_words_are_withheld_wherever_they_are_quoted_though_no_variable_has_them() {
+        let said = |words: &str| Exit { container: "upgrade".into(), code: 1, last_words: words.into() }.to_string();
+        let (failure, end) = (said("…ter2; hunter2"), json!({"terminated": {"exitCode": 1, "message": "hunter2"}}));
+        let mut object = json!({
+            "annotations": {"mark.usher.upgrade.cattle.io/os": json!({"failure": {"m": failure}}).to_string()},
+            "entries": [{"reason": failure, "waits": [{"message": format!("1 pod of its Job has failed: {failure}")}]}],
+            "containerStatuses": [{"state": end, "lastState": end}],
+            "message": said("OOMKilled"),
+        });
+        granted(object.clone());
+        let (mut withholder, mut journal) = (Withholder::default(), object.to_string());
+        withholder.clean_embedded(&mut journal);
+        withholder.clean(&mut object);
+        assert!(!format!("{object}{journal}").contains("ter2"), "{object}{journal}");
+        assert_eq!(object["entries"][0]["reason"], said(&withholder.stand_in("…ter2; hunter2")));
+        assert_eq!(object["message"], said("OOMKilled"));
+    }
+
+    #[test]
+    fn a_manifest_loses_the_secrets_of_its_config_and_a_broken_one_is_withheld_and_stays_broken() {
+        let mut withholder = Withholder::default();
+        let clean = withholder.clean_manifest("pullSecret: login\nconfig: {apiToken: hunter2, most: 2} # hunter2");
+        let wanted = json!({"pullSecret": "login", "config": {"apiToken": "withheld-1", "most": 2}});
+        assert_eq!(Manifest::document(&clean), Ok(wanted));
+        let mut status = json!({"message": "config: hunter2 is too short"});
+        withholder.clean(&mut status);
+        assert_eq!(status["message"], "config: withheld-1 is too short");
+        assert_eq!(withholder.clean_manifest("pullSecret: Hunter2!"), r#"{"pullSecret":"<withheld-2>"}"#);
+        for broken in ["# hunter2\nconfig: {a: [hunter2", "key=hunter2"] {
+            let clean = withholder.clean_manifest(broken);
+            assert!(!clean.contains("hunter2") && Manifest::document(&clean).is_err(), "{clean}");
         }
     }
 

@@ -20,9 +20,7 @@ impl Setup {
         }
         match self.meets_pods() {
             Err(why) => self.notes.push(format!("drains meet none of the cluster's pods and budgets, since {why}")),
-            Ok(_) => {
-                self.notes.extend(self.live.iter().flat_map(|live| &live.inventory).flat_map(|it| it.notes.clone()))
-            }
+            Ok(_) => self.notes.extend(self.notes_on_pods()),
         }
     }
 

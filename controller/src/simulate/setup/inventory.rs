@@ -76,9 +76,18 @@ impl Inventory {
 
 impl Context {
     async fn read(home: &Home) -> Result<(Self, Vec<String>), ApiError> {
-        let mut context = Self::default();
-        let budgets: Vec<PodDisruptionBudget> = home.api.list(&Kind::BUDGETS.everywhere().in_large_pages()).await?;
-        context.budgets = budgets.into_iter().filter_map(budget).collect();
+        let (mut context, mut notes) = (Self::default(), Vec::new());
+        // What may not be listed is gone without, since the rest can still show a blocker.
+        let mut tolerate = |listed: Result<(), ApiError>, assumed: &str| match listed {
+            Err(error) if error.code() == Some(403) => {
+                notes.push(format!("{assumed}, since {error}"));
+                Ok(())
+            }
+            listed => listed,
+        };
+        let budgets = home.api.list::<PodDisruptionBudget>(&Kind::BUDGETS.everywhere().in_large_pages()).await;
+        let listed = budgets.map(|budgets| context.budgets = budgets.into_iter().filter_map(budget).collect());
+        tolerate(listed, "no disruption budget is taken to hold a pod")?;
         for (at, budget) in context.budgets.iter().enumerate() {
             context.budgets_in.entry(budget.namespace.clone()).or_default().push(at);
         }
@@ -92,7 +101,8 @@ impl Context {
                 context.templates.insert(id, (replicas, pinned));
                 Ok(())
             };
-            home.api.list_each(&kind.clone().everywhere().in_large_pages(), add).await?;
+            let listed = home.api.list_each(&kind.clone().everywhere().in_large_pages(), add).await;
+            tolerate(listed.map(drop), &format!("each {name} is taken to want the pods that it has"))?;
         }
         let add = |volume: Value| {
             let (spec, text) = (&volume["spec"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
@@ -103,12 +113,9 @@ impl Context {
                 .extend(reach.filter(|_| volume["status"]["phase"] != "Released").map(|reach| (claim, reach)));
             Ok(())
         };
-        match home.api.list_each(&Kind::VOLUMES.everywhere().in_large_pages(), add).await {
-            Err(error) if error.code() == Some(403) => {
-                Ok((context, vec![format!("no volume is taken to tie a pod to its node, since {error}")]))
-            }
-            listed => listed.map(|_| (context, Vec::new())),
-        }
+        let listed = home.api.list_each(&Kind::VOLUMES.everywhere().in_large_pages(), add).await;
+        tolerate(listed.map(drop), "no volume is taken to tie a pod to its node")?;
+        Ok((context, notes))
     }
 
     fn add_pod(&self, object: &Value, nodes: &Nodes, now: Timestamp, groups: &mut BTreeMap<WorkloadRef, Group>) {
@@ -117,6 +124,7 @@ impl Context {
         };
         let node = Some(pod.node().clone()).filter(|node| !node.is_empty());
         let (ready, created) = (pod.is_ready(), pod.metadata.creation_timestamp.unwrap_or(now));
+        let pending = !pod.is_under_budgets() && pod.metadata.deletion_timestamp.is_none();
         let mut facts = PodFacts::from(pod);
         // The pods of Plans' Jobs are simulated with those Jobs.
         if facts.finished
@@ -138,14 +146,17 @@ impl Context {
         let selects = |at: &usize| self.budgets[*at].selector.matches(|key| facts.labels.get(key));
         let group = groups.entry(id).or_default();
         group.grace = spec.termination_grace_period_seconds.map(|seconds| seconds.saturating_mul(SECOND));
-        group.starts.extend(ready_since(status).filter(|_| ready && !has_restarted).and_then(|since| {
-            Some(since.duration_since(created))
+        // A wait for room is played, and is no part of a start.
+        let scheduled = changed_at(status, "PodScheduled").unwrap_or(created);
+        group.starts.extend(changed_at(status, "Ready").filter(|_| ready && !has_restarted).and_then(|since| {
+            Some(since.duration_since(scheduled))
                 .filter(|took| *took <= STARTS_WITHIN)
                 .map(|it| it.as_millis().max(0) as Millis)
         }));
         let traits = Traits {
             constraints: Constraints::new(spec, &facts, pinned, volumes),
             never_ready: !ready && facts.deleted_at.is_none() && is_failing,
+            pending,
             budgets: self.budgets_in.get(&facts.namespace).into_iter().flatten().copied().filter(selects).collect(),
         };
         let shared = group.pods.last().map(|last| last.traits.clone()).filter(|last| **last == traits);
@@ -182,9 +193,9 @@ fn group_of(pod: &PodFacts) -> WorkloadRef {
     })
 }
 
-fn ready_since(status: &Value) -> Option<Timestamp> {
-    let ready = status["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
-    ready["lastTransitionTime"].as_str()?.parse().ok()
+fn changed_at(status: &Value, kind: &str) -> Option<Timestamp> {
+    let condition = status["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)?;
+    condition["lastTransitionTime"].as_str()?.parse().ok()
 }
 
 /// None if it selects no pod.

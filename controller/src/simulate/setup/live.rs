@@ -29,6 +29,8 @@ pub(super) struct Live {
     pub inventory: Result<Inventory, String>,
     /// By Plan.
     pub durations: BTreeMap<Text, Durations>,
+    /// The Plans as the cluster has them, with no file laid over them.
+    specs: BTreeMap<Text, Arc<Spec>>,
     /// Keeps their modules compiled.
     _policies: Vec<Loaded>,
 }
@@ -57,6 +59,11 @@ impl Setup {
             Some(Err(why)) if drains => Err(why),
             _ => Ok(false),
         }
+    }
+
+    /// What is taken for granted about the cluster's pods, and so may hide a blocker.
+    pub fn notes_on_pods(&self) -> Vec<String> {
+        self.live.iter().flat_map(|live| &live.inventory).flat_map(|inventory| inventory.notes.clone()).collect()
     }
 
     /// Starts from the capture that is among the documents, or that their Scenario names.
@@ -115,8 +122,16 @@ impl Setup {
         };
         let durations = Durations::read(&read_history(home).await?, home.now());
         let read_at = Timestamp::from_second(home.now().as_second())?;
-        self.live =
-            Some(Live { read_at, jobs: facts.jobs.clone(), ledger, inventory, durations, _policies: Vec::new() });
+        let specs = facts.plans.iter().map(|(name, plan)| (name.clone(), plan.spec.clone())).collect();
+        self.live = Some(Live {
+            read_at,
+            jobs: facts.jobs.clone(),
+            ledger,
+            inventory,
+            durations,
+            specs,
+            _policies: Vec::new(),
+        });
         Ok(snapshot)
     }
 
@@ -139,7 +154,10 @@ impl Setup {
 
 impl Live {
     pub fn add_to(self, world: &mut World) {
-        world.paces = self.durations.iter().map(|(plan, durations)| (plan.clone(), durations.pace())).collect();
+        for (name, durations) in &self.durations {
+            let spec = self.specs.get(name).or(world.plans.get(name).map(|(_, plan)| &plan.spec));
+            world.paces.extend(spec.map(|spec| (name.clone(), durations.pace(spec, &world.settings))));
+        }
         if let Ok(Inventory { workloads, budgets, .. }) = self.inventory {
             world.add_real_workloads(workloads, budgets);
         }

@@ -74,6 +74,7 @@ impl World {
         let budget = |at: usize| &self.workloads.budgets[at];
         match traits.budgets[..] {
             [] => None,
+            _ if pod.is_pending() => None,
             [at] => {
                 let status = Some(self.real_budget(at)).filter(|status| budget(at).refuses(status, pod))?;
                 Some(Refusal::Budget(status, budget(at).workloads.clone()))
@@ -111,6 +112,7 @@ impl World {
         let real = Vec::from_iter(state.budgets.iter().map(|&budget| (budget, self.real_budget(budget))));
         let is_protected = |pod: &&Pod| match &pod.traits {
             None => own.as_ref().is_some_and(|own| own_refuses(own, pod)),
+            Some(_) if pod.is_pending() => false,
             Some(traits) => (real.iter().filter(|(budget, _)| traits.budgets.contains(budget)))
                 .any(|(budget, status)| self.workloads.budgets[*budget].refuses(status, pod)),
         };

@@ -43,6 +43,8 @@ pub struct Traits {
     pub constraints: Constraints,
     /// It was failing when the cluster was read.
     pub never_ready: bool,
+    /// Its phase was Pending then.
+    pub pending: bool,
     /// The disruption budgets that select it, in the order in which the world was given them.
     pub budgets: Vec<usize>,
 }
@@ -100,6 +102,13 @@ pub(super) struct Pod {
     pub traits: Option<Arc<Traits>>,
     /// Counts its starts, so that timers from an earlier start are ignored.
     starts: u32,
+}
+
+impl Pod {
+    /// The API server evicts such a pod whatever its budgets say.
+    pub fn is_pending(&self) -> bool {
+        !self.ready && self.traits.as_ref().is_some_and(|traits| traits.pending)
+    }
 }
 
 impl Workload {
