@@ -37,6 +37,8 @@ fn a_node_costs_few_requests_and_at_rest_nothing_is_written() {
     eventually("the other Plan is told", || {
         !cluster.get("Plan", "waiting")["status"].to_string().contains("has the turn")
     });
+    // The history is written up to seven seconds behind.
+    eventually("the history has caught up", || cluster.audit_since(Timestamp::now() - secs(8)).writes().is_empty());
     let at_rest = Timestamp::now();
     never("anything but the Lease is written", secs(5), || {
         cluster.heartbeat("n1");

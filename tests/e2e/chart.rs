@@ -126,6 +126,7 @@ fn the_controller_serves_every_metric_that_an_alert_reads() {
     let cluster = Cluster::with_nodes(1);
     let address = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).unwrap();
     cluster.controller().arg(&format!("--http-address={address}")).start();
+    Receiver::default().notifier("chat", "format: slack").into_iter().for_each(|object| cluster.apply(object));
     cluster.script(Script::any().held());
     cluster.apply(plan("os"));
     cluster.wait_upgrades("os", 1);

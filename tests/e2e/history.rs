@@ -67,7 +67,9 @@ fn after_a_failure_a_retry_an_approval_and_twenty_kills_the_history_agrees_with_
             (controller, kills) = (start(), kills + 1);
         }
         if fails {
-            cluster.wait_message("os", &["n3 failed"]);
+            let awaits_retry =
+                |entry: &Entry| entry.event == Event::NeedsPerson && entry.reason.contains("usher retry os n3");
+            eventually("the wait for a retry is on record", || history(&cluster, &["os"]).iter().any(awaits_retry));
             cluster.cli(&["retry", "os", "n3"]).succeeded();
         }
     }
@@ -106,7 +108,7 @@ fn after_a_failure_a_retry_an_approval_and_twenty_kills_the_history_agrees_with_
         Vec::from_iter(receiver.at("events").iter().map(|it| it.json()["data"]["event"].as_str().unwrap().to_owned()))
     };
     eventually("the end is told", || told().contains(&"ended".to_owned()));
-    assert_eq!(told(), ["needs-person", "began", "failed", "ended"]);
+    assert_eq!(told(), ["needs-person", "began", "failed", "needs-person", "ended"]);
 }
 
 #[test]

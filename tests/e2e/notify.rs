@@ -24,15 +24,17 @@ fn each_format_tells_of_a_rollout_and_a_failure_in_plain_text_and_not_of_each_no
     cluster.controller().env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", "0").start();
     cluster.script(Script::any().node("n2").fails(1, HOSTILE));
     cluster.apply(plan("os"));
-    eventually("the failure is told", || receiver.at("ntfy").len() == 1);
+    eventually("the failure is told, and what to do", || {
+        receiver.at("ntfy").iter().any(|it| it.body.contains("usher skip os n2"))
+    });
     cluster.cli(&["skip", "os", "n2"]).succeeded();
     let has_ended = |name: &&str| receiver.at(name).iter().any(|request| request.body.contains("finished rolling out"));
     eventually("the end is told", || ["slack", "discord", "teams", "all"].iter().all(has_ended));
-    assert_eq!(["slack", "discord", "teams", "ntfy", "other"].map(|name| receiver.at(name).len()), [4, 3, 3, 1, 0]);
+    assert_eq!(["slack", "discord", "teams", "ntfy", "other"].map(|name| receiver.at(name).len()), [5, 4, 4, 2, 0]);
 
     let slack = Vec::from_iter(receiver.at("slack").iter().skip(1).map(|request| request.json()));
     assert_eq!(slack[0]["text"], "staging: Plan os has begun to roll out v1; 0/4 nodes are done.");
-    assert_eq!(slack[2]["text"], "staging: Plan os has finished rolling out v1; 3/4 nodes are done, and 1 skipped.");
+    assert_eq!(slack[3]["text"], "staging: Plan os has finished rolling out v1; 3/4 nodes are done, and 1 skipped.");
     let text = slack[1]["text"].as_str().unwrap();
     assert!(
         text.contains("failed with v1 on n2") && text.contains("&lt;!channel&gt;") && slack[1]["mrkdwn"] == false,

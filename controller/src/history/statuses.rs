@@ -223,8 +223,6 @@ impl Status {
 /// A digest that stays the same while a person is awaited for the same thing. None if nobody is.
 fn person(wait: &Wait, state: State, subject: &str) -> Option<Text> {
     let awaited = match &wait.source {
-        // The failure has an entry of its own.
-        WaitSource::Core(Cause::Failure) => None,
         WaitSource::Core(Cause::Plan) => matches!(state, State::Invalid | State::Stopped).then_some(&*wait.reason.text),
         _ => wait.reason.person.as_deref().or(wait.stops.then_some("stopped")),
     };

@@ -286,3 +286,17 @@ fn an_entry_of_a_later_release_is_kept_and_read() {
     assert_eq!(page.take_from(&journal)[0].event, Event::Unknown);
     assert_eq!(page.to_config_map("usher").data.unwrap()["recent.jsonl"].trim(), line);
 }
+
+/// These are as they were first stored, and must never be regenerated.
+#[test]
+fn a_stored_journal_goes_on_from_a_stored_page() {
+    let journal = Journal::decode(Some(include_str!("../../tests/fixtures/history-1/journal.json")));
+    let page =
+        Page::read(&serde_json::from_str(include_str!("../../tests/fixtures/history-1/page.json")).unwrap()).unwrap();
+    assert!(journal.follows(&page.head.cursor));
+    let history = History::new(vec![page], &journal);
+    assert!(history.entries.iter().all(|entry| !matches!(entry.event, Event::Gap | Event::Unknown)));
+    let outcomes = Vec::from_iter(history.visits().into_iter().map(|visit| visit.outcome));
+    assert_eq!(outcomes.iter().filter(|outcome| **outcome == Some(Event::Done)).count(), 12);
+    assert_eq!(journal.releases["os"].soaked(SignedDuration::ZERO, at(0), None).map(|version| &**version), Ok("v3"));
+}

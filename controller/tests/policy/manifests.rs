@@ -117,7 +117,7 @@ fn a_value_that_cannot_be_meant_is_an_error_with_its_remedy() {
         (&query("prometheus: 'http://p', interval: 10ms"), "make it 1s or more"),
         (&query("prometheus: 'http://p', timeout: 5"), "is not a duration"),
         (&query("prometheus: 'http://p', kind: Pod"), r#"unknown key "reads[0].kind""#),
-        (&query("prometheus: 'http://p', tokenSecret: other/token"), "a Secret in the controller's namespace"),
+        (&query("prometheus: 'http://p', tokenSecret: other/token"), "is not the name of a Secret"),
     ] {
         assert_refused(yaml, cause);
     }

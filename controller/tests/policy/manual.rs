@@ -94,6 +94,7 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Nodes", number(simulate::MAX_NODES)),
         ("Replicas", private("simulate/scenario/fleet.rs", "MAX_REPLICAS")),
         ("Any duration", format!("{} days", number(simulate::Span::LONGEST.0 / (24 * 60 * simulate::MINUTE)))),
+        ("Seeds", private("cli/simulate.rs", "MAX_SEEDS")),
     ];
     let page = std::fs::read_to_string(path("../docs/limits.md")).unwrap();
     let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with('|')).skip(2));

@@ -28,6 +28,7 @@ pub(super) fn cause(view: &View, id: SlotId, event: &SlotEvent) -> Option<Text> 
     let step = || slot.job().map_or("its Job", |job| job.step.name());
     Some(match event {
         SlotEvent::Cordoned { .. } => "its pod is ready, and the node is cordoned".into(),
+        SlotEvent::JobStarted if slot.phase() == Phase::Withdrawing => format!("{} had started already", step()).into(),
         SlotEvent::JobStarted => format!("{} may start", step()).into(),
         SlotEvent::JobSucceeded => format!("{} has succeeded", step()).into(),
         SlotEvent::NotNeeded => "its probe has found nothing to do".into(),
