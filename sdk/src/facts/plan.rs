@@ -268,8 +268,7 @@ impl Plan {
     }
 
     /// Leaves a note of at most 256 bytes on the rollout under way, or else on the next, for later calls and passes.
-    /// It goes when that rollout ends or the target changes. An empty note removes it. Each change is a write to the
-    /// ledger.
+    /// It goes when that rollout ends or is cut short. An empty note removes it. Each change is a write to the ledger.
     pub fn set_note(self, note: impl AsRef<str>) {
         say::set_rollout_note(self.0, note.as_ref());
     }

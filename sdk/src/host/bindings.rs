@@ -1652,7 +1652,7 @@ pub mod usher {
                 }
             }
             #[allow(unused_unsafe, clippy::all)]
-            /// This policy's note on the rollout under way.
+            /// This policy's note on the rollout under way, or else on the next.
             #[allow(async_fn_in_trait)]
             pub fn note(plan: PlanId) -> ::core::option::Option<_rt::String> {
                 unsafe {
@@ -2066,7 +2066,7 @@ pub mod usher {
             }
             #[allow(unused_unsafe, clippy::all)]
             /// The nodes with a pod that the Plan's drain would evict, and whose disruption budget allows no disruption now.
-            /// Budgets are watched only while a Plan that drains has nodes to choose from. Otherwise this is empty.
+            /// Budgets are watched only while this is asked, so outside `rank` the first answer may be empty.
             #[allow(async_fn_in_trait)]
             pub fn blocked_by_budgets(plan: PlanId) -> _rt::Vec<NodeId> {
                 unsafe {
@@ -7278,7 +7278,10 @@ pub mod exports {
                 );
             }
             /// Does a pending node need the Plan at all? It is asked whenever the Plan may start a node. `not-needed` makes the node
-            /// done with no Job, unless another policy waits. A module with this hook loads only with `allow: [not-needed]`.
+            /// done with no Job, unless another policy waits here. A module with this hook loads only with `allow: [not-needed]`.
+            ///
+            /// `admit-nodes` is not asked, so a node that it would hold still gets the done label and `postCompleteLabels`. This hook is
+            /// not asked about a node that was skipped after an attempt, or whose rerun a person has asked for.
             #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
             pub mod need {
                 #[used]

@@ -32,7 +32,8 @@ pub fn time_left(progress: &Progress, concurrency: i64, now: Timestamp) -> Optio
             left + held_until.duration_since(now).as_secs_f64().max(0.0)
         }
     };
-    SignedDuration::try_from_secs_f64(ahead.round()).ok()
+    // The last wave is overdue, and nothing says for how long.
+    SignedDuration::try_from_secs_f64(ahead.round()).ok().filter(SignedDuration::is_positive)
 }
 
 #[cfg(test)]
@@ -71,6 +72,8 @@ mod tests {
             Some(SignedDuration::from_mins(20)),
             "a late wave is not negative"
         );
+        let last_wave = Progress { counts: NodeCounts { pending: 0, ..rolling().counts }, ..rolling() };
+        assert_eq!(time_left(&last_wave, 2, at(90)), None);
     }
 
     #[test]
