@@ -90,7 +90,9 @@ fn a_node_is_drained_only_once_its_pods_have_room_elsewhere() {
 
 /// A change desk. It has replies by query, and keeps each request's query and token.
 #[derive(Clone, Default)]
-struct Desk(Arc<Mutex<(BTreeMap<String, Value>, Vec<(String, String)>)>>);
+struct Desk(Arc<Mutex<(BTreeMap<String, Value>, Requests)>>);
+
+type Requests = Vec<(String, String)>;
 
 impl Desk {
     fn serve(&self, cluster: &Cluster) -> String {

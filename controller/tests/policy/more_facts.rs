@@ -33,7 +33,7 @@ fn a_reply_that_is_missing_or_stale_holds_only_its_own_node_and_a_slots_reply_is
     let reads = "[{name: ticket, url: 'http://desk/$(VERSION)/$(NODE)'}]";
     fleet.install(&Source::stock(
         "desk",
-        &format!("{{stock: cel, reads: {reads}, config: {{admit: 'reads.ticket[0]'}}}}"),
+        format!("{{stock: cel, reads: {reads}, config: {{admit: 'reads.ticket[0]'}}}}"),
     ));
     let requests = fleet.pass().last.needs.requests.clone();
     let Request { plan, version, .. } = &requests[0];
@@ -52,7 +52,7 @@ fn gate_asks_for_the_time_only_of_a_reply_that_would_pass_after_the_last_node() 
     let mut fleet = Fleet::new(3);
     fleet.edit_os(json!({}), json!({}));
     let check = "{name: ticket, when: [start], http: {url: 'http://desk/$(NODE)'}, require: {open: true}}";
-    fleet.install(&Source::stock("desk", &format!("{{stock: gate, config: {{delay: 0s, checks: [{check}]}}}}")));
+    fleet.install(&Source::stock("desk", format!("{{stock: gate, config: {{delay: 0s, checks: [{check}]}}}}")));
     let requests = fleet.pass().last.needs.requests.clone();
     let fetched = Some(fleet.now);
     let reply = |open| Availability::Known(Reading { items: vec![json!({"open": open})], fetched, stale_at: None });
@@ -102,7 +102,7 @@ fn a_wrong_read_or_verdict_in_a_manifest_is_named() {
         ("reads: [{name: a, apiVersion: v1, kind: Pod, fields: []}]", "reads[0].fields: it is empty"),
         ("reads: [{name: a, apiVersion: v1, kind: Pod, fieldSelector: running}]", "such as status.phase=Running"),
     ] {
-        assert_fails_closed(&Source::stock("bad", &format!("{{stock: skew, plans: [os], {keys}}}")), cause);
+        assert_fails_closed(&Source::stock("bad", format!("{{stock: skew, plans: [os], {keys}}}")), cause);
     }
 }
 

@@ -9,6 +9,7 @@ mod tests;
 const RESOURCES: [&str; 3] = ["memory", "cpu", "pods"];
 type Amounts = [u64; 3];
 type Free = Vec<(Node, Amounts)>;
+type Wanted = Vec<(Amounts, Pod)>;
 
 /// Starts a node only if its pods fit on the nodes that take pods.
 #[derive(Deserialize, JsonSchema)]
@@ -16,7 +17,7 @@ type Free = Vec<(Node, Amounts)>;
 struct Room {
     /// What each open node has free, and the pods that will want some of that first.
     #[serde(skip)]
-    fleet: Memo<(), Result<(Free, Vec<(Amounts, Pod)>), Wait>>,
+    fleet: Memo<(), Result<(Free, Wanted), Wait>>,
 }
 
 policy!(
@@ -36,7 +37,7 @@ policy!(
     }
 );
 
-fn survey() -> Result<(Free, Vec<(Amounts, Pod)>), Wait> {
+fn survey() -> Result<(Free, Wanted), Wait> {
     let (mut free, mut ahead) = (Vec::new(), fleet::unscheduled_pods()?);
     for node in fleet::nodes() {
         let takes_pods =
@@ -55,7 +56,7 @@ fn survey() -> Result<(Free, Vec<(Amounts, Pod)>), Wait> {
     Ok((free, ahead))
 }
 
-fn largest_first(pods: Vec<Pod>) -> Vec<(Amounts, Pod)> {
+fn largest_first(pods: Vec<Pod>) -> Wanted {
     let leaving = pods.into_iter().filter(|pod| !pod.stays());
     let mut pods = Vec::from_iter(leaving.map(|pod| (RESOURCES.map(|resource| pod.request(resource)), pod)));
     pods.sort_by(|a, b| b.cmp(a));

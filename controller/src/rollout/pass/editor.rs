@@ -147,8 +147,8 @@ impl<'a> LedgerEditor<'a> {
     fn forget_harmless_start(&mut self, id: SlotId, event: &SlotEvent) {
         let slot = self.slot(id);
         // Without a cordon, the mark is all that a slot puts on its node before `upgrade`.
-        let has_only_marked = !self.plan(self.plan_of(id)).spec.cordons()
-            && !(slot.attempt().signalled || slot.attempt().upgrade_started || slot.is_half_upgraded());
+        let has_run = slot.attempt().signalled || slot.attempt().upgrade_started || slot.is_half_upgraded();
+        let has_only_marked = !has_run && !self.plan(self.plan_of(id)).spec.cordons();
         let is_harmless = match event {
             SlotEvent::NotNeeded => slot.job().is_some(),
             SlotEvent::Ended { ending: Ending::Returned, .. } => {
