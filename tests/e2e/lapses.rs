@@ -31,7 +31,9 @@ fn first_node_fails(cluster: &Cluster) -> (PlanBuilder, String) {
 fn delete_until_forgotten(cluster: &Cluster) {
     cluster.delete("Plan", "os");
     eventually("the ledger has forgotten the Plan", || {
-        !cluster.get("ConfigMap", LEDGER)["data"].to_string().contains("\\\"os\\\"")
+        let stored = cluster.get("ConfigMap", LEDGER)["data"]["ledger.json"].take();
+        let ledger: Value = serde_json::from_str(stored.as_str().unwrap()).unwrap();
+        ledger["plans"]["os"].is_null() && ledger["slots"] == json!([])
     });
 }
 
