@@ -105,7 +105,8 @@ fn a_pause_is_no_abort_though_an_earlier_abort_was_ended_by_hand() {
     says(&cluster, "pause os", 0, &["os is paused"]);
     assert!(annotations().contains("/aborted"));
     says(&cluster, "resume os", 0, &["os is no longer paused"]);
-    assert!(!annotations().contains("usher."));
+    assert!(!annotations().contains("/paused"));
+    assert!(!annotations().contains("/aborted"));
 
     says(&cluster, "abort os", 0, &[]);
     cluster.annotate("Plan", "os", "paused", None);
