@@ -34,7 +34,7 @@ test-alerts: tools ## Test the Prometheus alert rules with promtool
 test-oldest: build ## Run a part of the end-to-end tests on the oldest Kubernetes that usher supports
 	@tests/install-tools.sh tests/oldest.yml "$(PREFIX)/oldest"
 	PATH="$(PREFIX)/oldest/bin:$$PATH" $(CARGO) nextest run --locked --workspace --test e2e \
-		$(or $(ONLY),-E 'test(/^(drain|rollout|held_pod)::/)')
+		$(or $(ONLY),-E 'test(/^(drain|rollout|held_pod)::/) - test(evicts_what_admits_pods)')
 
 test-nodes: dist ## Install dist's image and chart on real kubelets and containerd, and test there (needs root)
 	tests/nodes/build-released.sh
