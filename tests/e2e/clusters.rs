@@ -1,22 +1,12 @@
 //! docs/clusters.md: production follows what has soaked on staging.
 
-use std::io::{Read, Write};
-
 use usher::rollout::Event;
 use usher_tests::*;
 
 use crate::history::history;
+use crate::monitoring::get;
 
 const SOAK: u64 = 6;
-
-/// The status line, the headers and the body.
-fn get(address: &str, path: &str) -> String {
-    let mut connection = std::net::TcpStream::connect(address).expect("the controller listens");
-    write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-    let mut answer = String::new();
-    connection.read_to_string(&mut answer).unwrap();
-    answer
-}
 
 fn serve(cluster: &Cluster, address: &str) -> (Controller, String) {
     let launch = cluster.controller().arg(&format!("--http-address={address}")).arg("--log-format=json");

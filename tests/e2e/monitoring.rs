@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 
 use usher_tests::*;
 
-/// The status line and the body.
-fn get(address: &str, path: &str) -> String {
+/// The status line, the headers and the body.
+pub fn get(address: &str, path: &str) -> String {
     let mut connection = std::net::TcpStream::connect(address).expect("the controller listens");
     write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
     let mut answer = String::new();
