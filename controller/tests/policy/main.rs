@@ -11,4 +11,5 @@ mod manifests;
 mod manual;
 mod more_facts;
 mod need;
+mod reference;
 mod releases;
