@@ -1,13 +1,13 @@
-//! docs/approval.md: nothing starts until a person has approved it.
+//! docs/gates.md: nothing starts until a person has approved it.
 
 use usher_tests::*;
 
-const PAGE: &str = "approval";
+const PAGE: &str = "gates";
 
 #[test]
 fn a_target_waits_for_its_approval_and_the_next_version_for_another() {
     let cluster = Cluster::with_nodes(2);
-    manual(PAGE, "Hold each new target").follow(&cluster);
+    manual(PAGE, "approval").follow(&cluster);
     cluster.usher();
     cluster.apply(plan("os"));
     for (version, before) in [("v1", 0), ("v2", 2)] {
@@ -41,7 +41,6 @@ fn a_scenario_approves_one_node_and_is_then_stuck_for_want_of_a_person() {
 nodes: [{name: n1}, {name: n2}]
 events: [{at: 1h, plan: os, annotations: {usher.upgrade.cattle.io/approve: $(LATEST_HASH)/n2}}]
 expect: {outcome: stuck, order: [n2], waits: [v1 needs approval for each node]}";
-    let each_node =
-        manual(PAGE, "Hold each new target").replace("stock: approval", "{stock: approval, config: {each: node}}");
+    let each_node = manual(PAGE, "approval").replace("stock: approval", "{stock: approval, config: {each: node}}");
     assert_eq!(rehearse(&each_node, [plan("os").into()], scenario).waves(), [(60, 1)]);
 }

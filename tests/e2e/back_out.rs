@@ -1,10 +1,10 @@
-//! docs/back-out.md, with the k3s recipe: one revert, and at most one command.
+//! docs/failures.md, with the k3s recipe: one revert, and at most one command.
 
 use usher_tests::*;
 
 use crate::abort::{usher_as_shipped, wait_for_failed_pod};
 
-const PAGE: &str = "back-out";
+const PAGE: &str = "failures";
 const PLANS: [&str; 2] = ["kube-server", "kube-agent"];
 const GOOD: &str = "v1.34.1-k3s1";
 const BAD: &str = "v1.34.2-k3s1";
@@ -44,7 +44,7 @@ fn the_revert_alone_brings_back_nodes_that_are_done_or_keep_failing() {
     let bad = || cluster.upgrades().version(BAD);
     eventually("two agents keep failing", || bad().filter(|run| run.exit_code == Some(1)).len() >= 2);
 
-    manual(PAGE, "Revert").follow(&cluster);
+    manual(PAGE, "Back out a bad version").follow(&cluster);
     eventually("both Plans have the good target", || {
         PLANS.iter().all(|plan| cluster.status(plan).0["usher"]["target"]["version"] == GOOD)
     });
@@ -67,8 +67,8 @@ fn a_node_that_the_bad_version_killed_takes_one_skip_and_is_run_again_once_mende
     cluster.release_all();
     cluster.wait_message("kube-agent", &["1/2 done", "agent-2 is settling"]);
 
-    manual(PAGE, "Revert").follow(&cluster);
-    manual(PAGE, "Go on without a node").follow(&cluster);
+    manual(PAGE, "Back out a bad version").follow(&cluster);
+    manual(PAGE, "Skip a dead node").follow(&cluster);
     assert_backed_out(&cluster);
     assert_eq!(["server-1", "agent-1", "agent-2"].map(|node| kubelet(&cluster, node)), [GOOD, GOOD, BAD]);
 
@@ -88,8 +88,8 @@ fn a_server_that_the_k3s_image_will_not_take_down_takes_one_skip() {
     wait_for_failed_pod(&cluster, &bad[1]);
     cluster.script(Script::any().node(&bad[0]).version(GOOD).fails(1, "the installed version is newer"));
 
-    manual(PAGE, "Revert").follow(&cluster);
-    manual(PAGE, "k3s does not go down").replace("server-1", &bad[0]).follow(&cluster);
+    manual(PAGE, "Back out a bad version").follow(&cluster);
+    manual(PAGE, "k3s cannot be downgraded").replace("server-1", &bad[0]).follow(&cluster);
     assert_backed_out(&cluster);
     cluster.wait_message("kube-server", &["2/3 done, 1 skipped"]);
     assert_eq!((cluster.upgrades().version(GOOD).on(&bad[1]).len(), cluster.upgrades().on("agent-1").len()), (2, 1));
@@ -100,7 +100,7 @@ fn a_minor_version_is_held_until_the_revert_waives_skew() {
     let cluster = cluster_at_good_version(1, 1);
     roll_out(&cluster, "v1.35.0-k3s1");
     cluster.wait_complete("kube-agent", "v1.35.0-k3s1");
-    manual(PAGE, "Revert").follow(&cluster);
+    manual(PAGE, "Back out a bad version").follow(&cluster);
     cluster.wait_message("kube-server", &["is a downgrade"]);
     let waiver = manual(PAGE, "Going down a minor version").quote();
     let (key, value) = waiver.split_once(": ").unwrap();

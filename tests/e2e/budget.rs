@@ -1,17 +1,17 @@
-//! docs/budget.md: one limit on the nodes that are down, for all Plans.
+//! docs/risk.md: one limit on the nodes that are down, for all Plans.
 
 use std::collections::BTreeSet;
 
 use usher_tests::*;
 
-const PAGE: &str = "budget";
+const PAGE: &str = "risk";
 
 #[test]
 fn two_plans_of_concurrency_five_take_one_node_at_a_time_while_another_is_not_ready() {
     let cluster = Cluster::start();
     cluster.add_nodes((1..=4).map(|number| node(&format!("n{number}")).label("pool", "app")).chain([node("dead")]));
     cluster.set_condition("dead", "Ready", false);
-    manual(PAGE, "Share one budget between Plans").follow(&cluster);
+    manual(PAGE, "budget").follow(&cluster);
     cluster.usher();
     cluster.script(Script::any().held());
     for name in ["os", "k3s"] {
@@ -55,6 +55,6 @@ nodes:
 events: [{at: 1h, node: dead, ready: true}]
 expect: {waits: ['at most 1 of 3 etcd nodes may be down']}";
     let plan = plan("os").select("upgrade", "yes").concurrency(2);
-    let played = rehearse(&manual(PAGE, "Share one budget between Plans"), [plan.into()], scenario);
+    let played = rehearse(&manual(PAGE, "budget"), [plan.into()], scenario);
     assert_eq!(played.waves(), [(60, 1), (62, 1)]);
 }

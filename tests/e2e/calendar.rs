@@ -1,9 +1,9 @@
-//! docs/calendar.md: windows and freezes, for every node.
+//! docs/gates.md: windows and freezes, for every node.
 
 use usher_tests::*;
 
 fn nights() -> Section {
-    manual("calendar", "Set windows and freezes")
+    manual("gates", "calendar")
 }
 
 /// The times, in UTC, at which so many nodes start one after another, with Jobs of 50 minutes.

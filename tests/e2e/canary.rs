@@ -1,14 +1,14 @@
-//! docs/canary.md: a rollout widens in steps, and stops when an upgraded node falls ill.
+//! docs/risk.md: a rollout widens in steps, and stops when an upgraded node falls ill.
 
 use usher_tests::*;
 
-const PAGE: &str = "canary";
+const PAGE: &str = "risk";
 
 /// Ten nodes, of which `n1` is the chosen one. Each Job takes a minute.
 fn ramp(more: &str, policies: &[Value]) -> Rehearsal {
     let nodes = "nodes: [{name: n1, labels: {canary: 'true', zone: b}}, {name: w, count: 9, labels: {zone: a}}]";
     let objects = policies.iter().cloned().map(Objects::from).chain([plan("os").concurrency(10).into()]);
-    rehearse(&manual(PAGE, "Widen in steps"), objects, &format!("{nodes}\n{more}"))
+    rehearse(&manual(PAGE, "canary"), objects, &format!("{nodes}\n{more}"))
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn chosen_nodes_that_lanes_would_take_last_are_reported_as_a_deadlock() {
 fn a_person_goes_on_without_an_unhealthy_node() {
     let cluster = Cluster::with_nodes(3);
     cluster.label_node("n1", "canary", "true");
-    manual(PAGE, "Widen in steps").follow(&cluster);
+    manual(PAGE, "canary").follow(&cluster);
     cluster.usher();
     cluster.apply(plan("os").concurrency(3));
     cluster.wait_message("os", &["1/3 done", "step 1 (1 node) is soaking"]);

@@ -1,4 +1,4 @@
-//! docs/capture.md: a capture holds no secret, and gives the answers of the cluster that it was taken from.
+//! docs/forecast.md: a capture holds no secret, and gives the answers of the cluster that it was taken from.
 
 use std::fs;
 use std::path::Path;
@@ -127,7 +127,7 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     fs::write(folder.join("bare.json"), bare.to_string()).unwrap();
     assert_ne!(gist(answer(offline(&folder, &["simulate", "bare.json", "-ojson"]))), live);
 
-    for line in manual("capture", "Take and read one").replace("2h", "0s").blocks("sh")[0].lines() {
+    for line in manual("forecast", "Capture a cluster").replace("2h", "0s").blocks("sh")[0].lines() {
         let output = cluster.shell(line);
         assert!(matches!(output.code, Some(0 | 1)) && output.stderr.is_empty(), "{line}: {output:?}");
     }

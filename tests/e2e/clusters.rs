@@ -1,4 +1,4 @@
-//! docs/clusters.md: production follows what has soaked on staging.
+//! docs/history.md: production follows what has soaked on staging.
 
 use usher::rollout::Event;
 use usher_tests::*;
@@ -17,7 +17,7 @@ fn serve(cluster: &Cluster, address: &str) -> (Controller, String) {
 }
 
 fn follow(production: &Cluster, address: &str) {
-    let example = manual("clusters", "On production").replace("https://staging.example", &format!("http://{address}"));
+    let example = manual("history", "On production").replace("https://staging.example", &format!("http://{address}"));
     let spec = Objects::from(example.replace("72h", &format!("{SOAK}s")).blocks("yaml")[0]).0.remove(0)["spec"].take();
     production.apply(plan("os").spec(spec).spec(json!({"version": null})));
 }
@@ -37,7 +37,7 @@ fn a_version_reaches_production_only_after_its_soak_on_staging_and_one_that_fail
     staging.apply(plan("os"));
     staging.wait_upgrades("os", 1);
     answers("/channels/os", &["404", "usher.upgrade.cattle.io/publish=true"]);
-    manual("clusters", "On staging").follow(&staging);
+    manual("history", "On staging").follow(&staging);
     answers("/channels/os", &["503", "v1 is not complete"]);
     production.wait_message("os", &["no version has soaked: v1 is not complete"]);
     assert!(production.status("os").condition("Stalled").is_null());

@@ -28,7 +28,7 @@ fn a_rate_outlives_its_plan_and_the_controller_and_holds_after_a_lost_ledger() {
     let module = rehearsed(&cluster, "rate");
     cluster.apply(module_policy("own", "{plans: [own], config: {nodes: 2, per: 1h}}", &module));
     let stock = |nodes: &str| {
-        let section = manual("budget", "Limit the rate").replace("nodes: 10", nodes);
+        let section = manual("risk", "Limit the rate").replace("nodes: 10", nodes);
         section.replace("stock: budget", "stock: budget\n    exceptPlans: [own]").follow(&cluster);
     };
     stock("nodes: 2");
@@ -125,7 +125,7 @@ fn a_node_goes_only_with_its_own_ticket_and_the_desk_is_asked_only_while_one_wai
     let manifest = example_file("ticket/policy.yaml").replace("https://desk.example.com", &address);
     let manifest = format!("{manifest}    interval: 1s\nplans: [own]");
     cluster.apply(module_policy("own", &manifest, &rehearsed(&cluster, "ticket")));
-    let gate = manual("gate", "Ask a server of your own").replace("https://desk.example.com", &address);
+    let gate = manual("gates", "Ask a server of your own").replace("https://desk.example.com", &address);
     let gate = gate.replace("interval: 1m", "interval: 1s");
     gate.replace("stock: gate", "stock: gate\n    plans: [os]").follow(&cluster);
     cluster.usher();
@@ -192,7 +192,7 @@ fn the_last_healthy_replica_of_a_volume_stays_up() {
     let cluster = Cluster::with_nodes(3);
     cluster.cli(&["simulate", repository().join("examples/last-replica").to_str().unwrap()]).succeeded();
     install_kind(&cluster, "longhorn.io/v1beta2", "Replica", "longhorn-system");
-    let rights = manual("gate", "Grant the right to read them").replace("rook-ceph", "longhorn-system");
+    let rights = manual("gates", "Grant the right to read them").replace("rook-ceph", "longhorn-system");
     rights.replace("cephclusters.ceph.rook.io", "replicas.longhorn.io").follow(&cluster);
     // Together they are over the limit on a read, but for `fields`.
     let bulk = "x".repeat(1 << 20);

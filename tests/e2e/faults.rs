@@ -1,4 +1,4 @@
-//! docs/faults.md: `usher simulate --faults`.
+//! docs/simulate.md: `usher simulate --faults`.
 
 use std::process::Command;
 
@@ -74,7 +74,7 @@ fn a_lost_quorum_and_a_workload_without_pods_are_named() {
 
 #[test]
 fn the_manuals_example_gives_what_it_says_and_a_rollout_that_never_starts_is_refused() {
-    let section = manual("faults", "An example");
+    let section = manual("simulate", "Faults");
     let (command, printed) = section.blocks("console")[0].split_once('\n').unwrap();
     let flags = Vec::from_iter(command.split(' ').filter(|word| word.starts_with("--")));
     assert_eq!(simulate(&section.blocks("yaml"), &flags).succeeded(), printed);

@@ -1,13 +1,13 @@
-//! docs/finish-first.md: no new version in mid-upgrade.
+//! docs/ordering.md: no new version in mid-upgrade.
 
 use usher_tests::*;
 
 use crate::one_at_a_time::{k3s_cluster, k3s_pair};
 
-const PAGE: &str = "finish-first";
+const PAGE: &str = "ordering";
 
 fn os(version: &str) -> String {
-    manual(PAGE, "The Plan").replace("v1.0.1", version).blocks("yaml").concat()
+    manual(PAGE, "The example's Plan").replace("v1.0.1", version).blocks("yaml").concat()
 }
 
 fn refuse_edits(cluster: &Cluster) {
@@ -20,9 +20,9 @@ fn refuse_edits(cluster: &Cluster) {
 fn an_edit_in_mid_rollout_waits_until_every_node_has_the_old_version_from_the_old_image() {
     let cluster = Cluster::with_nodes(3);
     let controller = cluster.usher();
-    manual(PAGE, "The Plan").follow(&cluster);
+    manual(PAGE, "The example's Plan").follow(&cluster);
     cluster.script(Script::any().held());
-    manual(PAGE, "Take the edit, and run it afterwards").follow(&cluster);
+    manual(PAGE, "finish-first").follow(&cluster);
     cluster.finish(&cluster.wait_upgrades("os", 1)[0].node);
     cluster.wait_message("os", &["1/3 done"]);
 
@@ -48,7 +48,7 @@ fn kubectl_apply_of_a_new_version_fails_with_one_sentence_until_the_rollout_has_
     let cluster = Cluster::with_nodes(3);
     refuse_edits(&cluster);
     cluster.script(Script::any().held());
-    manual(PAGE, "The Plan").follow(&cluster);
+    manual(PAGE, "The example's Plan").follow(&cluster);
     cluster.finish(&cluster.wait_upgrades("os", 1)[0].node);
     cluster.wait_message("os", &["1/3 done"]);
     cluster.wait_locked("os");

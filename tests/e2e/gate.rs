@@ -1,8 +1,8 @@
-//! docs/gate.md: a real Prometheus and a custom resource hold nodes, and each way of having no answer says which.
+//! docs/gates.md: a real Prometheus and a custom resource hold nodes, and each way of having no answer says which.
 
 use usher_tests::*;
 
-const PAGE: &str = "gate";
+const PAGE: &str = "gates";
 const HEALTHY: &str = "job:error_ratio:rate5m 0.001";
 const ALERTS: [[&str; 3]; 4] = [
     ["Watchdog", "none", "vector(1)"],

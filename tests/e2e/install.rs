@@ -205,7 +205,7 @@ fn each_form_replaces_a_stock_install_whose_jobs_keep_their_rights_and_which_can
         assert!(can(&cluster, "update nodes") && can(&cluster, "patch plans.upgrade.cattle.io"));
 
         apply_suc(&cluster);
-        manual(PAGE, "Back to system-upgrade-controller").follow(&cluster);
+        manual("migration", "Back to system-upgrade-controller").follow(&cluster);
         let container = &wait_pod(&cluster, "rancher/")["spec"]["containers"][0];
         assert!(["args", "livenessProbe", "readinessProbe"].iter().all(|it| container[it].is_null()), "{container}");
     }

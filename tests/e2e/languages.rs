@@ -1,4 +1,4 @@
-//! docs/languages.md: a policy in C.
+//! docs/sdk.md: a policy in C.
 
 use usher_tests::*;
 
@@ -9,7 +9,7 @@ fn the_policy_in_c_passes_its_scenario_and_governs_a_real_rollout() {
     cluster.usher();
     let example = repository().join("examples/c/.");
     Output::of(cluster.command("cp").arg("-R").arg(example).arg("."), "").succeeded();
-    manual("languages", "An example in C").follow(&cluster);
+    manual("sdk", "Other languages").follow(&cluster);
     assert!(cluster.cli(&["policy", "install", "policy.wasm", "--set", "a=b"]).failed().contains("has no settings"));
 
     cluster.script(Script::any().held());

@@ -1,4 +1,4 @@
-//! The manual as a whole: its links lead somewhere, the README leads to every page, and the README's example works.
+//! The manual as a whole: its links lead somewhere, the README leads to every page, and the README's examples work.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,6 +45,20 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
     assert_eq!(broken, []);
     let linked: Vec<PathBuf> = links(&readme).into_iter().map(|(file, _)| file).collect();
     assert_eq!(pages().into_iter().filter(|page| !linked.contains(page)).collect::<Vec<_>>(), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn the_readmes_plan_drains_patches_and_reboots_one_node_at_a_time() {
+    let cluster = Cluster::with_nodes(2);
+    cluster.workload("web", &["n1"]);
+    cluster.usher();
+    manual("../README", "A first Plan").follow(&cluster);
+    cluster.wait_complete("os", "v1");
+    let upgrades = cluster.upgrades();
+    assert_eq!(upgrades.sorted_nodes(), ["n1", "n2"]);
+    assert!(upgrades.iter().all(|run| run.cordoned) && upgrades.most_at_once() == 1);
+    assert!(cluster.stops().iter().any(|stop| stop.node == "n1"));
+    assert_eq!(cluster.runs().container("reboot").sorted_nodes(), ["n1", "n2"]);
 }
 
 #[test]

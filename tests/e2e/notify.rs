@@ -1,4 +1,4 @@
-//! docs/notify.md: what each service is sent, and what a notifier does when that fails.
+//! docs/history.md: what each service is sent, and what a notifier does when that fails.
 
 use usher_tests::*;
 
@@ -8,7 +8,9 @@ const HOSTILE: &str = "@everyone <!channel> <@1> *bold* [x](http://x.example) <a
 fn each_format_tells_of_a_rollout_and_a_failure_in_plain_text_and_not_of_each_node() {
     let (cluster, receiver) = (Cluster::with_nodes(4), Receiver::default());
     receiver.listen(&cluster);
-    manual("notify", "Add one").replace("https://chat.example/hooks/secret", &receiver.url("slack")).follow(&cluster);
+    manual("history", "Notifications")
+        .replace("https://chat.example/hooks/secret", &receiver.url("slack"))
+        .follow(&cluster);
     assert_eq!(receiver.at("slack")[0].json()["text"], "staging: This is a test of the notifier team-chat.");
     let others = [
         ("discord", "format: discord"),

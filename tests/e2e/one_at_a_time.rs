@@ -1,14 +1,41 @@
-//! docs/one-at-a-time.md: never two Plans at once.
+//! docs/ordering.md: never two Plans at once.
 
 use usher_tests::*;
 
-const PAGE: &str = "one-at-a-time";
+const PAGE: &str = "ordering";
 
-/// The manual's k3s agent Plan and server Plan.
+const K3S_AGENT: &str = "\
+apiVersion: upgrade.cattle.io/v1
+kind: Plan
+metadata: {name: k3s-agent, namespace: system-upgrade}
+spec:
+  version: v1.34.1+k3s1
+  concurrency: 2
+  nodeSelector:
+    matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]
+  serviceAccountName: system-upgrade
+  prepare: {image: rancher/k3s-upgrade, args: [prepare, k3s-server]}
+  drain: {force: true}
+  upgrade: {image: rancher/k3s-upgrade}
+";
+
+const K3S_SERVER: &str = "\
+apiVersion: upgrade.cattle.io/v1
+kind: Plan
+metadata: {name: k3s-server, namespace: system-upgrade}
+spec:
+  version: v1.34.1+k3s1
+  concurrency: 1
+  nodeSelector:
+    matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+  serviceAccountName: system-upgrade
+  cordon: true
+  upgrade: {image: rancher/k3s-upgrade}
+";
+
+/// The usual k3s agent Plan and server Plan.
 pub fn k3s_pair() -> [String; 2] {
-    let section = manual(PAGE, "k3s and RKE2: servers, then agents");
-    let [agent, server] = section.blocks("yaml")[..] else { panic!("the page has two Plans") };
-    [agent.into(), server.into()]
+    [K3S_AGENT.into(), K3S_SERVER.into()]
 }
 
 /// `quorum` is waived, or each server would take 90 s.
@@ -28,7 +55,7 @@ pub fn k3s_cluster() -> Cluster {
 fn three_plans_applied_together_run_strictly_in_turn_and_a_late_node_gets_the_same_order() {
     let names = ["firmware", "kernel", "packages"];
     let cluster = Cluster::with_nodes(3);
-    manual(PAGE, "One Plan at a time").follow(&cluster);
+    manual(PAGE, "one-at-a-time").follow(&cluster);
     cluster.usher();
     cluster.script(Script::any().held());
     for name in names {
@@ -37,7 +64,7 @@ fn three_plans_applied_together_run_strictly_in_turn_and_a_late_node_gets_the_sa
 
     cluster.wait_upgrades("firmware", 2);
     for waiting in ["kernel", "packages"] {
-        cluster.wait_message(waiting, &[&manual(PAGE, "One Plan at a time").quote()]);
+        cluster.wait_message(waiting, &[&manual(PAGE, "one-at-a-time").quote()]);
     }
     cluster.release_all();
     cluster.wait_complete("packages", "v1");
@@ -55,7 +82,7 @@ fn three_plans_applied_together_run_strictly_in_turn_and_a_late_node_gets_the_sa
 #[test]
 fn the_k3s_pair_goes_servers_first_though_the_agents_are_created_and_edited_first() {
     let cluster = k3s_cluster();
-    manual(PAGE, "One Plan at a time").follow(&cluster);
+    manual(PAGE, "one-at-a-time").follow(&cluster);
     cluster.usher();
 
     for version in ["v1.34.1+k3s1", "v1.34.2+k3s1"] {
@@ -76,7 +103,7 @@ fn the_k3s_pair_goes_servers_first_though_the_agents_are_created_and_edited_firs
 #[test]
 fn a_sequence_names_a_missing_plan_and_runs_in_its_order_whatever_came_first() {
     let cluster = k3s_cluster();
-    manual(PAGE, "A fixed order").follow(&cluster);
+    manual(PAGE, "sequence").follow(&cluster);
     cluster.usher();
     k3s_pair().into_iter().for_each(|plan| cluster.apply(plan));
     cluster.wait_message("k3s-server", &["os-first", "os", "not exist"]);
@@ -116,7 +143,7 @@ fn with_node_scope_plans_overlap_but_never_on_one_node() {
 #[test]
 fn a_failed_rollout_keeps_the_turn_and_the_waiting_plan_says_how_to_free_it() {
     let cluster = Cluster::with_nodes(1);
-    manual(PAGE, "One Plan at a time").follow(&cluster);
+    manual(PAGE, "one-at-a-time").follow(&cluster);
     cluster.controller().env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", "0").start();
     cluster.script(Script::plan("firmware").fails(1, "flash write error"));
     cluster.apply(plan("firmware"));

@@ -77,7 +77,7 @@ fn a_module_is_pushed_signed_installed_by_tag_and_rolls_and_a_tampered_or_foreig
     let manifest = "config: {slots: 1, first: [n3, n1, n2]}\nreads: [{name: pools, apiVersion: storage.k8s.io/v1, kind: StorageClass}]";
     fs::write(cluster.scratch("policy.yaml"), manifest).unwrap();
     for heading in ["Publish", "Install"] {
-        follow(&cluster, manual("registries", heading).replace(EXAMPLE, &registry.address));
+        follow(&cluster, manual("policies", heading).replace(EXAMPLE, &registry.address));
     }
     cluster.script(Script::any().takes(millis(100)));
     cluster.apply(plan("os").concurrency(3));
@@ -266,7 +266,7 @@ fn a_private_registry_is_reached_through_the_proxy_with_the_sites_ca_and_only_an
     wait_broken(&cluster, "site", &["wants a login", "pullSecret"]);
     cluster.apply(policy("site", &format!("module: {pushed}pullSecret: registry-login")));
     wait_broken(&cluster, "site", &["Secret registry-login does not exist"]);
-    let section = || manual("registries", "Log in").replace(EXAMPLE, HOST).replace("USER", "site");
+    let section = || manual("policies", "Log in").replace(EXAMPLE, HOST).replace("USER", "site");
     let wrong = section().replace("PASSWORD", "hunter2");
     let (create, offer) = wrong.blocks("sh")[0].split_at(wrong.blocks("sh")[0].rfind("kubectl").unwrap());
     sh(&cluster, create).succeeded();

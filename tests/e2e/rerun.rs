@@ -62,7 +62,7 @@ fn a_plan_that_is_created_again_runs_again_only_if_its_token_has_its_uid() {
 #[test]
 fn a_rerun_obeys_every_policy() {
     let cluster = Cluster::with_nodes(3);
-    manual("one-at-a-time", "One Plan at a time").follow(&cluster);
+    manual("ordering", "one-at-a-time").follow(&cluster);
     cluster.usher();
     manual(PAGE, "The Plan").follow(&cluster);
     cluster.wait_complete("packages", "24.04");

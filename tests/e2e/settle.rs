@@ -1,13 +1,13 @@
-//! docs/settle.md: the next node waits until the last one, and what ran on it, has recovered.
+//! docs/risk.md: the next node waits until the last one, and what ran on it, has recovered.
 
 use jiff::Timestamp;
 use usher_tests::*;
 
-const PAGE: &str = "settle";
+const PAGE: &str = "risk";
 
 /// The manual's policy, with a wait of `seconds`.
 fn calm(seconds: u64) -> Section {
-    manual(PAGE, "Wait for health").replace("for: 5m", &format!("for: {seconds}s"))
+    manual(PAGE, "settle").replace("for: 5m", &format!("for: {seconds}s"))
 }
 
 /// Two nodes that a Plan drains, and one more to take their pods.
@@ -110,7 +110,7 @@ fn one_annotation_during_the_wait_stops_the_rollout() {
     cluster.apply(plan);
     cluster.wait_message("os", &["calm", "default/db"]);
 
-    manual(PAGE, "Stop the rollout").follow(&cluster);
+    manual("commands", "Pause with kubectl").follow(&cluster);
     cluster.set_health("db", Health::Healthy);
     cluster.wait_message("os", &["1/2 done", "paused", "checking the database"]);
     cluster.assert_stays_at("os", 1);
@@ -123,7 +123,7 @@ fn one_annotation_during_the_wait_stops_the_rollout() {
     assert_eq!(cluster.status("os").0["applying"], next);
     cluster.patch("Plan", "os", json!({"spec": {"secrets": null}}));
 
-    manual(PAGE, "Go on again").follow(&cluster);
+    manual("commands", "Resume with kubectl").follow(&cluster);
     cluster.wait_complete("os", "v1");
     assert_eq!(cluster.upgrades().sorted_nodes(), ["n1", "n2"]);
 }

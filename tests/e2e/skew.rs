@@ -1,9 +1,9 @@
-//! docs/skew.md: only versions that Kubernetes supports reach a node.
+//! docs/risk.md: only versions that Kubernetes supports reach a node.
 
 use usher_tests::*;
 
 fn versions() -> Section {
-    manual("skew", "Check the Kubernetes Plans")
+    manual("risk", "skew")
 }
 
 #[test]

@@ -1,14 +1,14 @@
-//! docs/one-at-a-time.md: an urgent version takes the turn from a Plan that only waits.
+//! docs/ordering.md: an urgent version takes the turn from a Plan that only waits.
 
 use usher_tests::*;
 
 use crate::commands::{ask, says};
 
-const PAGE: &str = "one-at-a-time";
+const PAGE: &str = "ordering";
 
 fn taking_turns(nodes: usize) -> Cluster {
     let cluster = Cluster::with_nodes(nodes);
-    manual(PAGE, "One Plan at a time").follow(&cluster);
+    manual(PAGE, "one-at-a-time").follow(&cluster);
     cluster.usher();
     cluster.script(Script::any().held());
     cluster.apply(plan("firmware").annotate("requires", "take-turns"));

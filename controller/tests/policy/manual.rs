@@ -96,18 +96,19 @@ fn the_table_of_limits_has_the_values_of_the_constants() {
         ("Seeds", private("cli/simulate.rs", "MAX_SEEDS")),
     ];
     let page = std::fs::read_to_string(path("../docs/limits.md")).unwrap();
-    let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with('|')).skip(2));
+    let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with("| ") && *line != "| What | Limit |"));
     for (row, (what, limit)) in rows.iter().zip(&expected) {
-        let cells = Vec::from_iter(row.split(" | "));
-        assert!(cells[1].starts_with(what) && cells[2] == limit, "{row}\nshould give {what}: {limit}");
+        let cells = Vec::from_iter(row.trim_matches(['|', ' ']).split(" | "));
+        assert!(cells[0].starts_with(what) && cells[1] == limit, "{row}\nshould give {what}: {limit}");
     }
     assert_eq!(rows.len(), expected.len());
 }
 
 #[test]
 fn the_example_of_reads_loads() {
-    let page = std::fs::read_to_string(path("../docs/reads.md")).unwrap();
-    let example = page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let page = std::fs::read_to_string(path("../docs/policies.md")).unwrap();
+    let section = page.split_once("\n## Reads\n").unwrap().1;
+    let example = section.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let loaded = LOADER.load(&Source::stock("example", format!("stock: skew\n{example}")));
     assert_eq!((loaded.fault(), Vec::from_iter(loaded.facts()), loaded.reads().len()), (None, vec!["pods"], 2));
 }
