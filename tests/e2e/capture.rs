@@ -18,6 +18,11 @@ fn offline(folder: &Path, args: &[&str]) -> Output {
     Output::of(Command::new(usher_binary()).env("KUBECONFIG", folder.join("none")).current_dir(folder).args(args), "")
 }
 
+/// Each planted value, with what stands before it.
+fn planted_in(text: &str) -> Vec<&str> {
+    text.match_indices(PLANTED).map(|(at, _)| &text[text.floor_char_boundary(at.saturating_sub(80))..at + 20]).collect()
+}
+
 fn secretive_plan(token: &str) -> PlanBuilder {
     let envs = json!([{"name": "TOKEN", "value": format!("hunter2-{token}")}]);
     let mut plan = plan("os").drain(json!({})).annotate("roll-on", "spec").spec(json!({
@@ -37,7 +42,8 @@ fn plant(cluster: &Cluster) {
     });
     cluster.app("Deployment", "web", json!({"containers": [container]}));
     let metadata = |name: &str| json!({"name": name, "namespace": "default"});
-    let granted = json!({"open": "yes", "password": "hunter2-granted", "url": "postgres://me:hunter2-url@db/x"});
+    let granted =
+        json!({"open": "yes", "password": "hunter2-granted", "url": "postgres://me:hunter2-url@db/hunter2-database"});
     for object in [
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "script"}, "stringData": {"a": "hunter2-secret"}}),
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("environment"), "data": {"A": "hunter2-variable"}}),
@@ -58,10 +64,15 @@ fn plant(cluster: &Cluster) {
     gate["data"]["README"] = "hunter2-readme".into();
     cluster.apply(gate);
     cluster.apply(policy("finish", "{stock: finish-first, plans: [os]}"));
-    cluster.apply(policy("unknown", "{stock: settle, plans: [none], config: {apiToken: hunter2-config}}"));
-    let mut other =
-        plan("other").select("no", "node").annotate("paused", "see https://tickets.invalid/1?key=hunter2-pause");
-    other = other.spec(json!({"channel": "http://me:hunter2-login@channels.invalid/stable?key=hunter2-query"}));
+    cluster.apply(policy(
+        "unknown",
+        "{stock: settle, plans: [none], config: {apiToken: hunter2-config, hook: 'https://chat.invalid/hunter2-path'}}",
+    ));
+    let mut other = plan("other")
+        .select("no", "node")
+        .annotate("paused", "see https://tickets.invalid/hunter2-ticket?key=hunter2-pause");
+    other = other
+        .spec(json!({"channel": "http://me:hunter2-login@channels.invalid/hunter2-channel/stable?key=hunter2-query"}));
     cluster.apply(other);
 }
 
@@ -100,8 +111,7 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     let folder = cluster.scratch("");
     assert_eq!(cluster.cli(&["capture", "c.json"]).succeeded().split(" and ").next(), Some("Saved 2 Plans, 3 nodes"));
     let text = fs::read_to_string(folder.join("c.json")).unwrap();
-    let found = Vec::from_iter(text.match_indices(PLANTED).map(|(at, _)| &text[at.saturating_sub(80)..at + 20]));
-    assert_eq!(found, [] as [&str; 0]);
+    assert_eq!(planted_in(&text), [] as [&str; 0]);
     assert!(!text.contains("aHVudGVy"), "nor in base64");
     assert!(text.contains(cluster.status("os").hash()));
     assert!(text.contains("exited with code 1: withheld-"));
@@ -134,6 +144,69 @@ fn in_mid_rollout_it_holds_no_planted_secret_and_answers_as_the_cluster_does() {
     fs::write(folder.join("plans.yaml"), "kind: Plan").unwrap();
     assert!(cluster.cli(&["capture", "plans.yaml"]).failed().contains("exists, and is not a capture"));
     assert_eq!(fs::read_to_string(folder.join("plans.yaml")).unwrap(), "kind: Plan");
+}
+
+#[test]
+fn last_words_stay_out_though_a_policy_repeats_them_in_its_own_words() {
+    let cluster = Cluster::with_nodes(2);
+    cluster.controller().unrestricted().start();
+    cluster.script(Script::any().held());
+    cluster.script(Script::any().times(1).fails(1, LAST_WORDS));
+    cluster.apply(plan("os"));
+    cluster.wait_upgrades("os", 2);
+    let check = json!({
+        "name": "quiet", "objects": {"apiVersion": "v1", "kind": "Pod", "namespace": NAMESPACE},
+        "where": {"status.phase": "Failed"},
+        "require": {"status.containerStatuses[name=upgrade].state.terminated.message": "fine"},
+    });
+    cluster
+        .apply(policy("echo", &json!({"stock": "gate", "plans": ["next"], "config": {"checks": [check]}}).to_string()));
+    eventually("the policy has loaded", || cluster.cli(&["policy", "list"]).stdout.matches("loaded").count() == 2);
+    cluster.apply(plan("next"));
+    cluster.wait_message("next", &["echo", PLANTED]);
+    eventually("the history has the policy's words", || {
+        cluster.cli(&["why", "next", "--at", "0s"]).stdout.contains(PLANTED)
+    });
+
+    cluster.cli(&["capture", "c.json"]).succeeded();
+    let folder = cluster.scratch("");
+    assert_eq!(planted_in(&fs::read_to_string(folder.join("c.json")).unwrap()), [] as [&str; 0]);
+    // The policy is asked again, and now quotes the stand-in.
+    let why = answer(offline(&folder, &["why", "next", "--capture", "c.json", "-ojson"]));
+    let verdict = list(&why["verdicts"]).iter().find(|said| said["policy"] == "echo").unwrap();
+    for words in [&why["message"], &verdict["reason"]["text"]].map(Value::to_string) {
+        assert!(words.contains("quiet") && words.contains("withheld-"), "{why}");
+    }
+}
+
+#[test]
+fn a_channel_and_a_run_that_lose_their_paths_are_still_the_same_ones() {
+    let cluster = Cluster::with_nodes(1);
+    let controller = cluster.controller().start();
+    let run = format!("https://builds.invalid/hunter2/{}", "0".repeat(80));
+    cluster.apply(plan("os").annotate("run", &run));
+    cluster.wait_complete("os", "v1");
+    controller.kill();
+    // As if the channel had given that version.
+    let channel = json!({"version": "", "channel": "https://channels.invalid/hunter2/stable"});
+    cluster.patch("Plan", "os", json!({"spec": channel}));
+
+    cluster.cli(&["capture", "c.json"]).succeeded();
+    let folder = cluster.scratch("");
+    assert_eq!(planted_in(&fs::read_to_string(folder.join("c.json")).unwrap()), [] as [&str; 0]);
+    fs::write(folder.join("real.json"), plan("os").annotate("run", &run).spec(channel).0.to_string()).unwrap();
+    for files in [&[][..], &["real.json"]] {
+        let forecast = answer(offline(&folder, &[&["simulate", "--capture", "c.json", "-ojson"], files].concat()));
+        assert_eq!((&forecast["outcome"], list(&forecast["runs"]).len()), (&json!("complete"), 0), "{forecast}");
+    }
+}
+
+#[test]
+fn a_namespace_that_does_not_exist_is_refused() {
+    let cluster = Cluster::start();
+    let refusal = cluster.cli(&["capture", "-n", "nope", "nope.json"]).failed();
+    assert!(refusal.contains("there is no namespace nope") && refusal.contains("with -n"), "{refusal}");
+    assert!(!cluster.scratch("nope.json").exists());
 }
 
 /// `tests/captures/format-1.json` must open in every later release, and is never written again.

@@ -39,6 +39,13 @@ fn a_slow_poison_reaches_every_node_unless_a_policy_soaks_and_its_seed_replays_i
 }
 
 #[test]
+fn max_harmed_is_said_to_be_unchecked_without_faults() {
+    let (scenario, plan) = (format!("{SCENARIO}nodes: 2\nexpect: {{maxHarmed: 0}}"), plan("os").0.to_string());
+    let warns = |args: &[&str]| simulate(&[&scenario, &plan], args).stderr.contains("maxHarmed was not checked");
+    assert_eq!([warns(&[]), warns(&["--faults=1"]), warns(&["--seed=1"])], [true, false, false]);
+}
+
+#[test]
 fn a_seed_that_harms_too_many_counts_though_another_that_loses_quorum_is_worse() {
     let role = "node-role.kubernetes.io/control-plane";
     let nodes =

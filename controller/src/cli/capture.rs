@@ -12,7 +12,7 @@ use crate::report::text::counted;
 
 /// Save what `why` and `simulate` need of the cluster to one file.
 ///
-/// It holds no Secret and no variable's value. Read it with `usher why --capture FILE` or `usher simulate --capture FILE`.
+/// It holds no Secret, no variable's value and no URL's path. Read it with `usher why --capture FILE` or `usher simulate --capture FILE`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to write; - is standard output

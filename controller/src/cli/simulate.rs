@@ -102,14 +102,19 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
 
 pub(super) fn play(setup: Setup, loader: &Loader) -> anyhow::Result<Rehearsal> {
     let bar = bar(1, "nodes");
-    with_stack(|| {
+    let rehearsal = with_stack(|| {
         setup.play(loader, |done, total| {
             if (bar.position(), bar.length()) != (done, Some(total)) {
                 bar.set_length(total);
                 bar.set_position(done);
             }
         })
-    })
+    })?;
+    drop(bar);
+    if rehearsal.most_harmed.is_some() {
+        anstream::eprintln!("warning: the Scenario's maxHarmed was not checked; `usher simulate --faults` checks it");
+    }
+    Ok(rehearsal)
 }
 
 /// Policies need a known stack size.

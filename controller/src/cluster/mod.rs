@@ -19,7 +19,7 @@ pub use api::home::Home;
 pub use api::kind::{Collection, Kind};
 pub use api::secrets::offered_value;
 pub(crate) use api::secrets::read_offered;
-pub use capture::Capture;
+pub use capture::{Capture, is_stand_in};
 pub use history::read_history;
 pub use leader::election::LeaseTimes;
 pub use leader::liveness::Liveness;

@@ -39,7 +39,7 @@ pub use mark::{
 pub use node::{Condition, NodeFacts, Taint};
 pub use nodes::{NodeId, Nodes};
 pub use outside::{Availability, ChannelFacts, LeaseFacts, ReadKey, Reading, Request};
-pub use plans::{PlanFacts, Spec};
+pub use plans::{PlanFacts, Spec, channel_digest};
 pub use pods::{Owner, PodFacts, ProtectedPod};
 pub use refusal::{Refusal, Subject};
 pub use resources::{Resources, quantity};

@@ -81,9 +81,18 @@ impl PlanFacts {
     /// The `run` annotation's token, as marks record it.
     pub fn run_token(&self) -> Option<Text> {
         const LONGEST: usize = 80;
-        let token = self.annotations.get(names::RUN)?.trim().replace("$(PLAN_UID)", &self.uid);
+        let token = self.written_run()?;
         let plain = token.len() <= LONGEST && !token.contains(char::is_control);
         (!token.is_empty()).then(|| if plain { token.as_str().into() } else { short_digest([token.as_str()]) })
+    }
+
+    /// Its run token, if that is a digest of the annotation and not its text.
+    pub fn run_digest(&self) -> Option<Text> {
+        self.run_token().filter(|token| Some(&**token) != self.written_run().as_deref())
+    }
+
+    fn written_run(&self) -> Option<String> {
+        Some(self.annotations.get(names::RUN)?.trim().replace("$(PLAN_UID)", &self.uid))
     }
 
     pub fn is_aborted(&self) -> bool {
@@ -101,6 +110,11 @@ impl PlanFacts {
         }
         Arc::new(Spec::new(overlay(&self.spec, pinned)))
     }
+}
+
+/// What the ledger keeps of a Plan's channel.
+pub fn channel_digest(spec: &PlanSpec) -> Text {
+    short_digest([spec.channel.as_str()])
 }
 
 fn reported_firings(plan: &Plan) -> Option<(Text, Firings)> {

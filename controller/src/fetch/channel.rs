@@ -9,11 +9,14 @@ use reqwest::{Response, StatusCode, Url};
 use super::Error;
 use super::client::{client, parse_url, send, server};
 use crate::facts::clip;
+use crate::plan::variables::POLLING_INTERVAL;
 use crate::plan::{is_tag, munge_version, parse_duration};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_MOVES: usize = 5;
-const INTERVAL_VARIABLE: &str = "SYSTEM_UPGRADE_PLAN_POLLING_INTERVAL";
+
+/// In an error, the last segment of a `Location` follows this, in quotes.
+pub const REDIRECTED_TO: &str = " redirected to ";
 
 /// On the 503 of a Plan that another usher publishes, with the reason.
 pub const NOT_YET_HEADER: &str = "x-usher-not-yet";
@@ -116,7 +119,7 @@ pub(super) fn read(url: &Url, status: StatusCode, location: Option<&str>, latest
     if !is_tag(&version) || is_page || is_status || (has_digit(latest) && !has_digit(&version)) {
         let shown: String = version.chars().take(60).collect();
         return Err(Error::new(format!(
-            "{server} redirected to {shown:?}, which is not a version; check spec.channel, or set spec.version"
+            "{server}{REDIRECTED_TO}{shown:?}, which is not a version; check spec.channel, or set spec.version"
         )));
     }
     Ok(Answer::Version(version))
@@ -135,20 +138,16 @@ pub struct Schedule {
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { interval: Duration::from_mins(15) }
+        Self::from_variables(|_| None).expect("the default is a duration")
     }
 }
 
 impl Schedule {
     pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        let Some(text) = lookup(INTERVAL_VARIABLE).filter(|text| !text.trim().is_empty()) else {
-            return Ok(Self::default());
-        };
+        let (name, text) = (POLLING_INTERVAL.name, POLLING_INTERVAL.text(lookup));
         match parse_duration(text.trim()) {
             Ok(interval) if interval.as_secs() >= 1 => Ok(Self { interval: interval.unsigned_abs() }),
-            _ => Err(format!(
-                "{INTERVAL_VARIABLE} is {text:?}; set it to a duration of 1s or more, such as 15m, or unset it"
-            )),
+            _ => Err(format!("{name} is {text:?}; set it to a duration of 1s or more, such as 15m, or unset it")),
         }
     }
 

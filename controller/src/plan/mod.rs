@@ -26,6 +26,7 @@ mod types;
 #[path = "../../sdk/src/upgrade_image.rs"]
 mod upgrade_image;
 mod validate;
+pub mod variables;
 mod window;
 #[path = "../../sdk/src/testing/zones.rs"]
 pub mod zones;

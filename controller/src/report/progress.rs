@@ -222,6 +222,11 @@ impl Progress {
         self.observed_generation == plan.generation && self.observed_annotations == annotations_digest(plan)
     }
 
+    /// Whether there may be more waits or slots than it lists.
+    pub fn is_cut_short(&self) -> bool {
+        self.waits.len() >= MAX_WAITS || self.slots.len() >= Self::MAX_SLOTS
+    }
+
     /// Whether a policy that a person must mend holds the Plan.
     pub fn has_broken_policy(&self) -> bool {
         self.waits.iter().any(|wait| &*wait.kind == UNUSABLE && !wait.shadow && wait.reason.person.is_some())

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::order::Queue;
 use crate::cli::live_plan::LivePlan;
 use crate::cli::node_request::describe;
-use crate::cluster::Liveness;
+use crate::cluster::{Liveness, is_stand_in};
 use crate::facts::{NodeFacts, Text};
 use crate::policy::{Mode, Read, Registry};
 use crate::report::{self, State, WaitProgress, printed_message, text};
@@ -81,7 +81,9 @@ impl Why {
     ) -> Option<Self> {
         let report = outcome.reports.iter().find(|report| report.name == plan.facts.name)?;
         // What a dead controller wrote last may no longer be so.
-        let progress = plan.progress().filter(|_| liveness.problem().is_none());
+        let mut progress = plan.progress().filter(|_| liveness.problem().is_none());
+        let own: Vec<WaitProgress> = report.waits.iter().map(|wait| WaitProgress::new(wait, report)).collect();
+        progress.iter_mut().flat_map(|it| &mut it.waits).for_each(|wait| restore_words(wait, &own, registry));
         let concerns =
             |wait: &&WaitProgress| node.is_none_or(|node| wait.nodes.is_empty() || wait.nodes.contains(&node.name));
         let reported: Vec<&WaitProgress> = progress.iter().flat_map(|it| &it.waits).filter(concerns).collect();
@@ -91,7 +93,6 @@ impl Why {
         let (mut verdicts, mut waits) = (Vec::new(), Vec::<WaitProgress>::new());
         if is_left {
             verdicts = said(plan, report, &outcome.heard, &reported, registry);
-            let own: Vec<WaitProgress> = report.waits.iter().map(|wait| WaitProgress::new(wait, report)).collect();
             let seen_here = own.iter().filter(concerns).filter(|wait| progress.is_none() || &*wait.kind == "node");
             for wait in reported.iter().copied().chain(seen_here).filter(|wait| wait.policy.is_none()) {
                 if waits.iter().all(|known| known.reason != wait.reason) {
@@ -106,8 +107,12 @@ impl Why {
             plan: report.name.clone(),
             state: progress.as_ref().map_or(State::of(report), |progress| progress.state),
             message: match &progress {
-                Some(_) => printed_message(&plan.status).to_owned(),
-                None => report::message(report, &outcome.reports),
+                Some(_) if !is_stand_in(printed_message(&plan.status)) => printed_message(&plan.status).to_owned(),
+                // The pass that ran here would not name a wait that only the controller knows.
+                _ => match progress.iter().flat_map(|it| &it.waits).find(|wait| is_stand_in(&wait.reason.text)) {
+                    Some(wait) => wait.message.clone(),
+                    None => report::message(report, &outcome.reports),
+                },
             },
             current: progress.is_some(),
             node: node.map(|node| Node::new(plan, report, node, standing)),
@@ -148,6 +153,26 @@ impl Node {
     }
 }
 
+/// A capture withholds the words of some policies. Where the policy has given the same wait here, that has them.
+fn restore_words(wait: &mut WaitProgress, seen_here: &[WaitProgress], registry: &Registry) {
+    let Some(policy) = wait.policy.as_ref().filter(|_| is_stand_in(&wait.reason.text)) else { return };
+    let is_same = |own: &&WaitProgress| {
+        let shares_nodes = own.nodes == wait.nodes || own.nodes.iter().any(|node| wait.nodes.contains(node));
+        let rests_on_a_query = has_queries(policy, registry) && !own.reason.facts.is_empty();
+        (&own.policy, &own.kind) == (&wait.policy, &wait.kind) && shares_nodes && !rests_on_a_query
+    };
+    if let Some(own) = seen_here.iter().find(is_same) {
+        (wait.reason, wait.message) = (own.reason.clone(), own.message.clone());
+    }
+}
+
+/// Whether the policy asks servers that a command does not.
+fn has_queries(policy: &Text, registry: &Registry) -> bool {
+    registry
+        .reads()
+        .any(|(key, read)| key.policy == *policy && matches!(read, Read::Prometheus { .. } | Read::Url { .. }))
+}
+
 fn said(
     plan: &LivePlan,
     report: &PlanReport,
@@ -172,9 +197,7 @@ fn said(
             continue;
         }
 
-        let queries = registry
-            .reads()
-            .any(|(key, read)| key.policy == *policy && matches!(read, Read::Prometheus { .. } | Read::Url { .. }));
+        let queries = has_queries(policy, registry);
         let before = all.len();
         for Heard { hook, node, verdict, .. } in
             heard.iter().filter(|heard| heard.policy == *policy && matters(heard, report))

@@ -5,8 +5,10 @@
 
 mod pare;
 mod plans;
+mod policy_words;
 mod serve;
 mod take;
+mod urls;
 mod withhold;
 
 use std::collections::BTreeMap;
@@ -20,6 +22,8 @@ use crate::cluster::{Api, Home};
 use crate::facts::{Availability, LiveDigests, ReadKey, Reading, Text, Timestamp};
 use crate::history::History;
 use crate::input::{self, Document, Problem};
+
+pub use withhold::is_stand_in;
 
 /// Raise it with any change that an earlier release would misread, and go on reading the earlier formats.
 const FORMAT: u64 = 1;

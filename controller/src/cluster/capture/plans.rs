@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::withhold::Withholder;
 use crate::cluster::read_plan;
-use crate::facts::{LiveDigests, PlanFacts, Spec, Text};
+use crate::facts::{LiveDigests, PlanFacts, Spec, Text, Timestamp, channel_digest};
 use crate::plan::{self, PlanStatus};
 use crate::report::annotations_digest;
 use crate::rollout::Ledger;
@@ -17,6 +17,7 @@ pub(super) fn withhold(
     plans: &mut [Value],
     ledger: Option<&mut String>,
     secrets: &BTreeMap<Text, Text>,
+    now: Timestamp,
 ) -> LiveDigests {
     let live = Vec::from_iter(plans.iter().map(read_plan));
     let live_ledger = ledger.as_ref().and_then(|json| Ledger::decode(json).ok());
@@ -27,7 +28,11 @@ pub(super) fn withhold(
     // Every spec is seen first, so that its values are known when a message quotes them.
     let pinned = stored["plans"].as_object().into_iter().flatten().map(|(_, record)| &record["current"]["pinned"]);
     plans.iter().map(|plan| &plan["spec"]).chain(pinned).for_each(|spec| withholder.clean(&mut spec.clone()));
-    plans.iter_mut().for_each(|plan| withholder.clean(plan));
+    for plan in plans.iter_mut() {
+        withholder.plan_status(plan, now);
+        withholder.clean(plan);
+    }
+    withholder.ledger_notes(&mut stored);
     withholder.clean(&mut stored);
     let clean = Vec::from_iter(plans.iter().map(|plan| read_plan(plan).0));
     // A status that has judged the real annotations has judged these.
@@ -77,6 +82,11 @@ impl Digests<'_> {
     fn of_plan(&mut self, clean: &PlanFacts, live: &PlanFacts, status: &PlanStatus) {
         self.noted.note_spec(&clean.spec, &live.spec);
         self.noted.note_spec(&clean.pinned, &live.pinned);
+        self.noted.note(&channel_digest(&clean.spec), &channel_digest(&live.spec));
+        // A long token is stored as its digest. A short one is stored as it is, and loses its URL's path there too.
+        if let Some((clean, live)) = clean.run_token().zip(live.run_digest()) {
+            self.noted.note(&clean, &live);
+        }
         for version in [&live.spec.version, &status.latest_version] {
             self.of_hash(&plan::munge_version(version), &live.spec, &clean.hash_input, &live.hash_input);
         }

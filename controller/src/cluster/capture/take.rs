@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
 use super::pare::{self, Fields};
+use super::policy_words::Trusted;
 use super::withhold::Withholder;
 use super::{Capture, CapturedRead, FORMAT, plans};
-use crate::cluster::{ApiError, Collection, Home, Kind, LEDGER_KEY, Snapshot, WORKLOAD_KINDS, read_history, snapshot};
+use crate::cluster::write::ledger::JOURNAL_KEY;
+use crate::cluster::{
+    ApiError, Collection, Home, Kind, LEDGER_KEY, PolicyStatuses, Snapshot, WORKLOAD_KINDS, read_history, snapshot,
+};
 use crate::facts::{Availability, ReadKey, Reading, Text, Timestamp};
 use crate::input::Document;
 use crate::plan::names;
@@ -24,6 +28,7 @@ struct Taker<'a> {
 
 impl Capture {
     pub async fn take(home: &Home, loader: &Loader) -> anyhow::Result<Self> {
+        check_namespace(home).await?;
         let mut snapshot = snapshot(home).await?;
         let mut registry = Registry::new(loader.standard());
         snapshot.sources.iter().for_each(|source| registry.put(loader.load(source)));
@@ -33,23 +38,38 @@ impl Capture {
             Taker { home, objects: BTreeMap::new(), unreadable: BTreeMap::new(), withholder: Withholder::default() };
         let (mut maps, mut plans) = taker.rollout().await.context("cannot read the cluster")?;
         let taken_at = Timestamp::now();
-        let mut history = json!(read_history(home).await.context("cannot read the history")?);
+        let mut history = read_history(home).await.context("cannot read the history")?;
+        let published = PolicyStatuses::read(home).await.context("cannot read the cluster")?.unwrap_or_default();
         taker.workloads().await.context("cannot read the cluster")?;
 
-        let Taker { mut objects, unreadable, mut withholder, .. } = taker;
+        let Taker { mut objects, mut unreadable, mut withholder, .. } = taker;
+        let installed = registry.list().into_iter().map(|policy| (policy.name, policy.stock));
+        let published = published.policies.into_iter().map(|policy| (policy.name, policy.stock));
+        withholder.trusted = Trusted::new(installed.chain(published), &history);
         // These come first, since a status may quote a policy's config.
         let policies = Vec::from_iter(snapshot.sources.iter().map(|source| policy(&mut withholder, source)));
         let ledger = maps.iter_mut().find(|map| map["metadata"]["name"] == home.ledger_name());
         let ledger = ledger.and_then(|map| map.get_mut("data")?.get_mut(LEDGER_KEY));
         let ledger = ledger.and_then(|json| if let Value::String(json) = json { Some(json) } else { None });
-        let digests = plans::withhold(&mut withholder, &mut plans, ledger, &snapshot.facts.secrets);
+        let digests = plans::withhold(&mut withholder, &mut plans, ledger, &snapshot.facts.secrets, taken_at);
         objects.values_mut().flatten().for_each(|object| withholder.clean(object));
-        for (key, value) in maps.iter_mut().filter_map(|map| map.get_mut("data")?.as_object_mut()).flatten() {
-            if let (Value::String(text), false) = (value, key == LEDGER_KEY) {
+        for map in &mut maps {
+            let has_statuses = map["metadata"]["name"] == home.policy_statuses_name();
+            let Some(data) = map.get_mut("data").and_then(Value::as_object_mut) else { continue };
+            // The history has its entries.
+            data.remove(JOURNAL_KEY);
+            for (_, value) in data.iter_mut().filter(|(key, _)| *key != LEDGER_KEY) {
+                let Value::String(text) = value else { continue };
+                if has_statuses {
+                    withholder.policy_statuses(text, taken_at);
+                }
                 withholder.clean_embedded(text);
             }
         }
+        withholder.history(&mut history);
+        let mut history = json!(history);
         withholder.clean(&mut history);
+        unreadable.values_mut().for_each(|why| *why = withholder.without_paths(why));
         maps.extend(policies.iter().map(|source| json!(source.to_config_map(Some(&home.namespace)))));
         objects.extend([(Kind::CONFIG_MAPS.to_string(), maps), (Kind::PLANS.to_string(), plans)]);
         Ok(Self {
@@ -144,6 +164,18 @@ impl Taker<'_> {
     }
 }
 
+/// Every list in a namespace that does not exist is empty, which would pass for a cluster with no Plans.
+async fn check_namespace(home: &Home) -> anyhow::Result<()> {
+    // Without the right to read namespaces, nothing can be told.
+    if let Ok(None) = home.api.get::<Value>(&Kind::NAMESPACES.everywhere(), &home.namespace).await {
+        bail!(
+            "there is no namespace {}: name the one that has the Plans with -n; `kubectl get plans -A` shows it",
+            home.namespace
+        );
+    }
+    Ok(())
+}
+
 /// The hashes that are kept are those that the Plans' status shows.
 fn secrets(snapshot: &Snapshot) -> Option<BTreeMap<Text, Text>> {
     let pinned = snapshot.ledger.iter().flatten().flat_map(|ledger| ledger.plans.values()).map(|it| &it.current.pinned);
@@ -166,13 +198,19 @@ fn policy(withholder: &mut Withholder, source: &Source) -> Source {
         clean.binary_data.remove(MANIFEST_KEY);
         clean.data.insert(MANIFEST_KEY.to_owned(), manifest);
     }
+    // The artifact's manifest and its signature must stay byte for byte, or the module would be refused.
+    if let Some(mut pulled) = source.pulled() {
+        let texts = [&mut pulled.reference].into_iter().chain(&mut pulled.fault).chain(&mut pulled.warning);
+        texts.for_each(|text| *text = withholder.without_paths(text));
+        return clean.with_pulled(&pulled);
+    }
     clean
 }
 
 fn read(withholder: &mut Withholder, key: &ReadKey, reading: &Availability<Reading>) -> CapturedRead {
     let (mut items, error) = match reading {
         Availability::Known(reading) => (reading.items.clone(), None),
-        Availability::Unavailable(why) => (Vec::new(), Some(withholder.without_credentials(why).into())),
+        Availability::Unavailable(why) => (Vec::new(), Some(withholder.without_paths(why).into())),
     };
     items.iter_mut().for_each(|item| withholder.clean_granted(item));
     CapturedRead { policy: key.policy.clone(), name: key.name.clone(), items, error }

@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Map, Value};
 
 use super::pare::is_own;
+use super::policy_words::Trusted;
 use crate::cluster::LEDGER_KEY;
 use crate::facts::Exit;
 use crate::plan::names;
@@ -45,6 +46,7 @@ pub(super) struct Withholder {
     stand_ins: HashMap<String, String>,
     /// The Plans' names, which `prepare` may wait for.
     pub plans: BTreeSet<String>,
+    pub trusted: Trusted,
     /// The variables' values that a message might quote.
     quotable: BTreeSet<String>,
     /// The ConfigMaps that give containers variables: the namespace, the name, and the key unless all do.
@@ -60,6 +62,7 @@ impl Withholder {
     /// For an object of a kind that usher knows.
     pub fn clean(&mut self, value: &mut Value) {
         self.walk("", value, false);
+        self.urls("", value);
     }
 
     /// For an object of any kind, in which a field's name is the only clue.
@@ -78,12 +81,15 @@ impl Withholder {
         // Nothing can be recognised in these bytes.
         let binary = object.get_mut("binaryData").and_then(Value::as_object_mut);
         binary.into_iter().flatten().for_each(|(_, value)| self.replace(value));
+        self.granted_messages(object);
         self.walk("", object, true);
+        self.urls("", object);
     }
 
     /// For text that may be JSON.
     pub fn clean_embedded(&mut self, text: &mut String) {
         self.embedded("", text, false);
+        self.urls_in_field("", text);
     }
 
     /// Writes a policy's manifest anew, which leaves out the comments.
@@ -91,6 +97,7 @@ impl Withholder {
         match Manifest::document(text) {
             Ok(mut manifest @ (Value::Object(_) | Value::Null)) => {
                 self.walk("", &mut manifest, true);
+                self.urls("", &mut manifest);
                 manifest.to_string()
             }
             // No part of it can be told from a secret. The open bracket keeps the policy broken.
@@ -111,28 +118,6 @@ impl Withholder {
             }
             _ => {}
         }
-    }
-
-    /// Drops the user and the password of each URL in the text, and withholds the values of its query.
-    pub fn without_credentials(&mut self, text: &str) -> String {
-        let (mut clean, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once("://") {
-            let end = after.find(|c: char| c.is_whitespace() || "\"`<>\\".contains(c)).unwrap_or(after.len());
-            let url;
-            (url, rest) = after.split_at(end);
-            let authority = url.split(['/', '?']).next().unwrap_or_default();
-            let url = &url[authority.rfind('@').map_or(0, |at| at + 1)..];
-            let (address, query) = url.split_once('?').map_or((url, None), |(address, query)| (address, Some(query)));
-            clean.extend([before, "://", &self.without_credentials(address)]);
-            for (at, pair) in query.into_iter().flat_map(|query| query.split('&')).enumerate() {
-                let (key, value) = pair.split_at(pair.find('=').map_or(0, |at| at + 1));
-                // A placeholder is filled in later, and decides what is fetched.
-                let is_kept = value.is_empty() || value.starts_with(['{', '$']) || self.is_stand_in(value);
-                let value = if is_kept { value.to_owned() } else { self.stand_in(value) };
-                clean.extend([if at == 0 { "?" } else { "&" }, key, &value]);
-            }
-        }
-        clean + rest
     }
 
     fn walk(&mut self, key: &str, value: &mut Value, by_name: bool) {
@@ -159,7 +144,10 @@ impl Withholder {
             (_, Value::String(text)) if by_name => self.embedded(key, text, true),
             (_, Value::String(text)) => self.prose(key, text),
             (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.walk(key, item, by_name)),
-            (_, Value::Object(fields)) => fields.iter_mut().for_each(|(key, field)| self.walk(key, field, by_name)),
+            (_, Value::Object(fields)) => {
+                self.failure(fields);
+                fields.iter_mut().for_each(|(key, field)| self.walk(key, field, by_name));
+            }
             _ => {}
         }
     }
@@ -187,7 +175,6 @@ impl Withholder {
         for value in Vec::from_iter(quoted.cloned()).iter().rev() {
             *text = text.replace(value, &self.stand_in(value));
         }
-        *text = self.without_credentials(text);
     }
 
     /// A container can write anything there, also what it has from a Secret.
@@ -203,7 +190,7 @@ impl Withholder {
             Value::Array(items) => items.iter_mut().for_each(|item| self.replace_leaves(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.replace_leaves(field)),
             Value::Number(number) => *number = 0.into(),
-            Value::String(text) if !self.is_stand_in(text) => {
+            Value::String(text) if !is_stand_in(text) => {
                 self.quotable.extend((text.len() >= TELLING_VALUE / 2).then(|| text.clone()));
                 self.replace(value);
             }
@@ -248,26 +235,26 @@ impl Withholder {
                 // Only its spec is ever read, for the fields that another CRD may have dropped.
                 let applied = serde_json::from_str::<Value>(text).unwrap_or_default();
                 let mut spec = if applied["kind"] == "Plan" { applied["spec"].clone() } else { Value::Null };
-                self.clean(&mut spec);
+                self.walk("", &mut spec, false);
                 *text = serde_json::json!({"spec": spec}).to_string();
             } else if !is_own(key) && (is_copy || sounds_secret(key)) {
                 self.replace(value);
             } else {
-                self.clean_embedded(text);
+                self.embedded("", text, false);
             }
         }
     }
 
-    fn replace(&mut self, value: &mut Value) {
+    pub fn replace(&mut self, value: &mut Value) {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if !text.is_empty() && !value.is_null() {
             *value = self.stand_in(&text).into();
         }
     }
+}
 
-    fn is_stand_in(&self, text: &str) -> bool {
-        text.strip_prefix("withheld-").is_some_and(|number| number.parse::<usize>().is_ok())
-    }
+pub fn is_stand_in(text: &str) -> bool {
+    text.strip_prefix("withheld-").is_some_and(|number| number.parse::<usize>().is_ok())
 }
 
 /// `secretName` and `tokenPath` only say where a secret is.
@@ -288,21 +275,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_url_loses_its_password_and_the_values_of_its_query_wherever_it_stands() {
-        let mut withholder = Withholder::default();
-        for (text, clean) in [
-            ("https://me:p@ss@host/a@b?token=t&x", "https://host/a@b?token=withheld-1&withheld-2"),
-            ("see postgres://u:p@db and \"http://h/?k=t\".", "see postgres://db and \"http://h/?k=withheld-1\"."),
-            ("redis://a:b@one,redis://c:d@two", "redis://one,redis://two"),
-            ("http://a/,http://c:d@two", "http://a/,http://two"),
-            ("oci://registry/policy@sha256:ab", "oci://registry/policy@sha256:ab"),
-            ("http://tickets/?plan={plan}&node=$(NODE)", "http://tickets/?plan={plan}&node=$(NODE)"),
-        ] {
-            assert_eq!(withholder.without_credentials(text), clean);
-        }
-    }
 
     fn granted(mut object: Value) -> Value {
         Withholder::default().clean_granted(&mut object);

@@ -11,7 +11,7 @@ use crate::report::Metrics;
 use crate::rollout::{Ledger, Unreadable};
 
 pub const LEDGER_KEY: &str = "ledger.json";
-const JOURNAL_KEY: &str = "journal.json";
+pub(crate) const JOURNAL_KEY: &str = "journal.json";
 
 pub(crate) struct LedgerStore {
     home: Home,

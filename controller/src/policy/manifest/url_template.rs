@@ -19,10 +19,7 @@ pub struct UrlTemplate {
 impl UrlTemplate {
     /// `text` is an address. It is left out of the errors, since its query may hold a key.
     pub(super) fn parse(text: String) -> Result<Self, String> {
-        let rest = PLACEHOLDERS.iter().fold(text.clone(), |rest, placeholder| rest.replace(placeholder, ""));
-        let lower = rest.to_ascii_lowercase();
-        let is_misspelt = |word| [format!("{{{word}}}"), format!("${word}")].iter().any(|it| lower.contains(it));
-        if rest.contains("$(") || ["plan", "version", "node"].into_iter().any(is_misspelt) {
+        if has_unknown_placeholder(&text) {
             return Err(format!("has an unknown placeholder; use one of {}", PLACEHOLDERS.join(", ")));
         }
         // The token goes to that server, so a node's name must not choose it.
@@ -31,6 +28,12 @@ impl UrlTemplate {
         }
         let [plan, version, node] = PLACEHOLDERS.map(|placeholder| text.contains(placeholder));
         Ok(Self { text, placeholders: Placeholders { plan, version, node } })
+    }
+
+    /// A path with the same placeholders as the text and nothing else. An unknown one stays unknown.
+    pub fn only_placeholders(text: &str) -> String {
+        let known = PLACEHOLDERS.into_iter().filter(|placeholder| text.contains(placeholder));
+        known.chain(has_unknown_placeholder(text).then_some("$(UNKNOWN)")).flat_map(|it| ["/", it]).collect()
     }
 
     pub fn placeholders(&self) -> Placeholders {
@@ -58,6 +61,13 @@ impl UrlTemplate {
             (!matches!(value, "" | "." | "..")).then(|| url.replace(placeholder, &encoded))
         })
     }
+}
+
+fn has_unknown_placeholder(text: &str) -> bool {
+    let rest = PLACEHOLDERS.iter().fold(text.to_owned(), |rest, placeholder| rest.replace(placeholder, ""));
+    let lower = rest.to_ascii_lowercase();
+    let is_misspelt = |word| [format!("{{{word}}}"), format!("${word}")].iter().any(|it| lower.contains(it));
+    rest.contains("$(") || ["plan", "version", "node"].into_iter().any(is_misspelt)
 }
 
 impl fmt::Display for UrlTemplate {

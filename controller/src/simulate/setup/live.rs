@@ -11,7 +11,9 @@ use super::Setup;
 use super::durations::Durations;
 use super::inventory::Inventory;
 use crate::cluster::{Capture, Home, Kind, Snapshot, read_history, snapshot};
-use crate::facts::{Availability, Jobs, NodeFacts, Pairs, PlanFacts, Spec, Text, Timestamp};
+use crate::facts::{
+    Availability, Jobs, LiveDigests, NodeFacts, Pairs, PlanFacts, Spec, Text, Timestamp, channel_digest,
+};
 use crate::input::{Document, Problem};
 use crate::plan::{Plan, PlanSpec, PlanStatus, names};
 use crate::policy::{Loaded, Loader, Registry};
@@ -179,11 +181,14 @@ fn without_volumes(node: &NodeFacts) -> NodeFacts {
 }
 
 /// The Plan stays the same object, and keeps what others have put on it.
-pub(super) fn lay_over(plan: &mut Plan, known: Plan) {
+pub(super) fn lay_over(plan: &mut Plan, known: Plan, digests: &LiveDigests) {
+    // A capture has a stand-in for the channel's path.
+    let channel = |spec| digests.restore(channel_digest(spec));
+    let has_same_channel = channel(&known.spec) == channel(&plan.spec);
     let mut metadata = known.metadata;
     metadata.labels.get_or_insert_default().extend(plan.metadata.labels.take().unwrap_or_default());
     metadata.annotations.get_or_insert_default().extend(plan.metadata.annotations.take().unwrap_or_default());
-    (plan.metadata, plan.status) = (metadata, known.status.filter(|_| known.spec.channel == plan.spec.channel));
+    (plan.metadata, plan.status) = (metadata, known.status.filter(|_| has_same_channel));
 }
 
 fn plan(facts: &PlanFacts, status: Option<&PlanStatus>) -> Plan {

@@ -138,7 +138,7 @@ impl Setup {
             Object::Plan(mut plan) => {
                 self.warnings.extend(document.plan_warnings());
                 if let Some(known) = self.plans.remove(&name).filter(|_| self.live.is_some()) {
-                    live::lay_over(&mut plan, known);
+                    live::lay_over(&mut plan, known, &self.outside.digests);
                 }
                 self.plans.insert(name, *plan);
             }

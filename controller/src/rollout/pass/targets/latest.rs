@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::inherit;
-use crate::facts::{Firings, PlanFacts, Target, Text, Timestamp, short_digest};
+use crate::facts::{Firings, PlanFacts, Target, Text, Timestamp, channel_digest};
 use crate::plan::{self, PlanSpec, names};
 use crate::rollout::pass::Output;
 use crate::rollout::{ActiveTarget, PlanId, PlanRecord, Problem, View};
@@ -19,7 +19,8 @@ pub(super) fn updated_record(
         return Err(Problem::Invalid(why.clone()));
     }
     let known = view.record(plan);
-    let channel = facts.spec.version.is_empty().then(|| short_digest([facts.spec.channel.as_str()]));
+    let as_live = |digest| view.facts.live_digests.restore(digest);
+    let channel = facts.spec.version.is_empty().then(|| as_live(channel_digest(&facts.spec)));
     let last_good = known.filter(|known| known.channel == channel).map(|known| &known.latest.version);
     let version = version_of(view, out, plan, facts, last_good)?;
     // A rerun that was seen runs to its end: a tool that prunes annotations must not call it off.
@@ -28,7 +29,7 @@ pub(super) fn updated_record(
     let latest = Target {
         hash: hash(view, &version, &facts.hash_input, &facts.spec)?,
         version,
-        run: facts.run_token().or(seen_run),
+        run: facts.run_token().map(as_live).or(seen_run),
         content: facts.rolls_on_spec().then(|| facts.spec.content.clone()),
     };
 
