@@ -62,8 +62,8 @@ bench: tools ## Measure usher, beside the system-upgrade-controller at SUC_BIN i
 policies: tools ## Rebuild the stock policies' modules whose sources have changed
 	policies/build.sh
 
-reference: build ## Rewrite docs/policy-reference.md from the stock policies' schemas
-	UPDATE=1 $(CARGO) test --locked --workspace --test policy the_policy_reference
+reference: build ## Rewrite docs/settings.md and docs/policy-reference.md from the definitions in the code
+	UPDATE=1 $(CARGO) test --locked --workspace --test policy is_what_the_definitions_give
 
 bindings: tools ## Regenerate the SDK's bindings after a change to sdk/wit
 	$(CARGO) install --locked --debug --root "$(PREFIX)" wit-bindgen-cli@0.61.1 --no-default-features --features rust

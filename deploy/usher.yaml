@@ -59,7 +59,9 @@ spec:
               - reboot
             properties:
               after:
-                description: A container that runs last, however a node's turn ends once before has started.
+                description: >-
+                  A container that runs after the uncordon. Once before has started, it runs
+                  however the attempt ends.
                 properties:
                   args:
                     items:
@@ -184,7 +186,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node."
+                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
                     enum:
                     - node
                     - cluster
@@ -407,7 +409,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node."
+                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
                     enum:
                     - node
                     - cluster
@@ -508,34 +510,36 @@ spec:
                 description: A URL that redirects to the version. Polled when version is not set.
                 type: string
               concurrency:
-                description: How many nodes may be upgraded at once.
+                description: >-
+                  How many nodes may be upgraded at once, within the safeguards. Absent or 0
+                  starts none.
                 format: int64
                 type: integer
               cordon:
                 description: Cordon the node while it is upgraded.
                 type: boolean
               drain:
-                description: Cordon the node and evict its pods before it is upgraded.
+                description: Cordon the node and evict its pods before it is upgraded. {} takes the defaults.
                 properties:
                   avoidPending:
-                    description: Steer evicted pods away from the nodes that have yet to be upgraded.
+                    description: "Steer evicted pods away from the nodes that have yet to be upgraded. Default: false."
                     type: boolean
                   deleteEmptydirData:
                     description: "Evict pods that have emptyDir volumes. Default: true."
                     type: boolean
                   deleteLocalData:
-                    description: The old name of deleteEmptydirData.
+                    description: The old name of deleteEmptydirData. Set only one.
                     type: boolean
                   disableEviction:
-                    description: Delete pods outright, ignoring disruption budgets.
+                    description: "Delete pods outright, ignoring disruption budgets. Default: false."
                     type: boolean
                   excludeFromLoadBalancers:
                     description: >-
                       Take the node out of load balancers this long before the first eviction, such
-                      as 30s.
+                      as 30s. By default it stays in.
                     type: string
                   force:
-                    description: Evict pods that no controller would replace.
+                    description: "Evict pods that no controller would replace. Default: false."
                     type: boolean
                   gracePeriod:
                     description: "Seconds for each pod to stop. Default: the pod's own."
@@ -545,7 +549,7 @@ spec:
                     description: "Drain although DaemonSet pods stay. Default: true."
                     type: boolean
                   podSelector:
-                    description: Evict only these pods.
+                    description: "Evict only these pods. Default: all."
                     properties:
                       matchExpressions:
                         items:
@@ -572,17 +576,19 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   skipWaitForDeleteTimeout:
-                    description: Stop waiting for a pod this many seconds after it should have gone.
+                    description: >-
+                      Stop waiting for a pod this many seconds after it should have gone. By default
+                      it is awaited.
                     type: integer
                   timeout:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: A duration such as 10m. A bare number counts nanoseconds.
+                    description: "When the drain fails, such as 10m. A bare number counts nanoseconds. Default: the Job's deadline."
                     x-kubernetes-int-or-string: true
                 type: object
               exclusive:
-                description: Never share a node with another exclusive Plan.
+                description: Never share a node with another exclusive Plan, even a failed or delayed one.
                 type: boolean
               imagePullSecrets:
                 description: As a pod's imagePullSecrets.
@@ -594,11 +600,15 @@ spec:
                   type: object
                 type: array
               jobActiveDeadlineSecs:
-                description: Seconds after which a Job is ended. 0 is never.
+                description: >-
+                  Seconds after which a Job is ended, not counting the drain. 0 is never. Absent
+                  or negative takes the controller's default.
                 format: int64
                 type: integer
               nodeSelector:
-                description: The nodes to upgrade. Absent selects none; {} selects all.
+                description: >-
+                  The nodes to upgrade. Absent selects none; {} selects all. A node also needs
+                  the label kubernetes.io/hostname.
                 properties:
                   matchExpressions:
                     items:
@@ -625,7 +635,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               postCompleteDelay:
-                description: How long a node keeps its slot after its Job, such as 5m.
+                description: >-
+                  How long a node keeps its slot after its Job, such as 5m or 168h. It is
+                  uncordoned meanwhile.
                 type: string
               postCompleteLabels:
                 additionalProperties:
@@ -633,7 +645,7 @@ spec:
                 description: Labels for a finished node. $(LATEST_VERSION) and $(LATEST_HASH) are filled in.
                 type: object
               prepare:
-                description: A container that runs before the node is cordoned.
+                description: A container that must succeed first, before the node is cordoned.
                 properties:
                   args:
                     items:
@@ -758,7 +770,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node."
+                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
                     enum:
                     - node
                     - cluster
@@ -859,7 +871,9 @@ spec:
                 description: The priority class of the Jobs' pods.
                 type: string
               probe:
-                description: Asks whether the node needs the work, before anything is disturbed.
+                description: >-
+                  A file or a container that says whether the node needs the work, before
+                  anything is disturbed.
                 properties:
                   args:
                     items:
@@ -981,22 +995,20 @@ spec:
                       type: object
                     type: array
                   file:
-                    description: >-
-                      A path on the node, which exists if the node needs the work. In place of a
-                      container.
+                    description: "In place of a container: an absolute path on the node, with no /host and no pattern. The node needs the work if the file exists."
                     type: string
                   image:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   notNeededOn:
-                    description: The exit codes that mean no. 0 is yes, and any other is a failure.
+                    description: "Required with a container: the exit codes, from 1 to 125, that mean the node does not need the work. 0 means that it does, and any other code fails the node."
                     items:
                       format: int32
                       type: integer
                     type: array
                     x-kubernetes-list-type: atomic
                   runsOn:
-                    description: "On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node."
+                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
                     enum:
                     - node
                     - cluster
@@ -1092,20 +1104,25 @@ spec:
                     type: array
                 type: object
               reboot:
-                description: Reboot the node after upgrade, and wait until it is back.
+                description: >-
+                  Reboot the node after upgrade, and wait until it is back. It implies cordon. {}
+                  takes the defaults.
                 properties:
                   timeout:
-                    description: "How long the node has to come back. Default: 30m."
+                    description: "How long the node has to be Ready with a new boot ID. Default: 30m."
                     type: string
                 type: object
               schedule:
                 description: Run on every node at these times, and not in between.
                 properties:
                   cron:
-                    description: Minute, hour, day of month, month and day of week, such as 0 2 * * *; or @daily.
+                    description: >-
+                      Minute, hour, day of month, month and day of week, such as 0 2 * * *; or
+                      @hourly, @daily, @weekly, @monthly or @yearly. Sunday is 0, 7 or sun. If neither day is
+                      *, either one fires. L is a month's last day, and tue#2 its second Tuesday.
                     type: string
                   timeZone:
-                    description: "An IANA name. Default: UTC."
+                    description: "An IANA name. Default: UTC. A time that daylight saving skips fires when the clocks jump, and one that it repeats fires the first time."
                     type: string
                 required:
                 - cron
@@ -1119,12 +1136,16 @@ spec:
                       format: int32
                       type: integer
                     ignoreUpdates:
-                      description: Leave it out of the hash, so that a change upgrades no node.
+                      description: >-
+                        Leave it out of the hash, so that a change upgrades no node. It may then be
+                        missing.
                       type: boolean
                     name:
                       type: string
                     path:
-                      description: Where to mount it. A relative path is under /run/system-upgrade/secrets.
+                      description: >-
+                        Where to mount it. A relative path is under /run/system-upgrade/secrets, and an
+                        empty one is its name there.
                       type: string
                   required:
                   - name
@@ -1135,7 +1156,9 @@ spec:
                 description: The service account of the Jobs' pods.
                 type: string
               tolerations:
-                description: Taints that the Jobs' pods tolerate, besides a cordon.
+                description: >-
+                  Taints that the Jobs' pods tolerate, besides a cordon. A node with another
+                  taint waits, uncordoned.
                 items:
                   properties:
                     effect:
@@ -1277,7 +1300,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node."
+                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
                     enum:
                     - node
                     - cluster
@@ -1375,13 +1398,15 @@ spec:
                 - image
                 type: object
               version:
-                description: The version to roll out. Each + becomes -.
+                description: The version to roll out. Each + becomes -. Quote one that looks like a number.
                 type: string
               window:
-                description: When a rollout may begin.
+                description: When a rollout may begin. One under way goes on, but a new target waits.
                 properties:
                   days:
-                    description: The days on which it opens.
+                    description: >-
+                      The days on which it opens, such as monday, mon, mo or "1". Sunday is "0".
+                      Without it, it never opens.
                     items:
                       enum:
                       - "0"
@@ -1416,10 +1441,10 @@ spec:
                     minItems: 1
                     type: array
                   endTime:
-                    description: When it closes, such as 04:00.
+                    description: When it closes, such as 04:00. A time before startTime is on the next day.
                     type: string
                   startTime:
-                    description: When it opens, such as 22:00.
+                    description: When it opens, such as 22:00, 22:00:30, 22, 10pm or 09:30pm.
                     type: string
                   timeZone:
                     description: "An IANA name. Default: UTC."

@@ -1,19 +1,22 @@
 image:
-  # `make dist IMAGE=...` writes its repository here.
+  # Where the image is. `make dist IMAGE=...` writes its repository here.
   repository: localhost/usher
   # The chart's appVersion if empty.
   tag: ""
+  # `Always`, `IfNotPresent` or `Never`.
   pullPolicy: IfNotPresent
+  # The names of Secrets with a login for the registry.
   pullSecrets: []
 
 # Policies by name. Each is the content of a policy.yaml, and the chart grants the rights for what it reads.
-# A site's own `module` is an oci:// reference, or base64 of the .wasm or .wasm.gz file. Helm has room for about five of those.
+# A site's own `module` is an oci:// reference, or base64 of the .wasm or .wasm.gz file. Helm keeps a release in one
+# Secret of 1 MiB, which has room for about five such files. Install more with `usher policy install`.
 #
 #   calm: {stock: settle, config: {for: 5m}}
 #   in-turn: {stock: one-at-a-time}
 policies: {}
 
-# The controller's variables. One that is set to null is left out.
+# The controller's variables, such as its own settings or `HTTPS_PROXY`. One that is set to null is left out.
 env:
   SYSTEM_UPGRADE_CONTROLLER_DEBUG: "false"
   SYSTEM_UPGRADE_CONTROLLER_LEADER_ELECT: "true"
@@ -28,10 +31,11 @@ env:
 serviceAccount:
   # Plans name this account for their Jobs too.
   name: system-upgrade
+  # Whether the chart creates the account.
   create: true
 
 rbac:
-  # The resource of each kind that a policy reads, where it is not the kind's regular plural: {Mouse: mice}.
+  # The resource of each kind that a policy reads, where it is not the kind's regular plural: `{Mouse: mice}`.
   plurals: {}
   # More rules for the ClusterRole, for policies that are installed by other means.
   extraRules: []
@@ -41,15 +45,17 @@ rbac:
 admissionPolicy: true
 
 # Trust the node's certificate authorities, beside the image's, for channels, registries and Prometheus.
+# With `false`, nothing is mounted from the node.
 hostCertificates: true
 
-# A PodMonitor, and alerts.yaml as a PrometheusRule. Give them the labels by which your Prometheus selects those.
 prometheusOperator:
+  # Add a PodMonitor, and the alert rules as a PrometheusRule.
   enabled: false
+  # Labels for both, by which your Prometheus selects them.
   labels: {}
 
 replicas: 1
-# For health, readiness and metrics.
+# The port for health, readiness and metrics.
 httpPort: 8080
 priorityClassName: system-cluster-critical
 podAnnotations: {}

@@ -21,7 +21,7 @@ pub struct Access {
     /// The API server's address, in place of the kubeconfig's
     #[arg(long, global = true, env = "SYSTEM_UPGRADE_CONTROLLER_MASTER_URL", hide_env = true, value_name = "URL")]
     pub master: Option<String>,
-    /// The namespace of the controller and its Plans [default for commands: where the controller runs]
+    /// The namespace of the Plans, their Secrets and Jobs, and the policies. The controller requires it [default for commands: where the controller runs]
     #[arg(short, long, global = true, env = "SYSTEM_UPGRADE_CONTROLLER_NAMESPACE", hide_env = true)]
     pub namespace: Option<String>,
 }

@@ -19,13 +19,13 @@ use crate::report::Metrics;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Controller")]
 pub struct Args {
-    /// The controller's name, which its Jobs, Lease and ledger carry
+    /// The controller's name, which it requires. It labels the Jobs, and names the Lease and the ConfigMaps `NAME-ledger` and `NAME-policies`
     #[arg(long, env = "SYSTEM_UPGRADE_CONTROLLER_NAME")]
     name: Option<String>,
     /// The node that it runs on, for Events [default: the host name]
     #[arg(long, env = "SYSTEM_UPGRADE_CONTROLLER_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
-    /// Act only while holding the Lease
+    /// Act only while holding the Lease. Without it, the Lease `NAME-heartbeat` tells `usher status` that the controller is alive
     #[arg(long, env = "SYSTEM_UPGRADE_CONTROLLER_LEADER_ELECT", value_name = "BOOL", value_parser = switch)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     leader_elect: Option<bool>,
@@ -45,9 +45,10 @@ pub struct Args {
         value_name = "FORMAT"
     )]
     log_format: LogFormat,
-    // This flag and the next are SUC's. They are accepted so that its manifests still work, and are ignored.
+    /// Has no effect. It is accepted so that system-upgrade-controller's manifests work
     #[arg(long, hide = true)]
     threads: Option<String>,
+    /// Has no effect, like --threads
     #[arg(long, hide = true)]
     service_account: Option<String>,
 }

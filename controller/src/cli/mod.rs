@@ -117,6 +117,11 @@ impl Answer {
     }
 }
 
+/// The command line as clap has it, from which the manual is generated.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     // usher runs this itself, so it is in neither the help nor the completions.
     if std::env::args_os().skip(1).eq([crate::policy::COMPILE_COMMAND]) {
@@ -126,7 +131,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|command| command == "node") {
         return node::main();
     }
-    let mut definition = Cli::command();
+    let mut definition = definition();
     if is_kubectl_plugin() {
         definition = definition.bin_name("kubectl usher").subcommand_required(true).arg_required_else_help(true);
     }

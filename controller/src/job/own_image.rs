@@ -2,8 +2,10 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
+use crate::plan::variables;
+
 /// The variable that names it, for a controller that runs outside the cluster or should not hand out its own.
-pub const OWN_IMAGE_VARIABLE: &str = "SYSTEM_UPGRADE_JOB_USHER_IMAGE";
+pub const OWN_IMAGE_VARIABLE: &str = variables::OWN_IMAGE.name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnImage {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::OwnImage;
 use crate::facts::Step;
 use crate::plan::PlanSpec;
+use crate::plan::variables::{self, Variable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -51,34 +52,35 @@ pub struct BadVariable {
 impl Settings {
     /// SUC's defaults.
     pub fn new(controller: impl Into<String>, namespace: impl Into<String>) -> Self {
-        Self {
+        let blank = Self {
             controller: controller.into(),
             namespace: namespace.into(),
-            active_deadline_seconds: 600,
+            active_deadline_seconds: 0,
             active_deadline_seconds_max: 0,
-            backoff_limit: 2,
-            privileged: true,
-            image_pull_policy: "IfNotPresent".to_owned(),
-            ttl_seconds_after_finish: 900,
-            pod_replacement_policy: "TerminatingOrFailed".to_owned(),
-            allow_user_defined_security_context: true,
+            backoff_limit: 0,
+            privileged: false,
+            image_pull_policy: String::new(),
+            ttl_seconds_after_finish: 0,
+            pod_replacement_policy: String::new(),
+            allow_user_defined_security_context: false,
             own_image: Ok(OwnImage::assumed()),
-        }
+        };
+        blank.with_variables(Variable::default_of).expect("each default is a valid value")
     }
 
     /// Applies SUC's variables; an empty one counts as unset. Those that name a kubectl image have no use here.
     pub fn with_variables(mut self, lookup: impl Fn(&str) -> Option<String>) -> Result<Self, BadVariable> {
-        let variables = Variables(&lookup);
-        variables.count("SYSTEM_UPGRADE_JOB_ACTIVE_DEADLINE_SECONDS", &mut self.active_deadline_seconds)?;
-        variables.count("SYSTEM_UPGRADE_JOB_ACTIVE_DEADLINE_SECONDS_MAX", &mut self.active_deadline_seconds_max)?;
-        variables.count("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", &mut self.backoff_limit)?;
-        variables.count("SYSTEM_UPGRADE_JOB_TTL_SECONDS_AFTER_FINISH", &mut self.ttl_seconds_after_finish)?;
-        variables.flag("SYSTEM_UPGRADE_JOB_PRIVILEGED", &mut self.privileged)?;
-        variables.flag("ALLOW_USER_DEFINED_SECURITY_CONTEXT", &mut self.allow_user_defined_security_context)?;
+        let given = Variables(&lookup);
+        given.count(variables::DEADLINE.name, &mut self.active_deadline_seconds)?;
+        given.count(variables::MAX_DEADLINE.name, &mut self.active_deadline_seconds_max)?;
+        given.count(variables::BACKOFF_LIMIT.name, &mut self.backoff_limit)?;
+        given.count(variables::TTL.name, &mut self.ttl_seconds_after_finish)?;
+        given.flag(variables::PRIVILEGED.name, &mut self.privileged)?;
+        given.flag(variables::OWN_SECURITY_CONTEXT.name, &mut self.allow_user_defined_security_context)?;
         let pull = ["Always", "IfNotPresent", "Never"];
-        variables.one_of("SYSTEM_UPGRADE_JOB_IMAGE_PULL_POLICY", &pull, &mut self.image_pull_policy)?;
+        given.one_of(variables::PULL_POLICY.name, &pull, &mut self.image_pull_policy)?;
         let replace = ["TerminatingOrFailed", "Failed"];
-        variables.one_of("SYSTEM_UPGRADE_JOB_POD_REPLACEMENT_POLICY", &replace, &mut self.pod_replacement_policy)?;
+        given.one_of(variables::POD_REPLACEMENT.name, &replace, &mut self.pod_replacement_policy)?;
         Ok(self)
     }
 

@@ -13,7 +13,24 @@ use crate::policy::{Fields, Manifest, SecretKey, Selection, decode, suggest};
 pub const KEY: &str = "notify.yaml";
 pub const MAX_NOTIFIERS: usize = 16;
 
-const FIELDS: [&str; 6] = ["format", "addressSecret", "plans", "exceptPlans", "level", "cluster"];
+/// Every key, with what the manual says of it.
+pub const FIELDS: [(&str, &str); 6] = [
+    ("format", "Required. One of the formats below."),
+    (
+        "addressSecret",
+        "Required. The name of a Secret whose key `address` has the URL, or `{name, key}`. A `user:password@` in the URL \
+         is sent as basic authentication.",
+    ),
+    ("plans", "The Plans to tell of: names, with `*` and `?` as wildcards. By default, every Plan."),
+    ("exceptPlans", "Plans to leave out, in the same form."),
+    (
+        "level",
+        "`error` tells of failures, waits for a person, a standstill and gaps in the history. `info`, the default, adds \
+         each rollout's start and end. `all` adds each node that is done or skipped, deleted Plans, pauses, approvals, \
+         waivers, retries, skips and policy changes.",
+    ),
+    ("cluster", "A name to begin each message with."),
+];
 const CLUSTER_BYTES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +81,7 @@ impl Notifier {
         if fields.get("address").or(fields.get("url")).is_some() {
             return Err("an address is a credential; put it in a Secret, and name that in addressSecret".to_owned());
         }
-        fields.only(&FIELDS)?;
+        fields.only(&FIELDS.map(|(key, _)| key))?;
         let formats = Format::VARIANTS.join(", ");
         let notifier = Self {
             format: one_of(&fields, "format")?.ok_or_else(|| format!("format is missing; use one of {formats}"))?,

@@ -22,6 +22,19 @@ pub enum Format {
     CloudEvents,
 }
 
+impl Format {
+    /// What a notifier's address is, for the manual.
+    pub fn address(self) -> &'static str {
+        match self {
+            Self::Slack => "an incoming webhook",
+            Self::Discord => "a channel's webhook",
+            Self::Teams => "a Workflows webhook, which gets an Adaptive Card",
+            Self::Ntfy => "a topic's URL",
+            Self::CloudEvents => "any HTTP receiver of CloudEvents 1.0 in JSON",
+        }
+    }
+}
+
 impl Notifier {
     /// `namespace` is the controller's.
     pub fn post(&self, notice: &Notice, namespace: &str, now: Timestamp) -> Post {

@@ -7,7 +7,7 @@ mod pace;
 #[cfg(test)]
 mod tests;
 
-pub use config::{KEY, Level, MAX_NOTIFIERS, Notifier};
+pub use config::{FIELDS, KEY, Level, MAX_NOTIFIERS, Notifier};
 pub use format::Format;
 pub use notice::Notice;
-pub use pace::Pace;
+pub use pace::{Pace, limits};

@@ -18,7 +18,7 @@ pub struct Pace {
 }
 
 /// The least time between two requests, the time that each costs in the long run, and how many may come sooner than that.
-fn limits(format: Format) -> (SignedDuration, SignedDuration, i32) {
+pub fn limits(format: Format) -> (SignedDuration, SignedDuration, i32) {
     let (gap, cost, burst) = match format {
         Format::Slack => (1_000, 1_000, 0),
         // 30 a minute in a channel.

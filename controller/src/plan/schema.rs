@@ -139,7 +139,10 @@ const ENV_FROM: Field = field("envFrom", List(&VARIABLES_FROM)).help("As a conta
 const ENVS: Field = field("envs", List(&VARIABLE)).help("As a container's env.");
 const IMAGE: Field = field("image", Text).help("Without a tag or digest, it gets the Plan's version as its tag.");
 const RUNS_ON: Field = field("runsOn", Shape::OneOf(&["node", "cluster"]))
-    .help("On the node, or in an ordinary pod elsewhere. Default: cluster for before and after, and otherwise node.");
+    .help("With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an \
+         ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned \
+         nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in \
+         SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node.");
 const CONTEXT: Field =
     field("securityContext", SECURITY_CONTEXT).help("Replaces the default, under which upgrade is privileged.");
 const VOLUMES: Field =
@@ -153,37 +156,50 @@ const PROBE: Shape = Object(&[
     COMMAND,
     ENV_FROM,
     ENVS,
-    field("file", Text).help("A path on the node, which exists if the node needs the work. In place of a container."),
+    field("file", Text).help(
+        "In place of a container: an absolute path on the node, with no /host and no pattern. The node needs the work \
+         if the file exists.",
+    ),
     IMAGE,
-    atomic("notNeededOn", List(&Int32)).help("The exit codes that mean no. 0 is yes, and any other is a failure."),
+    atomic("notNeededOn", List(&Int32)).help(
+        "Required with a container: the exit codes, from 1 to 125, that mean the node does not need the work. 0 means \
+         that it does, and any other code fails the node.",
+    ),
     RUNS_ON,
     CONTEXT,
     VOLUMES,
 ]);
 
-const REBOOT: Shape = Object(&[field("timeout", Text).help("How long the node has to come back. Default: 30m.")]);
+const REBOOT: Shape =
+    Object(&[field("timeout", Text).help("How long the node has to be Ready with a new boot ID. Default: 30m.")]);
 
 const DRAIN: Shape = Object(&[
-    field("avoidPending", Flag).help("Steer evicted pods away from the nodes that have yet to be upgraded."),
+    field("avoidPending", Flag)
+        .help("Steer evicted pods away from the nodes that have yet to be upgraded. Default: false."),
     field("deleteEmptydirData", Flag).help("Evict pods that have emptyDir volumes. Default: true."),
-    field("deleteLocalData", Flag).help("The old name of deleteEmptydirData."),
-    field("disableEviction", Flag).help("Delete pods outright, ignoring disruption budgets."),
-    field("excludeFromLoadBalancers", Text)
-        .help("Take the node out of load balancers this long before the first eviction, such as 30s."),
-    field("force", Flag).help("Evict pods that no controller would replace."),
+    field("deleteLocalData", Flag).help("The old name of deleteEmptydirData. Set only one."),
+    field("disableEviction", Flag).help("Delete pods outright, ignoring disruption budgets. Default: false."),
+    field("excludeFromLoadBalancers", Text).help(
+        "Take the node out of load balancers this long before the first eviction, such as 30s. By default it stays in.",
+    ),
+    field("force", Flag).help("Evict pods that no controller would replace. Default: false."),
     field("gracePeriod", Int32).help("Seconds for each pod to stop. Default: the pod's own."),
     field("ignoreDaemonSets", Flag).help("Drain although DaemonSet pods stay. Default: true."),
-    atomic("podSelector", SELECTOR).help("Evict only these pods."),
+    atomic("podSelector", SELECTOR).help("Evict only these pods. Default: all."),
     field("skipWaitForDeleteTimeout", Integer)
-        .help("Stop waiting for a pod this many seconds after it should have gone."),
-    field("timeout", Shape::IntegerOrText).help("A duration such as 10m. A bare number counts nanoseconds."),
+        .help("Stop waiting for a pod this many seconds after it should have gone. By default it is awaited."),
+    field("timeout", Shape::IntegerOrText)
+        .help("When the drain fails, such as 10m. A bare number counts nanoseconds. Default: the Job's deadline."),
 ]);
 
 const SECRET: Shape = Object(&[
     field("defaultMode", Int32).help("The mode of the mounted files."),
-    field("ignoreUpdates", Flag).help("Leave it out of the hash, so that a change upgrades no node."),
+    field("ignoreUpdates", Flag)
+        .help("Leave it out of the hash, so that a change upgrades no node. It may then be missing."),
     required("name", Text),
-    required("path", Text).help("Where to mount it. A relative path is under /run/system-upgrade/secrets."),
+    required("path", Text).help(
+        "Where to mount it. A relative path is under /run/system-upgrade/secrets, and an empty one is its name there.",
+    ),
 ]);
 
 const TOLERATION: Shape = Object(&[
@@ -195,42 +211,48 @@ const TOLERATION: Shape = Object(&[
 ]);
 
 const WINDOW: Shape = Object(&[
-    field("days", List(&Shape::OneOf(DAYS))).rule(Rule::NotEmpty).help("The days on which it opens."),
-    field("endTime", Text).help("When it closes, such as 04:00."),
-    field("startTime", Text).help("When it opens, such as 22:00."),
+    field("days", List(&Shape::OneOf(DAYS))).rule(Rule::NotEmpty).help(
+        "The days on which it opens, such as monday, mon, mo or \"1\". Sunday is \"0\". Without it, it never opens.",
+    ),
+    field("endTime", Text).help("When it closes, such as 04:00. A time before startTime is on the next day."),
+    field("startTime", Text).help("When it opens, such as 22:00, 22:00:30, 22, 10pm or 09:30pm."),
     field("timeZone", Text).help("An IANA name. Default: UTC."),
 ]);
 
 const SCHEDULE: Shape = Object(&[
-    required("cron", Text).help("Minute, hour, day of month, month and day of week, such as 0 2 * * *; or @daily."),
-    field("timeZone", Text).help("An IANA name. Default: UTC."),
+    required("cron", Text).help("Minute, hour, day of month, month and day of week, such as 0 2 * * *; or @hourly, @daily, @weekly, @monthly or \
+         @yearly. Sunday is 0, 7 or sun. If neither day is *, either one fires. L is a month's last day, and tue#2 its \
+         second Tuesday."),
+    field("timeZone", Text).help("An IANA name. Default: UTC. A time that daylight saving skips fires when the clocks jump, and one that it \
+         repeats fires the first time."),
 ]);
 
 const SPEC: Shape = Object(&[
-    field("after", CONTAINER).help("A container that runs last, however a node's turn ends once before has started."),
+    field("after", CONTAINER).help("A container that runs after the uncordon. Once before has started, it runs however the attempt ends."),
     field("before", CONTAINER).help("A container that runs just before the node is cordoned."),
     field("channel", Text).help("A URL that redirects to the version. Polled when version is not set."),
-    field("concurrency", Int64).help("How many nodes may be upgraded at once."),
+    field("concurrency", Int64).help("How many nodes may be upgraded at once, within the safeguards. Absent or 0 starts none."),
     field("cordon", Flag).help("Cordon the node while it is upgraded."),
-    field("drain", DRAIN).help("Cordon the node and evict its pods before it is upgraded."),
-    field("exclusive", Flag).help("Never share a node with another exclusive Plan."),
+    field("drain", DRAIN).help("Cordon the node and evict its pods before it is upgraded. {} takes the defaults."),
+    field("exclusive", Flag).help("Never share a node with another exclusive Plan, even a failed or delayed one."),
     field("imagePullSecrets", List(&Object(&[NAME]))).help("As a pod's imagePullSecrets."),
-    field("jobActiveDeadlineSecs", Int64).help("Seconds after which a Job is ended. 0 is never."),
-    atomic("nodeSelector", SELECTOR).help("The nodes to upgrade. Absent selects none; {} selects all."),
-    field("postCompleteDelay", Text).help("How long a node keeps its slot after its Job, such as 5m."),
+    field("jobActiveDeadlineSecs", Int64).help("Seconds after which a Job is ended, not counting the drain. 0 is never. Absent or negative takes the \
+         controller's default."),
+    atomic("nodeSelector", SELECTOR).help("The nodes to upgrade. Absent selects none; {} selects all. A node also needs the label kubernetes.io/hostname."),
+    field("postCompleteDelay", Text).help("How long a node keeps its slot after its Job, such as 5m or 168h. It is uncordoned meanwhile."),
     field("postCompleteLabels", Map)
         .help("Labels for a finished node. $(LATEST_VERSION) and $(LATEST_HASH) are filled in."),
-    field("prepare", CONTAINER).help("A container that runs before the node is cordoned."),
+    field("prepare", CONTAINER).help("A container that must succeed first, before the node is cordoned."),
     field("priorityClassName", Text).help("The priority class of the Jobs' pods."),
-    field("probe", PROBE).help("Asks whether the node needs the work, before anything is disturbed."),
-    field("reboot", REBOOT).help("Reboot the node after upgrade, and wait until it is back."),
+    field("probe", PROBE).help("A file or a container that says whether the node needs the work, before anything is disturbed."),
+    field("reboot", REBOOT).help("Reboot the node after upgrade, and wait until it is back. It implies cordon. {} takes the defaults."),
     field("schedule", SCHEDULE).help("Run on every node at these times, and not in between."),
     field("secrets", List(&SECRET)).help("Secrets to mount. A change to one upgrades the nodes again."),
     field("serviceAccountName", Text).help("The service account of the Jobs' pods."),
-    field("tolerations", List(&TOLERATION)).help("Taints that the Jobs' pods tolerate, besides a cordon."),
+    field("tolerations", List(&TOLERATION)).help("Taints that the Jobs' pods tolerate, besides a cordon. A node with another taint waits, uncordoned."),
     field("upgrade", CONTAINER).help("The container that upgrades the node. Required unless there is reboot."),
-    field("version", Text).help("The version to roll out. Each + becomes -."),
-    field("window", WINDOW).help("When a rollout may begin."),
+    field("version", Text).help("The version to roll out. Each + becomes -. Quote one that looks like a number."),
+    field("window", WINDOW).help("When a rollout may begin. One under way goes on, but a new target waits."),
 ]);
 
 const CONDITION: Shape = Object(&[

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::cluster::{ApiError, Home, Kind};
 use crate::facts::Timestamp;
 use crate::plan::parse_duration;
+use crate::plan::variables::{LEASE_DURATION, RENEW_DEADLINE, RETRY_PERIOD, Variable};
 
 /// Any other holder is system-upgrade-controller, whose identity is a host name and so has no underscore.
 pub(super) const USHER: &str = "usher_";
@@ -48,23 +49,19 @@ pub(crate) struct Election {
 impl LeaseTimes {
     /// From the variables that set system-upgrade-controller's.
     pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        let read = |name: &str, seconds| match lookup(name).filter(|value| !value.is_empty()) {
-            None => Ok(Duration::from_secs(seconds)),
-            Some(value) => {
-                let duration = parse_duration(&value).ok().and_then(|it| Duration::try_from(it).ok());
-                duration
-                    .filter(|it| !it.is_zero())
-                    .ok_or(format!("{name} is {value:?}; set it to a duration such as 30s"))
-            }
+        let read = |variable: &Variable| {
+            let value = variable.text(&lookup);
+            let duration = parse_duration(&value).ok().and_then(|it| Duration::try_from(it).ok());
+            let fault = || format!("{} is {value:?}; set it to a duration such as 30s", variable.name);
+            duration.filter(|it| !it.is_zero()).ok_or_else(fault)
         };
-        let names =
-            ["CATTLE_ELECTION_LEASE_DURATION", "CATTLE_ELECTION_RENEW_DEADLINE", "CATTLE_ELECTION_RETRY_PERIOD"];
         let times = Self {
-            duration: read(names[0], 30)?,
-            renew_deadline: read(names[1], 20)?,
-            retry_period: read(names[2], 5)?,
+            duration: read(&LEASE_DURATION)?,
+            renew_deadline: read(&RENEW_DEADLINE)?,
+            retry_period: read(&RETRY_PERIOD)?,
         };
         if times.duration <= times.renew_deadline || times.renew_deadline <= times.retry_period {
+            let names = [LEASE_DURATION.name, RENEW_DEADLINE.name, RETRY_PERIOD.name];
             return Err(format!("each of these must be longer than the next: {}", names.join(", ")));
         }
         Ok(times)
