@@ -54,9 +54,9 @@ ARCHS ?= amd64
 dist: tools ## Build a static binary, an image, the chart and the manifests into dist/; IMAGE=repository, ARCHS='amd64 arm64'
 	release/dist.sh "$(PREFIX)/release" "$(IMAGE)" $(ARCHS)
 
-bench: tools ## Measure usher, beside the system-upgrade-controller at SUC_BIN if that is set; ARGS go to usher-bench
-	$(CARGO) build --locked --release --workspace --bin usher --bin usher-bench
-	"$${CARGO_TARGET_DIR:-target}/release/usher-bench" $(ARGS)
+bench: dist ## Measure dist's binary, beside the system-upgrade-controller at SUC_BIN if that is set; ARGS go to usher-bench
+	$(CARGO) build --locked --release --workspace --bin usher-bench
+	USHER_BIN=dist/usher-linux-amd64 "$${CARGO_TARGET_DIR:-target}/release/usher-bench" $(ARGS)
 	$(CARGO) bench --locked --workspace --bench pass
 
 policies: tools ## Rebuild the stock policies' modules whose sources have changed

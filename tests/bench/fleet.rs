@@ -1,5 +1,6 @@
 //! The large case: heartbeats from a fleet, and then one Plan rolling over a part of it.
 
+use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::Instant;
 
@@ -7,9 +8,9 @@ use jiff::{Timestamp, ToSpan, tz::TimeZone};
 use usher_tests::*;
 
 use crate::table::{Figures, Unit};
-use crate::{Contender, usage};
+use crate::{Contender, floor, usage};
 
-const ROLLED: usize = 60;
+pub const ROLLED: usize = 60;
 const CONCURRENCY: usize = 5;
 const HEARTBEATS: u32 = 300;
 
@@ -64,13 +65,13 @@ impl Fleet {
         let mut hand_offs = audit.hand_offs(CONCURRENCY);
         hand_offs.sort();
         assert!(hand_offs.len() >= ROLLED - CONCURRENCY, "the audit log shows only {} hand-offs", hand_offs.len());
-        let per_node =
-            |counts: std::collections::BTreeMap<String, usize>| counts.values().sum::<usize>() as f64 / ROLLED as f64;
         eprintln!("  writes: {:?}\n  reads: {:?}", audit.writes(), audit.reads());
         self.clear(&rolling);
+        let requests = audit.writes().values().chain(audit.reads().values()).sum();
         vec![
             ("Peak resident memory", Unit::Mebibytes, peak),
             ("CPU for the rollout", Unit::Seconds, rollout),
+            ("CPU of a bare client for as many requests", Unit::Seconds, floor::cpu_seconds(cluster, requests)),
             ("CPU under heartbeats alone", Unit::Seconds, heartbeats),
             ("Hand-off, median", Unit::Seconds, hand_offs[hand_offs.len() / 2].as_secs_f64()),
             ("Hand-off, slowest", Unit::Seconds, hand_offs[hand_offs.len() - 1].as_secs_f64()),
@@ -109,6 +110,10 @@ impl Fleet {
     }
 }
 
-fn name(number: usize) -> String {
+pub fn name(number: usize) -> String {
     format!("node-{number:04}")
+}
+
+pub fn per_node(requests: BTreeMap<String, usize>) -> f64 {
+    requests.values().sum::<usize>() as f64 / ROLLED as f64
 }

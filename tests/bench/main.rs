@@ -1,6 +1,9 @@
 //! Runs usher and system-upgrade-controller in turn on one real control plane, and prints how they compare.
 
+mod drained;
 mod fleet;
+mod floor;
+mod simulation;
 mod small;
 mod table;
 mod usage;
@@ -16,7 +19,7 @@ struct Args {
     /// How often each controller runs each case
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// Measure only the case whose title has this word
+    /// Measure only the cases whose title has this text
     #[arg(long, default_value = "")]
     only: String,
 }
@@ -49,13 +52,14 @@ fn main() {
     if !Contender::present().contains(&Contender::Suc) {
         println!("Skipped: the comparison with system-upgrade-controller, since SUC_BIN is not set.\n");
     }
-    let compare = |title: &str, measure: &mut dyn FnMut(Contender) -> table::Figures| {
+    let (both, alone) = (Contender::present(), [Contender::Usher]);
+    let compare = |title: &str, contenders: &[Contender], measure: &mut dyn FnMut(Contender) -> table::Figures| {
         if !title.contains(&args.only) {
             return;
         }
         let mut table = table::Table::default();
         for round in 1..=args.rounds {
-            for contender in Contender::present() {
+            for &contender in contenders {
                 eprintln!("{title}: {}, round {round} of {}", contender.name(), args.rounds);
                 table.add(contender, measure(contender));
             }
@@ -65,10 +69,19 @@ fn main() {
 
     let mut fleet = None;
     for (waiting, words) in [(4, "four waiting Plans"), (0, "no other Plan")] {
-        compare(&format!("{} nodes, {words}", args.nodes), &mut |contender| {
+        compare(&format!("{} nodes, {words}", args.nodes), &both, &mut |contender| {
             fleet.get_or_insert_with(|| fleet::Fleet::start(args.nodes)).measure(contender, waiting)
         });
     }
     drop(fleet);
-    compare("3 nodes, three stock policies", &mut small::measure);
+    compare("3 nodes, three stock policies", &both, &mut small::measure);
+    for nodes in [args.nodes / 5, args.nodes].map(|nodes| nodes.max(fleet::ROLLED)) {
+        let mut drained = None;
+        compare(&format!("{nodes} nodes and {} pods, drained", nodes * drained::PODS_PER_NODE), &alone, &mut |_| {
+            drained.get_or_insert_with(|| drained::Drained::start(nodes)).measure()
+        });
+    }
+    for nodes in [args.nodes, args.nodes * 5] {
+        compare(&format!("{nodes} nodes, simulated"), &alone, &mut |_| simulation::measure(nodes));
+    }
 }

@@ -16,6 +16,11 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     (nanoseconds.sum::<f64>() / 1e9).max(ticks / rustix::param::clock_ticks_per_second() as f64)
 }
 
+pub fn cpu_seconds_of_thread() -> f64 {
+    let stat = fs::read_to_string("/proc/thread-self/schedstat").expect("Linux has it");
+    stat.split(' ').next().and_then(|field| field.parse::<f64>().ok()).expect("nanoseconds") / 1e9
+}
+
 /// The largest peak of any child, looked at every 2 ms until `done`.
 pub fn peak_of_children(controller: &Controller, done: &AtomicBool) -> Option<f64> {
     let (mut peak, start) = (None, Instant::now());

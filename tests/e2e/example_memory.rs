@@ -1,6 +1,5 @@
 //! What the pods of a large cluster cost a policy in memory. docs/performance.md has the figures and the command.
 
-use futures::{StreamExt, TryStreamExt, stream};
 use usher_tests::*;
 
 use crate::examples::example_file;
@@ -16,16 +15,7 @@ fn the_capacity_rule_takes_under_15_mib_more_at_5000_pods() {
     let (cluster, module) = (Cluster::start(), built_module("room"));
     let pool = |number| if number < 3 { "few" } else { "many" };
     cluster.add_nodes((0..NODES).map(|number| node(&format!("n{number}")).label("pool", pool(number)).realistic()));
-    let api = &cluster.api;
-    let create =
-        |number| async move { api.create("/api/v1/namespaces/default/pods", &realistic_pod(number)).await.map(drop) };
-    cluster.block_on(stream::iter(0..PODS).map(create).buffer_unordered(8).try_collect::<()>()).unwrap();
-    eventually("all pods run", || {
-        cluster
-            .kubectl(&["get", "pods", "-n", "default", "--field-selector=status.phase=Pending", "-o", "name"])
-            .stdout
-            .is_empty()
-    });
+    cluster.add_pods((0..PODS).map(|number| realistic_pod(number, &format!("n{}", number % NODES))));
     let size = cluster.kubectl(&["get", "--raw", "/api/v1/namespaces/default/pods/web-0"]).stdout.len();
 
     let objects = json!({"apiVersion": "v1", "kind": "Pod", "namespace": "default"});
@@ -49,26 +39,4 @@ fn the_capacity_rule_takes_under_15_mib_more_at_5000_pods() {
         "{PODS} pods of {size} bytes: {plain:.1} MiB, {room:.1} more with examples/room, {read:.1} more with gate"
     );
     assert!(room < MOST_MEBIBYTES);
-}
-
-fn realistic_pod(number: usize) -> Value {
-    let app = format!("web-{}", number / 10);
-    let variable =
-        |at: usize| json!({"name": format!("SETTING_NUMBER_{at}"), "value": format!("{app}.example.com/{at}")});
-    let container = |name: &str| {
-        json!({
-            "name": name, "image": format!("registry.example.com/shop/{name}:v1.2.3"),
-            "env": Vec::from_iter((0..10).map(variable)), "ports": [{"containerPort": 8080}],
-            "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
-            "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
-        })
-    };
-    let labels = json!({
-        "app.kubernetes.io/name": app, "app.kubernetes.io/instance": app, "app.kubernetes.io/version": "1.2.3",
-        "app.kubernetes.io/managed-by": "Helm", "pod-template-hash": format!("{:010x}", number / 10),
-    });
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("web-{number}"), "labels": labels},
-        "spec": {"nodeName": format!("n{}", number % NODES), "containers": [container("app"), container("proxy")]},
-    })
 }

@@ -31,7 +31,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub(crate) async fn connect(kubeconfig: &Path) -> Result<Self> {
+    pub async fn connect(kubeconfig: &Path) -> Result<Self> {
         let file = Kubeconfig::read_from(kubeconfig)?;
         let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;

@@ -57,6 +57,7 @@ pub use serde_json::{Value, json};
 pub use tour::tour;
 pub use volumes::{CSI_DRIVER, VOLUME_CONTROLLERS, claim_volume};
 pub use waiting::{eventually, millis, never, secs, until};
+pub use workloads::realistic_pod;
 
 /// Where the controller runs, and where objects go that name no namespace.
 pub const NAMESPACE: &str = "system-upgrade";

@@ -1,5 +1,6 @@
 //! Applications for drains to evict and policies to watch. They live in the namespace `default`.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::api::text;
@@ -52,6 +53,16 @@ impl Cluster {
         self.apply(pod);
     }
 
+    /// Creates many pods at once, and waits until all run.
+    #[track_caller]
+    pub fn add_pods(&self, pods: impl IntoIterator<Item = Value>) {
+        let create = |pod| async move { self.api.create("/api/v1/namespaces/default/pods", &pod).await.map(drop) };
+        let all = stream::iter(pods).map(create).buffer_unordered(8).try_collect::<()>();
+        self.block_on(all).expect("the pods are accepted");
+        let pending = ["get", "pods", "-n", "default", "--field-selector=status.phase=Pending", "-o", "name"];
+        eventually("all pods run", || self.kubectl(&pending).succeeded().is_empty());
+    }
+
     /// A disruption budget `keep-<app>`. Waits until the disruption controller has seen it.
     #[track_caller]
     pub fn disruption_budget(&self, app: &str, min_available: usize) {
@@ -83,6 +94,29 @@ impl Cluster {
     pub fn stops(&self) -> Vec<Stop> {
         self.kubelets.stops()
     }
+}
+
+/// With the bulk of a production pod. Every ten in a row share an application.
+pub fn realistic_pod(number: usize, node: &str) -> Value {
+    let app = format!("web-{}", number / 10);
+    let variable =
+        |at: usize| json!({"name": format!("SETTING_NUMBER_{at}"), "value": format!("{app}.example.com/{at}")});
+    let container = |name: &str| {
+        json!({
+            "name": name, "image": format!("registry.example.com/shop/{name}:v1.2.3"),
+            "env": Vec::from_iter((0..10).map(variable)), "ports": [{"containerPort": 8080}],
+            "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
+        })
+    };
+    let labels = json!({
+        "app.kubernetes.io/name": app, "app.kubernetes.io/instance": app, "app.kubernetes.io/version": "1.2.3",
+        "app.kubernetes.io/managed-by": "Helm", "pod-template-hash": format!("{:010x}", number / 10),
+    });
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("web-{number}"), "labels": labels},
+        "spec": {"nodeName": node, "containers": [container("app"), container("proxy")]},
+    })
 }
 
 fn pod_spec() -> Value {
