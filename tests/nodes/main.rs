@@ -8,5 +8,6 @@ mod node_program;
 mod reboots;
 mod rollout;
 mod statuses;
+mod trust;
 mod upgrade;
 mod volumes;
