@@ -13,6 +13,8 @@ mod tests;
 mod trust;
 pub mod webhook;
 
+pub(crate) use trust::cryptography;
+
 use crate::facts::clip;
 
 /// Why there is no answer: one line that is fit for a Plan's status, and holds no credentials.

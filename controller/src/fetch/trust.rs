@@ -10,7 +10,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, NamedGroup, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
 
 use super::Error;
@@ -38,8 +38,11 @@ pub(super) fn tls_config(ca_pem: Option<&[u8]>) -> Result<ClientConfig, Error> {
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the other provider needs cmake to build")]
-pub(super) fn cryptography() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+pub fn cryptography() -> Arc<CryptoProvider> {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Each watch is a connection of its own, and a handshake with P-384 costs ten times as much.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 fn system_roots() -> Vec<CertificateDer<'static>> {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::view::state;
 use crate::facts::{Mark, NodeFacts, NodeId, Nodes, Outcome, Record, Target, Text, Timestamp};
 use crate::plan::{Selector, names};
 
@@ -39,6 +40,8 @@ pub struct Groups {
 #[derive(Debug, Default)]
 pub struct NodeIndex {
     stamps: Vec<u64>,
+    /// By node id, the bits of [`state`] that the node alone decides. Every cordon is put down to another.
+    pub(super) states: Vec<u8>,
     columns: HashMap<Text, Arc<Column>>,
     /// By label; the kubelet version goes under none.
     groups: Mutex<HashMap<Option<Text>, Arc<Groups>>>,
@@ -168,6 +171,8 @@ impl NodeIndex {
         let differing = stamps.filter(|(at, stamp)| self.stamps.get(*at) != Some(stamp));
         let changed: Vec<NodeId> = differing.map(|(at, _)| NodeId(at as u32)).collect();
         self.stamps = nodes.stamps().to_vec();
+        self.states.resize(self.stamps.len(), 0);
+        changed.iter().for_each(|&id| self.states[id.index()] = nodes.get(id).map_or(0, own_state));
         for column in self.columns.values_mut() {
             Arc::make_mut(column).update(nodes, changed.iter().copied());
         }
@@ -215,6 +220,11 @@ impl NodeIndex {
         });
         groups.clone()
     }
+}
+
+fn own_state(node: &NodeFacts) -> u8 {
+    let cordon = if node.unschedulable { state::CORDONED_BY_OTHER } else { 0 };
+    state::EXISTS | cordon | if node.is_ready() { 0 } else { state::NOT_READY }
 }
 
 fn grouped_by<'a>(node: &'a NodeFacts, label: Option<&str>) -> Option<&'a Text> {

@@ -111,6 +111,8 @@ struct PageMeta {
 
 impl Api {
     pub fn new(mut config: kube::Config) -> Result<Self, kube::Error> {
+        // It fails only if an earlier call has installed the same.
+        let _ = Arc::unwrap_or_clone(crate::fetch::cryptography()).install_default();
         // The client would repeat an eviction that a disruption budget refuses, and say nothing.
         config.default_retry = false;
         config.connect_timeout = Some(TIMEOUT);
@@ -271,6 +273,7 @@ impl Api {
         };
         let uri = format!("{}?fieldManager={FIELD_MANAGER}{parameters}", to.path(name));
         let request = Request::builder().method(method).uri(uri).header(header::CONTENT_TYPE, content_type);
+        let request = request.header(header::ACCEPT, to.accepts());
         let body = serde_json::to_vec(body).map_err(|error| ApiError::garbled(&error))?;
         self.exchange(request, body, TIMEOUT, || to.right(verb, name)).await
     }

@@ -41,7 +41,7 @@ impl Kind {
     }
 
     pub fn everywhere(self) -> Collection {
-        Collection { kind: self, namespace: None, labels: None, fields: None, page: PAGE, watches_metadata: false }
+        Collection { kind: self, namespace: None, labels: None, fields: None, page: PAGE, is_metadata_only: false }
     }
 
     pub fn within(self, namespace: &str) -> Collection {
@@ -65,7 +65,7 @@ pub struct Collection {
     labels: Option<String>,
     fields: Option<String>,
     pub(crate) page: u32,
-    watches_metadata: bool,
+    is_metadata_only: bool,
 }
 
 impl Collection {
@@ -94,9 +94,9 @@ impl Collection {
         self.in_pages_of(LARGE_PAGE)
     }
 
-    /// Has each event of a watch carry only the object's `metadata`.
-    pub(crate) fn watching_metadata(self) -> Self {
-        Self { watches_metadata: true, ..self }
+    /// Has each event of a watch, and each reply to a write, carry only the object's `metadata`.
+    pub(crate) fn metadata_only(self) -> Self {
+        Self { is_metadata_only: true, ..self }
     }
 
     /// Before Kubernetes 1.31, one page of a node's pods can have the server read every pod of the cluster.
@@ -104,8 +104,8 @@ impl Collection {
         if self.kind == Kind::PODS && self.namespace.is_none() { 4 * TIMEOUT } else { TIMEOUT }
     }
 
-    pub(crate) fn watch_accepts(&self) -> &'static str {
-        if self.watches_metadata { METADATA } else { JSON }
+    pub(crate) fn accepts(&self) -> &'static str {
+        if self.is_metadata_only { METADATA } else { JSON }
     }
 
     /// The path of the collection or of one object in it. The name may be followed by a subresource.

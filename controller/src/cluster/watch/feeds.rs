@@ -24,7 +24,7 @@ pub(crate) fn start(home: &Home, shared: &Shared, mode: ListMode) -> Vec<Task> {
     // The controller's own pod has the first label too.
     let ours = format!("{}={},{}", names::CONTROLLER_LABEL, names::label_safe(&home.name), names::NODE_LABEL);
     let policies = home.own(Kind::CONFIG_MAPS).labelled(names::POLICY_LABEL).in_pages_of(SMALL_PAGE);
-    let ledger = home.own(Kind::CONFIG_MAPS).named(&home.ledger_name()).watching_metadata();
+    let ledger = home.own(Kind::CONFIG_MAPS).named(&home.ledger_name()).metadata_only();
     let feeds = Starter { home, shared, mode };
     vec![
         feeds.start(Feed::Plans, home.own(Kind::PLANS), plans::see),

@@ -201,7 +201,7 @@ impl Watch {
             ("resourceVersion", version),
             ("timeoutSeconds", &seconds.to_string()),
         ]);
-        let request = Request::get(address).header(header::ACCEPT, collection.watch_accepts());
+        let request = Request::get(address).header(header::ACCEPT, collection.accepts());
         let opening = api.open(request, Vec::new(), || collection.right("watch", None));
         let response = timeout(TIMEOUT, opening).await.map_err(|_| ApiError::timed_out(TIMEOUT))??;
         Ok(Self { body: response.into_body(), deadline: Instant::now() + Duration::from_secs(seconds) + GRACE })

@@ -65,7 +65,7 @@ impl LedgerStore {
 
     /// Creates the ledger if the `expected` resource version is empty.
     pub async fn write(&mut self, expected: &str, json: String, journal: Option<String>) -> LedgerReply {
-        let (maps, name) = (self.home.own(Kind::CONFIG_MAPS), self.home.ledger_name());
+        let (maps, name) = (self.home.own(Kind::CONFIG_MAPS).metadata_only(), self.home.ledger_name());
         let mut map = self.home.config_map(&name, expected, LEDGER_KEY, json);
         if let Some(journal) = journal {
             map["data"][JOURNAL_KEY] = journal.into();

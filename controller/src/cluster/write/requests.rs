@@ -13,7 +13,7 @@ use crate::plan::names;
 use crate::rollout::{Action, Eviction, NodePatch, ObjectRef};
 
 pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action) -> RequestResult {
-    let jobs = home.own(Kind::JOBS);
+    let [jobs, pods] = [Kind::JOBS, Kind::PODS].map(|kind| home.own(kind).metadata_only());
     let patch_job = async |job: &ObjectRef, patch| {
         home.api.patch::<MetadataOnly>(&jobs, &job.name, &Patch::Merge(patch)).await.map(drop)
     };
@@ -23,12 +23,13 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
         metadata["annotations"] = json!({names::START: value});
         boot_id.inspect(|id| metadata["annotations"][names::BOOT_ID] = json!(id));
         let patch = Patch::Merge(json!({"metadata": metadata}));
-        home.api.patch::<MetadataOnly>(&home.own(Kind::PODS), &pod.name, &patch).await.map(drop)
+        home.api.patch::<MetadataOnly>(&pods, &pod.name, &patch).await.map(drop)
     };
     let result = match action {
         Action::TryPod(order) => return try_pod(home, settings, order).await,
         Action::PatchNode(patch) => {
-            home.api.patch::<MetadataOnly>(&Kind::NODES.everywhere(), &patch.name, &node_patch(patch)).await.map(drop)
+            let nodes = Kind::NODES.everywhere().metadata_only();
+            home.api.patch::<MetadataOnly>(&nodes, &patch.name, &node_patch(patch)).await.map(drop)
         }
         Action::CreateJob(order) => match home.api.create::<MetadataOnly>(&jobs, &job::build(settings, order)).await {
             // A quota that is busy answers with a conflict too, and then the Job does not exist: the next pass tells.
@@ -56,7 +57,7 @@ pub(crate) async fn carry_out(home: &Home, settings: &Settings, action: &Action)
         }
         Action::DeleteJob(job) => {
             let options = json!({"propagationPolicy": "Foreground", "preconditions": unchanged(job)});
-            home.api.delete(&jobs, &job.name, &options).await
+            home.api.delete(&home.own(Kind::JOBS), &job.name, &options).await
         }
         Action::DeleteJobPod(pod) => {
             home.api.delete(&home.own(Kind::PODS), &pod.name, &json!({"preconditions": unchanged(pod)})).await

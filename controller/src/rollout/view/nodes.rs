@@ -85,8 +85,7 @@ impl View {
 
     /// By node id, the bits of [`state`].
     pub fn states(&self) -> Vec<u8> {
-        let ids = (0..self.facts.nodes.stamps().len() as u32).map(NodeId);
-        let mut states = self.node_states.get_or_init(|| ids.map(|id| self.state_of(id)).collect()).clone();
+        let mut states = self.node_states.get_or_init(|| self.states_but_for_slots()).clone();
         for node in self.slots().filter_map(|slot| self.node_of(slot)) {
             states[node.index()] |= state::HOLDS_SLOT;
         }
@@ -108,13 +107,13 @@ impl View {
         counts
     }
 
-    fn state_of(&self, id: NodeId) -> u8 {
-        let Some(node) = self.facts.nodes.get(id) else { return 0 };
-        let cordon = match self.cordoned(id) {
-            Cordoned::No => 0,
-            Cordoned::ByUsher => state::CORDONED_BY_USHER,
-            Cordoned::ByOther => state::CORDONED_BY_OTHER,
-        };
-        state::EXISTS | cordon | if node.is_ready() { 0 } else { state::NOT_READY }
+    fn states_but_for_slots(&self) -> Vec<u8> {
+        let mut states = self.node_index.states.clone();
+        for (id, bits) in (0..).zip(&mut states) {
+            if *bits & state::CORDONED_BY_OTHER != 0 && self.cordoned(NodeId(id)) == Cordoned::ByUsher {
+                *bits ^= state::CORDONED_BY_OTHER | state::CORDONED_BY_USHER;
+            }
+        }
+        states
     }
 }

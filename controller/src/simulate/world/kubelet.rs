@@ -194,7 +194,7 @@ impl World {
         let facts = &self.pods[uid].facts;
         let job = &self.jobs[&facts.job_uid];
         let (spec, is_on_node) = (&job.spec, job.spec.runs_on(job.step().name()) == RunsOn::Node);
-        let mut others = self.nodes.iter().filter(|(name, _)| **name != facts.node && !is_on_node);
+        let mut others = self.nodes.iter().take_while(|_| !is_on_node).filter(|(name, _)| **name != facts.node);
         let elsewhere = others.find(|(_, node)| node.object.is_ready() && !node.object.unschedulable);
         let host = elsewhere.map_or(&facts.node, |(name, _)| name).clone();
         let is_rival = |other: &Text| {
