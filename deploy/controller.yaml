@@ -74,7 +74,7 @@ spec:
         operator: Exists
       containers:
         - name: system-upgrade-controller
-          image: "localhost/usher:0.1.0"
+          image: "localhost/usher:0.2.0"
           imagePullPolicy: IfNotPresent
           args: ["--http-address=:8080"]
           envFrom:
@@ -102,6 +102,8 @@ spec:
             timeoutSeconds: 5
             periodSeconds: 5
           resources:
+            limits:
+              memory: 768Mi
             requests:
               cpu: 10m
               memory: 64Mi

@@ -1729,7 +1729,7 @@ spec:
         operator: Exists
       containers:
         - name: system-upgrade-controller
-          image: "localhost/usher:0.1.0"
+          image: "localhost/usher:0.2.0"
           imagePullPolicy: IfNotPresent
           args: ["--http-address=:8080"]
           envFrom:
@@ -1757,6 +1757,8 @@ spec:
             timeoutSeconds: 5
             periodSeconds: 5
           resources:
+            limits:
+              memory: 768Mi
             requests:
               cpu: 10m
               memory: 64Mi

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes what `make dist` builds for amd64 and arm64, under the repository's own name.
+# A tag such as v0.2.0 publishes what `make dist` builds for amd64 and arm64, under the repository's own name.
 name: Release
 
 on:

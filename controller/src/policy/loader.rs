@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::compile::{Cache, NotCompiled, unpack};
+use super::compile::{Artefact, Cache, NotCompiled, unpack};
 use super::limits::{COMPILE_TIMEOUT, MAX_READS};
 use super::loaded::{Compiled, Parts};
 use super::manifest::{BUDGETS, NOT_NEEDED, PODS, WORKLOADS};
@@ -59,7 +59,7 @@ impl Loader {
         Self { pull, ..self }
     }
 
-    /// Blocks while the module compiles. A policy that is broken comes back with its fault.
+    /// Blocks while a custom module compiles. A policy that is broken comes back with its fault.
     pub fn load(&self, source: &Source) -> Loaded {
         let (manifest, fault) = Manifest::of(source);
         let module = self.module(source, &manifest, fault.is_none());
@@ -134,7 +134,11 @@ impl Loader {
             Err(cause) => Compiled { digest: None, outcome: Err(NotCompiled::Refused(cause)) },
             Ok(plain) => {
                 let digest = hex(Sha256::new_with_prefix(&plain));
-                let outcome = self.compile(&plain, &digest).map(Arc::new).and_then(|module| {
+                let module = match Artefact::of_stock(module) {
+                    Some(artefact) => Module::new(self.runtime, &artefact).map_err(NotCompiled::Interrupted),
+                    None => self.compile(&plain, &digest),
+                };
+                let outcome = module.map(Arc::new).and_then(|module| {
                     let description = module.describe(name).map_err(NotCompiled::Refused)?;
                     Ok((module, description))
                 });

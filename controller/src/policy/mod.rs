@@ -4,7 +4,9 @@
 //! the [`Registry`] answers a pass's questions from those.
 
 mod compile;
+mod engine;
 mod health;
+mod interface;
 pub mod limits;
 mod loaded;
 mod loader;
@@ -18,6 +20,7 @@ pub mod stock;
 mod transcript;
 
 pub use compile::{COMPILE_COMMAND, Compiler, MODULE_CACHE_VARIABLE, compile_main, pack, unpack};
+pub use interface::WIT;
 pub use limits::STACK_BYTES;
 pub use loaded::Loaded;
 pub use loader::{Loader, NoSandbox};
@@ -38,10 +41,17 @@ use sha2::{Digest, Sha256};
 /// The name of the built-in policy.
 pub const STANDARD: &str = "standard";
 
-/// The interface between usher and a policy.
-pub const WIT: &str = include_str!("../../sdk/wit/policy.wit");
-
 /// As `sha256sum` prints it.
 fn hex(digest: Sha256) -> String {
     digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::rollout::Hook;
+
+    #[test]
+    fn the_interface_names_every_hook() {
+        assert_eq!(super::interface::HOOKS, Hook::ALL.map(Hook::name));
+    }
 }

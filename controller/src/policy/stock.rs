@@ -1,13 +1,24 @@
-//! The modules that are built into usher. `make policies` builds them, and each is compiled only when it is used.
+//! The modules that are built into usher. `make policies` builds them, and the build script compiles them.
+
+/// Both are in gzip.
+struct Stock {
+    name: &'static str,
+    module: &'static [u8],
+    machine_code: &'static [u8],
+}
 
 macro_rules! modules {
     ($($name:literal),* $(,)?) => {
-        &[$(($name, include_bytes!(concat!("../../stock/", $name, ".wasm.gz")))),*]
+        &[$(Stock {
+            name: $name,
+            module: include_bytes!(concat!("../../stock/", $name, ".wasm.gz")),
+            machine_code: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm.gz")),
+        }),*]
     };
 }
 
 #[rustfmt::skip]
-static MODULES: &[(&str, &[u8])] = modules![
+static MODULES: &[Stock] = modules![
     "standard",
     "one-at-a-time",
     "sequence",
@@ -26,12 +37,17 @@ static MODULES: &[(&str, &[u8])] = modules![
 
 /// Those that a manifest can name: all but `standard`.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    MODULES.iter().map(|(name, _)| *name).filter(|name| *name != super::STANDARD)
+    MODULES.iter().map(|stock| stock.name).filter(|name| *name != super::STANDARD)
 }
 
 /// In gzip.
 pub fn module(name: &str) -> Option<&'static [u8]> {
-    MODULES.iter().find(|(known, _)| *known == name).map(|(_, module)| *module)
+    MODULES.iter().find(|stock| stock.name == name).map(|stock| stock.module)
+}
+
+/// In gzip. None for any other module than those of [`module`].
+pub(super) fn machine_code(module: &[u8]) -> Option<&'static [u8]> {
+    MODULES.iter().find(|stock| stock.module == module).map(|stock| stock.machine_code)
 }
 
 #[cfg(test)]

@@ -256,3 +256,13 @@ fn a_kept_module_spares_the_compiler_unless_it_is_damaged() {
     std::fs::write(kept, bytes).unwrap();
     assert!(load("/no/such/usher").was_interrupted());
 }
+
+#[test]
+fn no_stock_policy_needs_a_compiler() {
+    let loader = Loader::new(Compiler::Child("/no/such/usher".into())).unwrap().with_cache(None);
+    assert_eq!(loader.standard().fault(), None);
+    for name in usher::policy::stock::names() {
+        let loaded = loader.load(&Source::stock(name, format!("stock: {name}")));
+        assert_eq!(loaded.description().map(|it| &*it.name), Some(name), "{loaded:?}");
+    }
+}

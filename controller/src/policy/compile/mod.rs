@@ -9,14 +9,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use flate2::Compression;
-use flate2::read::{GzEncoder, MultiGzDecoder};
+use flate2::read::{GzDecoder, GzEncoder, MultiGzDecoder};
 
 pub(super) use cache::Cache;
 pub use cache::MODULE_CACHE_VARIABLE;
 pub use child::{COMPILE_COMMAND, compile_main};
 
 use super::limits::{MAX_MODULE_BYTES, size};
-use super::sandbox;
+use super::{engine, stock};
 
 #[derive(Clone, Debug)]
 pub enum Compiler {
@@ -38,6 +38,13 @@ pub(super) enum NotCompiled {
 pub(super) struct Artefact(Vec<u8>);
 
 impl Artefact {
+    /// The code that was compiled along with usher, if this is a stock module.
+    pub fn of_stock(module: &[u8]) -> Option<Self> {
+        let mut code = Vec::new();
+        GzDecoder::new(stock::machine_code(module)?).read_to_end(&mut code).expect("the build script wrote it");
+        Some(Self(code))
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
@@ -55,7 +62,7 @@ impl Compiler {
 
 fn compile(module: &[u8]) -> Result<Vec<u8>, String> {
     let component = wrap::as_component(module)?;
-    let engine = wasmtime::Engine::new(&sandbox::config());
+    let engine = wasmtime::Engine::new(&engine::config());
     let compiled = engine.and_then(|engine| engine.precompile_component(&component));
     compiled.map_err(|error| format!("its module cannot be compiled: {}", error.root_cause()))
 }

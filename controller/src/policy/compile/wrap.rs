@@ -8,9 +8,7 @@ use wasmparser::{BinaryReaderError, Parser, Payload, Validator, WasmFeatures};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
-use crate::policy::WIT;
-use crate::policy::sandbox::{IMPORTS, PACKAGE, SETUP, VERSION, interface};
-use crate::rollout::Hook;
+use crate::policy::interface::{HOOKS, IMPORTS, PACKAGE, SETUP, VERSION, WIT, interface};
 
 const REBUILD: &str = "build it with `usher policy build`";
 
@@ -24,7 +22,7 @@ struct Outline<'a> {
     exports: BTreeSet<&'a str>,
 }
 
-pub(super) fn as_component(module: &[u8]) -> Result<Vec<u8>, String> {
+pub(crate) fn as_component(module: &[u8]) -> Result<Vec<u8>, String> {
     if Parser::is_component(module) {
         return Err(format!("its module is a component, and usher takes a core module; {REBUILD}"));
     }
@@ -36,7 +34,7 @@ pub(super) fn as_component(module: &[u8]) -> Result<Vec<u8>, String> {
     let outline = Validator::new_with_features(features).validate_all(module).and_then(|_| outline(module));
     let mut outline = outline.map_err(|error| format!("its module is damaged or not valid: {error}; {REBUILD}"))?;
 
-    let hooks = Hook::ALL.map(Hook::name).into_iter().filter(|hook| outline.exports.contains(&*interface(hook)));
+    let hooks = HOOKS.into_iter().filter(|hook| outline.exports.contains(&*interface(hook)));
     let hooks: Vec<&str> = hooks.collect();
     let imports = IMPORTS.iter().map(|name| format!("import {name};"));
     let exports = [SETUP].iter().chain(&hooks).map(|name| format!("export {name};"));

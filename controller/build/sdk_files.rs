@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-fn main() -> io::Result<()> {
+pub fn list() -> io::Result<()> {
     let sdk = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join("sdk");
     println!("cargo::rerun-if-changed=sdk");
     let mut files = Vec::new();
