@@ -60,9 +60,9 @@ httpPort: 8080
 priorityClassName: system-cluster-critical
 podAnnotations: {}
 podLabels: {}
+# The request covers 1,000 nodes. The limit has room for 5,000 with a policy that reads every pod, and for the two processes
+# that may compile custom modules at once. An OOM kill of one of those would end the controller too.
 resources:
-  # The request covers 1,000 nodes. The limit has room for 5,000 with a policy that reads every pod, and for the two processes
-  # that may compile custom modules at once: on an OOM kill, Kubernetes 1.28 and later end the controller with them.
   requests: {cpu: 10m, memory: 64Mi}
   limits: {memory: 768Mi}
 nodeSelector: {}
