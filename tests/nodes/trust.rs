@@ -29,7 +29,7 @@ fn the_authorities_of_a_suse_node_and_those_of_the_image_are_both_trusted() {
             cluster.try_apply(plan(name).select("pool", "none").spec(channel.clone())).is_ok()
         });
     };
-    let is_resolved = |name: &str| eventually("the channel has answered", || cluster.status(name).version() == "livez");
+    let has_answered = |name: &str| cluster.wait_message(name, &["answered 200 OK"]);
 
     follow("unknown", "10.43.0.1");
     cluster.wait_message("unknown", &["certificate"]);
@@ -37,7 +37,7 @@ fn the_authorities_of_a_suse_node_and_those_of_the_image_are_both_trusted() {
     fs::copy(cluster.scratch("certs/apiserver.crt"), anchors.join("site.pem")).unwrap();
     restart_with(json!({"hostAliases": [{"ip": "10.43.0.1", "hostnames": ["kubernetes.default"]}]}));
     follow("of-the-node", "kubernetes.default");
-    is_resolved("of-the-node");
+    has_answered("of-the-node");
 
     // No server here has a certificate from a public authority, so the image's file is replaced.
     fs::remove_file(anchors.join("site.pem")).unwrap();
@@ -47,5 +47,5 @@ fn the_authorities_of_a_suse_node_and_those_of_the_image_are_both_trusted() {
         "containers": [{"name": CONTROLLER_NAME, "volumeMounts": [mount]}],
     }));
     follow("of-the-image", "10.43.0.1");
-    is_resolved("of-the-image");
+    has_answered("of-the-image");
 }
