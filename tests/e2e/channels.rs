@@ -67,6 +67,9 @@ fn an_error_page_gives_no_version_and_the_last_good_one_stands() {
     cluster.add_nodes([node("late")]);
     assert_eq!(cluster.wait_upgrades("os", 2).versions(), ["v1.2.3-k3s1"; 2]);
     assert_eq!(channel.answers.lock().unwrap().asked.last().unwrap()["x-suc-latest-version"], "v1.2.3-k3s1");
+    cluster.wait_complete("os", "v1.2.3-k3s1");
+    cluster.wait_message("os", &["502"]);
+    assert!(cluster.cli(&["status"]).succeeded().contains("502"));
 }
 
 #[test]

@@ -30,7 +30,9 @@ fn versions_and_channels_resolve_or_fail_as_there() {
     let cases = [
         (json!({"version": "test"}), "Version", "test"),
         (json!({"version": "v1.2.3+test"}), "Version", "v1.2.3-test"),
-        (channel("302/test"), "Channel", "test"),
+        (channel("302/test1"), "Channel", "test1"),
+        // This differs: SUC takes any word for a version.
+        (channel("302/test"), "Error", ""),
         (channel("302/v1.2.3+test"), "Channel", "v1.2.3-test"),
         (channel("404/test"), "Error", ""),
         (channel("503/test"), "Error", ""),

@@ -14,6 +14,9 @@ use crate::plan::{is_tag, munge_version, parse_duration};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_MOVES: usize = 5;
+/// Segments of the addresses at which servers ask for a login, with only their letters.
+const SIGN_IN: [&str; 11] =
+    ["login", "logon", "signin", "sso", "saml", "auth", "oauth", "authorize", "authenticate", "session", "error"];
 
 /// In an error, the last segment of a `Location` follows this, in quotes.
 pub const REDIRECTED_TO: &str = " redirected to ";
@@ -88,7 +91,7 @@ pub(super) fn read(url: &Url, status: StatusCode, location: Option<&str>, latest
     if status.is_success() {
         // Without a redirect, SUC uses the URL's last segment. That only makes sense for the page of one release.
         let is_release = own.split('.').filter(|part| has_digit(part)).count() >= 3;
-        if is_tag(&own) && (own == latest || is_release || (latest.is_empty() && has_digit(&own))) {
+        if is_tag(&own) && (own == latest || is_release || (latest.is_empty() && has_dotted_number(&own))) {
             return Ok(Answer::Version(own));
         }
         return Err(Error::new(format!(
@@ -116,13 +119,25 @@ pub(super) fn read(url: &Url, status: StatusCode, location: Option<&str>, latest
     }
     let is_page = [".html", ".htm", ".php", ".asp", ".aspx", ".jsp"].iter().any(|suffix| version.ends_with(suffix));
     let is_status = matches!(version.parse(), Ok(400..=410 | 429 | 500..=504)) && latest.parse::<u32>().is_err();
-    if !is_tag(&version) || is_page || is_status || (has_digit(latest) && !has_digit(&version)) {
+    // Nothing tells `bookworm` from `maintenance`, so only a Plan whose last version was a word may get another.
+    let is_stray_word = !has_digit(&version) && (latest.is_empty() || has_digit(latest));
+    let is_sign_in = is_sign_in(&to) && !has_dotted_number(&version);
+    if !is_tag(&version) || is_page || is_status || is_stray_word || is_sign_in {
         let shown: String = version.chars().take(60).collect();
         return Err(Error::new(format!(
             "{server}{REDIRECTED_TO}{shown:?}, which is not a version; check spec.channel, or set spec.version"
         )));
     }
     Ok(Answer::Version(version))
+}
+
+fn has_dotted_number(text: &str) -> bool {
+    text.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b'.', b'0'..=b'9']))
+}
+
+fn is_sign_in(url: &Url) -> bool {
+    let letters = |segment: &str| segment.to_lowercase().replace(|c: char| !c.is_ascii_alphabetic(), "");
+    url.path().split('/').any(|segment| SIGN_IN.contains(&&*letters(segment)))
 }
 
 fn last_segment(url: &Url) -> String {

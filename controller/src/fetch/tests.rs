@@ -59,10 +59,30 @@ async fn an_error_page_is_never_a_version() {
 }
 
 #[tokio::test]
+async fn a_login_page_is_no_version_for_a_new_plan_either() {
+    for to in ["/login", "/users/sign_in", "/oauth2", "/maintenance", "/cdn-cgi/access/login/app2.example.com"] {
+        for latest in ["", "v1"] {
+            let error = ask(vec![redirect(302, to)], "/stable", latest).await.unwrap_err();
+            assert!(error.contains("not a version"), "{to}: {error}");
+        }
+    }
+    assert!(ask(vec![redirect(302, "/Login")], "/stable", "bookworm").await.is_err());
+    for (to, latest, version) in
+        [("/os/trixie", "bookworm", "trixie"), ("/tag/20300107", "", "20300107"), ("/org/auth/tag/v1.2", "", "v1.2")]
+    {
+        assert_eq!(ask(vec![redirect(302, to)], "/stable", latest).await.unwrap(), version);
+    }
+}
+
+#[tokio::test]
 async fn the_page_of_one_release_is_that_version_as_in_suc() {
     assert_eq!(ask(vec![page(200, "")], "/tag/v1.2.3+k3s1", "v1.2.2").await.unwrap(), "v1.2.3-k3s1");
     assert_eq!(ask(vec![page(200, "")], "/latest", "latest").await.unwrap(), "latest");
     assert!(ask(vec![page(200, "")], "/latest", "").await.is_err());
+    assert_eq!(ask(vec![page(200, "")], "/os/24.04", "").await.unwrap(), "24.04");
+    for no_version in ["/hook/a9T0k3n", "/window/2/7"] {
+        assert!(ask(vec![page(200, "")], no_version, "").await.is_err(), "{no_version}");
+    }
 }
 
 #[tokio::test]

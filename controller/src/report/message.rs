@@ -45,7 +45,7 @@ pub fn message(report: &PlanReport, all: &[PlanReport]) -> String {
         |wait: &&&Wait| matches!(wait.source, WaitSource::Policy { hook: Hook::Schedule, shadow: false, .. });
     clauses.extend(waits.iter().find(defers_firing).map(|wait| text::wait(wait, &report.slots)));
     clauses.extend(text::next_firing(&report.schedule, &clauses).filter(|_| report.problem.is_none()));
-    clauses.extend(report.channel_error.iter().map(|error| format!("the channel's last version stands: {error}")));
+    clauses.extend(report.channel_error.iter().map(|error| format!("{}: {error}", text::CHANNEL_FAILS)));
     clauses.extend(advice(report));
     clauses.extend(report.remarks.iter().take(2).map(|remark| format!("{}: {}", remark.policy, remark.text)));
     let shadows = waits.iter().filter(|wait| wait.source.is_shadow());

@@ -6,6 +6,7 @@ use crate::facts::{Failure, Firings, Step, Timestamp, clip};
 use crate::rollout::{Author, Cause, ChangeKind, Hook, Phase, Reason, SlotReport, Wait, WaitSource};
 
 pub const ALL_PAUSED: &str = "all Plans are paused";
+pub const CHANNEL_FAILS: &str = "the channel's last version stands";
 
 const PHRASE_BYTES: usize = 700;
 const FIRING_DEFERRED: &str = "a firing is deferred";

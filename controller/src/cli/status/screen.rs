@@ -65,7 +65,8 @@ fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {
     let mut notes: Vec<String> = progress.waits.iter().take(WAITS_SHOWN).map(|wait| wait.message.clone()).collect();
     notes.extend(text::next_firing(&progress.schedule, &notes).filter(|_| progress.state != State::Invalid));
     notes.extend(progress.remarks.iter().map(|remark| format!("{}: {}", remark.policy, remark.text)));
-    if !entry.current || !progress.deadlock.is_empty() || counts.unrolled > 0 {
+    let channel_fails = entry.message.contains(text::CHANNEL_FAILS);
+    if !entry.current || !progress.deadlock.is_empty() || counts.unrolled > 0 || channel_fails {
         notes = vec![entry.message.clone()];
     }
     lines.extend(notes.iter().map(|note| format!("  {}", clip(note, LINE_BYTES))));
