@@ -260,3 +260,18 @@ fn the_manuals_commands_and_role_work_as_written() {
     eventually("the role counts", || may_update("calm") == Some(0));
     assert_eq!(may_update(&format!("{CONTROLLER_NAME}-ledger")), Some(1));
 }
+
+#[test]
+fn a_policy_that_was_applied_without_its_label_is_pointed_out() {
+    let cluster = Cluster::with_nodes(1);
+    cluster.usher();
+    cluster.apply(policy("seen", "stock: one-at-a-time"));
+    let mut unseen = policy("unseen", "stock: settle");
+    unseen["metadata"]["labels"] = json!({});
+    cluster.apply(unseen);
+    for command in [&["policy", "list"][..], &["check", "--live"]] {
+        let output = cluster.cli(command);
+        let said = format!("{}{}", output.stdout, output.stderr);
+        assert!(said.contains("unseen") && said.matches("add the label").count() == 1, "{said}");
+    }
+}

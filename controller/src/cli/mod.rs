@@ -32,6 +32,7 @@ mod sign;
 mod simulate;
 mod skip;
 mod status;
+mod unlabelled;
 mod wait;
 mod when;
 mod why;

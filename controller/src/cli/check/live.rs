@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::{Value, json};
 
 use super::Subject;
-use crate::cli::{Access, pause_all};
+use crate::cli::{Access, pause_all, unlabelled};
 use crate::cluster::{ApiError, Home, Kind, with_module_copy};
 use crate::facts::{NodeFacts, wire};
 use crate::input::{Document, Problem};
@@ -41,6 +41,7 @@ pub(super) async fn read(access: &Access, subject: &mut Subject, problems: &mut 
             for policy in policies.filter(|policy| !from_files.contains(policy.name())) {
                 subject.policies.push(with_copy(&home, policy).await?);
             }
+            problems.extend(unlabelled::policies(&home).await?.into_iter().map(Problem::into_warning));
         }
         Err(error @ ApiError::MissingRight(_)) => problems.push(unchecked("the cluster's policies", &error)),
         Err(error) => return Err(error.into()),

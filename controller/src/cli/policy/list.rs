@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::installed::{self, Installed, State};
 use super::table;
-use crate::cli::{Access, Answer, Output, block_on};
+use crate::cli::{Access, Answer, Output, block_on, unlabelled};
 use crate::report::text::few_names;
 
 /// List the cluster's policies in the order of asking, and whether each is loaded.
@@ -15,7 +15,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
-    let policies = block_on(async { installed::all(&access.home().await?).await })?;
+    let policies = block_on(async {
+        let home = access.home().await?;
+        unlabelled::policies(&home).await?.iter().for_each(|problem| anstream::eprintln!("warning: {problem}"));
+        installed::all(&home).await
+    })?;
     args.output.print(&json!({"policies": policies}), || text(&policies))?;
     Ok(Answer::good_if(policies.iter().all(|policy| policy.state != State::Broken)))
 }
