@@ -60,7 +60,7 @@ spec:
             properties:
               after:
                 description: >-
-                  A container that runs after the uncordon. Once before has started, it runs
+                  A container that runs after the uncordon. Once `before` has started, it runs
                   however the attempt ends.
                 properties:
                   args:
@@ -186,7 +186,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
+                    description: "With `node`, it has the node's root under /host, and its network, processes and IPC. With `cluster`, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one. The `after` step may also run on a cordoned node. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`."
                     enum:
                     - node
                     - cluster
@@ -409,7 +409,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
+                    description: "With `node`, it has the node's root under /host, and its network, processes and IPC. With `cluster`, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one. The `after` step may also run on a cordoned node. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`."
                     enum:
                     - node
                     - cluster
@@ -770,7 +770,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
+                    description: "With `node`, it has the node's root under /host, and its network, processes and IPC. With `cluster`, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one. The `after` step may also run on a cordoned node. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`."
                     enum:
                     - node
                     - cluster
@@ -1008,7 +1008,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   runsOn:
-                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
+                    description: "With `node`, it has the node's root under /host, and its network, processes and IPC. With `cluster`, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one. The `after` step may also run on a cordoned node. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`."
                     enum:
                     - node
                     - cluster
@@ -1105,8 +1105,8 @@ spec:
                 type: object
               reboot:
                 description: >-
-                  Reboot the node after upgrade, and wait until it is back. It implies cordon. {}
-                  takes the defaults.
+                  Reboot the node after `upgrade`, and wait until it is back. It implies cordon.
+                  {} takes the defaults.
                 properties:
                   timeout:
                     description: "How long the node has to be Ready with a new boot ID. Default: 30m."
@@ -1300,7 +1300,7 @@ spec:
                     description: Without a tag or digest, it gets the Plan's version as its tag.
                     type: string
                   runsOn:
-                    description: "With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node."
+                    description: "With `node`, it has the node's root under /host, and its network, processes and IPC. With `cluster`, it is an ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned nor down, if there is one. The `after` step may also run on a cordoned node. It gets the node's name and IP in SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`."
                     enum:
                     - node
                     - cluster

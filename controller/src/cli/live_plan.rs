@@ -26,7 +26,9 @@ pub struct LivePlan {
 impl LivePlan {
     pub async fn all(home: &Home) -> anyhow::Result<Vec<Self>> {
         match home.api.list(&home.own(Kind::PLANS)).await {
-            Err(error) if error.is_not_found() => bail!("this cluster does not know Plans: is usher installed?"),
+            Err(error) if error.is_not_found() => {
+                bail!("this cluster does not know Plans: is usher installed, and has its pod started?")
+            }
             plans => Ok(plans?.into_iter().map(Self::read).collect()),
         }
     }

@@ -139,10 +139,10 @@ const ENV_FROM: Field = field("envFrom", List(&VARIABLES_FROM)).help("As a conta
 const ENVS: Field = field("envs", List(&VARIABLE)).help("As a container's env.");
 const IMAGE: Field = field("image", Text).help("Without a tag or digest, it gets the Plan's version as its tag.");
 const RUNS_ON: Field = field("runsOn", Shape::OneOf(&["node", "cluster"]))
-    .help("With node, it has the node's root under /host, and its network, processes and IPC. With cluster, it is an \
+    .help("With `node`, it has the node's root under /host, and its network, processes and IPC. With `cluster`, it is an \
          ordinary pod with none of these, no volumes and no privileges. That runs on another node that is neither cordoned \
-         nor down, if there is one; after may take a cordoned one. It gets the node's name and IP in \
-         SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: cluster for before and after, and otherwise node.");
+         nor down, if there is one. The `after` step may also run on a cordoned node. It gets the node's name and IP in \
+         SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`.");
 const CONTEXT: Field =
     field("securityContext", SECURITY_CONTEXT).help("Replaces the default, under which upgrade is privileged.");
 const VOLUMES: Field =
@@ -228,7 +228,7 @@ const SCHEDULE: Shape = Object(&[
 ]);
 
 const SPEC: Shape = Object(&[
-    field("after", CONTAINER).help("A container that runs after the uncordon. Once before has started, it runs however the attempt ends."),
+    field("after", CONTAINER).help("A container that runs after the uncordon. Once `before` has started, it runs however the attempt ends."),
     field("before", CONTAINER).help("A container that runs just before the node is cordoned."),
     field("channel", Text).help("A URL that redirects to the version. Polled when version is not set."),
     field("concurrency", Int64).help("How many nodes may be upgraded at once, within the safeguards. Absent or 0 starts none."),
@@ -245,7 +245,7 @@ const SPEC: Shape = Object(&[
     field("prepare", CONTAINER).help("A container that must succeed first, before the node is cordoned."),
     field("priorityClassName", Text).help("The priority class of the Jobs' pods."),
     field("probe", PROBE).help("A file or a container that says whether the node needs the work, before anything is disturbed."),
-    field("reboot", REBOOT).help("Reboot the node after upgrade, and wait until it is back. It implies cordon. {} takes the defaults."),
+    field("reboot", REBOOT).help("Reboot the node after `upgrade`, and wait until it is back. It implies cordon. {} takes the defaults."),
     field("schedule", SCHEDULE).help("Run on every node at these times, and not in between."),
     field("secrets", List(&SECRET)).help("Secrets to mount. A change to one upgrades the nodes again."),
     field("serviceAccountName", Text).help("The service account of the Jobs' pods."),

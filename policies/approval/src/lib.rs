@@ -19,6 +19,7 @@ const APPROVED_JOB: &str = "usher.upgrade.cattle.io/approved-job";
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 struct Approval {
     /// What one approval is for. An approval of the whole target covers all its groups and nodes.
+    /// By default `group` if there is a `groupLabel`, and otherwise `target`.
     each: Option<Each>,
     /// The node label that names a group. A node that lacks it is approved by its own name.
     group_label: Option<String>,

@@ -34,7 +34,7 @@ struct Skew {
     judged: Memo<Plan, Option<Judged>>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 enum Downgrades {
     #[default]
@@ -45,7 +45,7 @@ enum Downgrades {
     Minor,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", rename_all = "camelCase")]
 enum OtherVersions {
     #[default]

@@ -16,7 +16,8 @@ use crate::policy::{Mode, Read, Registry};
 use crate::report::{self, State, WaitProgress, printed_message, text};
 use crate::rollout::{Heard, Hook, Outcome, Phase, PlanReport, PolicyState, Reason, Standing, Verdict};
 
-const START_CONTROLLER: &str = "get the controller running: look at its pod and its log";
+const START_CONTROLLER: &str =
+    "get the controller running: look at its pod and its log, or move the Plan to the namespace in which it runs";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
