@@ -8,8 +8,10 @@ mod small;
 mod table;
 mod usage;
 
+use std::path::PathBuf;
+
 use clap::Parser;
-use usher_tests::{Cluster, Controller};
+use usher_tests::{Cluster, Controller, usher_binary};
 
 /// Give the path of a system-upgrade-controller in SUC_BIN. Without it only usher is measured.
 #[derive(Parser)]
@@ -39,6 +41,10 @@ impl Contender {
         if self == Self::Usher { "usher" } else { "SUC" }
     }
 
+    fn binary(self) -> PathBuf {
+        std::env::var_os("SUC_BIN").filter(|_| self == Self::Suc).map_or_else(usher_binary, PathBuf::from)
+    }
+
     fn start(self, cluster: &Cluster) -> Controller {
         match self {
             Self::Usher => cluster.usher(),
@@ -61,6 +67,7 @@ fn main() {
         for round in 1..=args.rounds {
             for &contender in contenders {
                 eprintln!("{title}: {}, round {round} of {}", contender.name(), args.rounds);
+                usage::drop_from_page_cache(&contender.binary());
                 table.add(contender, measure(contender));
             }
         }

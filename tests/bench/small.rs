@@ -14,10 +14,18 @@ const POLICIES: [(&str, &str); 3] = [
     ("calm", "{stock: settle, config: {for: 1s}}"),
 ];
 
-const CHANGES: [(&str, &str); 3] = [
-    ("From a new setting to a running container", "stock: budget, config: {maxUnavailable: 1}"),
-    ("The same for a new module, `skew`", "stock: skew"),
-    ("The same for the largest, `cel`", "stock: cel, config: {admit: node.ready}"),
+/// The other stock policies.
+const UNUSED: [(&str, &str); 10] = [
+    ("approval", "{}"),
+    ("budget", "{maxUnavailable: 1}"),
+    ("calendar", "{freezes: [{from: 2030-12-24, to: 2030-12-26}]}"),
+    ("canary", "{steps: [1, 100%]}"),
+    ("cel", "{admit: node.ready}"),
+    ("failures", "{retries: 1}"),
+    ("gate", "{checks: [{name: pods, objects: {apiVersion: v1, kind: Pod}, expect: none}]}"),
+    ("lanes", "{groupLabel: zone}"),
+    ("sequence", "{order: [first, second]}"),
+    ("skew", "{}"),
 ];
 
 pub fn measure(contender: Contender) -> Figures {
@@ -38,24 +46,23 @@ pub fn measure(contender: Contender) -> Figures {
     });
     assert_eq!(cluster.upgrades().len(), 3);
     let peak = peak_mebibytes(pid).expect("the controller is running");
-    let mut figures = vec![("Peak resident memory", Unit::Mebibytes, peak)];
-    figures.extend(child.map(|peak| ("Peak resident memory of the compiling child", Unit::Mebibytes, peak)));
+    let mut figures = vec![("Peak resident memory, with any child's", Unit::Mebibytes, peak + child.unwrap_or(0.0))];
     if contender == Contender::Usher {
-        for (number, (measure, manifest)) in CHANGES.into_iter().enumerate() {
-            figures.push((measure, Unit::Seconds, time_change(&cluster, &format!("held-{number}"), manifest)));
-        }
+        let times = UNUSED.map(|(stock, config)| time_first_use(&cluster, &controller, stock, config));
+        eprintln!("  first uses: {times:?}");
+        figures.push(("First use of a stock policy, slowest", Unit::Seconds, times.into_iter().fold(0.0, f64::max)));
     }
     figures
 }
 
-/// From the write that makes a policy let go of a Plan, to the start of its first container.
-fn time_change(cluster: &Cluster, name: &str, manifest: &str) -> f64 {
-    cluster.apply(policy(name, &format!("{{plans: [{name}], stock: budget, config: {{maxUnavailable: 0}}}}")));
-    cluster.apply(plan(name).annotate("requires", name));
-    cluster.wait_message(name, &["maxUnavailable is 0"]);
-    let changed = Timestamp::now();
-    cluster.apply(policy(name, &format!("{{plans: [{name}], {manifest}}}")));
-    cluster.wait_complete(name, "v1");
-    let started = cluster.upgrades().iter().filter(|run| run.plan == name).map(|run| run.started).min();
-    started.expect("it has run").duration_since(changed).as_secs_f64()
+/// From just before its ConfigMap is written, until the controller has put it in force.
+fn time_first_use(cluster: &Cluster, controller: &Controller, stock: &str, config: &str) -> f64 {
+    let (written, name) = (Timestamp::now(), format!("policy=\"{stock}\""));
+    cluster.apply(policy(stock, &format!("{{plans: [none], stock: {stock}, config: {config}}}")));
+    let loaded: Timestamp = until(&format!("{stock} has loaded"), || {
+        let log = controller.log();
+        let line = log.lines().find(|line| line.contains("a policy has loaded") && line.contains(&name))?;
+        line.split(' ').next()?.parse().ok()
+    });
+    loaded.duration_since(written).as_secs_f64()
 }

@@ -1,6 +1,7 @@
 //! A process's CPU time and memory, from Linux's /proc.
 
 use std::fs;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::Instant;
@@ -19,6 +20,13 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 pub fn cpu_seconds_of_thread() -> f64 {
     let stat = fs::read_to_string("/proc/thread-self/schedstat").expect("Linux has it");
     stat.split(' ').next().and_then(|field| field.parse::<f64>().ok()).expect("nanoseconds") / 1e9
+}
+
+/// A file that has just been written is cached in large blocks, which count as resident in whole once one byte is used.
+pub fn drop_from_page_cache(binary: &Path) {
+    let file = fs::File::open(binary).expect("the binary exists");
+    file.sync_all().expect("it is on disk");
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).expect("Linux takes the advice");
 }
 
 /// The largest peak of any child, looked at every 2 ms until `done`.
