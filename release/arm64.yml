@@ -8,3 +8,5 @@ dependencies:
   # Linked statically, an older C library cannot look up a host's name.
   - sysroot_linux-aarch64=2.34
   - ca-certificates
+  # To run the binary once.
+  - qemu-execve-aarch64

@@ -19,20 +19,20 @@ if [ ! -d "$tools/lib/rustlib/$target" ]; then
   export RUSTC_BOOTSTRAP=1
   options+=(-Zbuild-std)
 fi
+# A panic's message names its source file. That must say nothing of the machine that built it.
+flags="'--remap-path-prefix=$tools=', '--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=', '--remap-path-prefix=$PWD='"
+# layout.ld needs the names of v0, which say what types a generic function is for.
+flags+=", '-Ctarget-feature=+crt-static', '-Csymbol-mangling-version=v0'"
 # conda-forge's compiler adds a library path, on which a static program crashes as it starts. Its built-in rules do not.
 "$compiler" -dumpspecs >"$tools/specs"
-flags="'-Ctarget-feature=+crt-static', '-Clink-arg=-specs=$tools/specs'"
-# Code that is used together then shares its pages, and fewer of them are resident.
-flags+=", '-Clink-arg=-Wl,--sort-section=name'"
-# A panic's message names its source file. That must say nothing of the machine that built it.
-flags+=", '--remap-path-prefix=$tools=', '--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=', '--remap-path-prefix=$PWD='"
-cargo build --locked --profile dist --target "$target" --bin usher --features cross "${options[@]}" \
-  --config "target.$target.linker = '$compiler'" --config "target.$target.rustflags = [$flags]"
+cargo rustc --locked --profile dist --target "$target" --package usher --bin usher --features cross "${options[@]}" \
+  --config "target.$target.linker = '$compiler'" --config "target.$target.rustflags = [$flags]" \
+  -- "-Clink-arg=-specs=$tools/specs" "-Clink-arg=-Wl,--script=$PWD/release/layout.ld"
 install -D "${CARGO_TARGET_DIR:-target}/$target/dist/usher" "$out"
 
 if grep -qF "$tools" "$out"; then
   echo "$out names $tools, a folder of the machine that built it." >&2 && exit 1
 fi
-if [ "$machine" = "$(uname -m)" ]; then
-  "$out" simulate tests/scenarios/lanes.yaml >/dev/null
-fi
+run=("$out")
+[ "$machine" = "$(uname -m)" ] || run=("qemu-execve-$machine" "$out")
+"${run[@]}" simulate tests/scenarios/lanes.yaml >/dev/null

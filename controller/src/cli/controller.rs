@@ -67,6 +67,8 @@ pub fn run(args: Args, access: &Access) -> anyhow::Result<Answer> {
         bail!("--name {name:?} cannot name a Lease and a label: use up to 63 lower-case letters, digits, '-' and '.'");
     }
     start_logging(args.log_format, args.debug == Some(true));
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    give_freed_memory_back();
     // Policies need a known stack size, and the main thread's depends on the system. So run on a thread of our own.
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("controller".to_owned()).stack_size(2 * STACK_BYTES);
@@ -99,6 +101,17 @@ async fn control(args: &Args, access: &Access, name: &str, namespace: &str) -> a
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), name, namespace, "usher has started");
     controller.run().await
+}
+
+/// glibc would keep an arena for each thread that loads a policy, and the largest buffer that each has freed.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn give_freed_memory_back() {
+    #[allow(unsafe_code)]
+    // SAFETY: it takes no pointer, and no other thread has been started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
 }
 
 /// Libraries log nothing, even with `--debug`: they may print requests, and those may hold Secrets.
