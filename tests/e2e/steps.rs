@@ -118,6 +118,29 @@ fn no_node_is_upgraded_under_a_pod_that_upgrades_another_from_there() {
 }
 
 #[test]
+fn a_failed_pods_replacement_does_not_start_on_a_node_that_is_being_upgraded() {
+    let cluster = Cluster::with_nodes(2);
+    cluster.usher();
+    let on = |name, node| plan(name).select("kubernetes.io/hostname", node);
+    let cordon = |is| cluster.patch("Node", "n2", json!({"spec": {"unschedulable": is}}));
+    cluster.script(Script::plan("os").held().fails(1, "no").times(1));
+    cluster.script(Script::plan("firmware").held());
+    cluster.apply(on("os", "n1").spec(json!({"upgrade": {"runsOn": "cluster"}})));
+    cluster.wait_upgrades("os", 1);
+    // The replacement has nowhere to go until the other upgrade runs.
+    cordon(true);
+    cluster.finish("n1");
+    cluster.apply(on("firmware", "n2"));
+    cluster.wait_upgrades("firmware", 1);
+    cordon(false);
+    cluster.wait_message("os", &["its pod is on n2"]);
+    cluster.assert_stays_at("os", 1);
+    cluster.release_all();
+    cluster.wait_complete("os", "v1");
+    assert_eq!(cluster.upgrades().most_at_once(), 1);
+}
+
+#[test]
 fn after_runs_with_the_spec_of_its_before_though_the_plan_is_edited_and_deleted_and_the_ledger_lost() {
     let cluster = Cluster::with_nodes(2);
     let usher = start(&cluster);

@@ -40,7 +40,11 @@ impl Lifecycle<'_, '_> {
         } else if reason_to_stop.is_none() {
             // The node is half upgraded, so Kubernetes' next pod needs no new permission.
             let next = self.ledger.facts.jobs.held_pod(job).filter(|pod| pod.signal != Signal::Given);
-            next.into_iter().for_each(|pod| self.signal(id, pod));
+            match next {
+                Some(pod) if self.wait_for_host(id, pod) => return,
+                Some(pod) => self.signal(id, pod),
+                None => {}
+            }
         }
         if self.ledger.slot(id).phase() == Phase::Upgrading {
             self.explain_delay(id, job);
