@@ -42,6 +42,8 @@ pub struct NodeIndex {
     stamps: Vec<u64>,
     /// By node id, the bits of [`state`] that the node alone decides. Every cordon is put down to another.
     pub(super) states: Vec<u8>,
+    /// Each bit that any of those has.
+    pub(super) any_state: u8,
     columns: HashMap<Text, Arc<Column>>,
     /// By label; the kubelet version goes under none.
     groups: Mutex<HashMap<Option<Text>, Arc<Groups>>>,
@@ -173,6 +175,7 @@ impl NodeIndex {
         self.stamps = nodes.stamps().to_vec();
         self.states.resize(self.stamps.len(), 0);
         changed.iter().for_each(|&id| self.states[id.index()] = nodes.get(id).map_or(0, own_state));
+        self.any_state = self.states.iter().fold(0, |any, bits| any | bits);
         for column in self.columns.values_mut() {
             Arc::make_mut(column).update(nodes, changed.iter().copied());
         }

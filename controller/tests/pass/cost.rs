@@ -29,6 +29,19 @@ fn a_hand_off_takes_few_calls_and_fuel_that_grows_no_faster_than_the_fleet() {
 }
 
 #[test]
+fn starting_four_times_as_many_nodes_takes_about_four_times_the_fuel() {
+    let fuel = |concurrency: usize| {
+        let mut fleet = crate::fleet(500, &[("steps", "{stock: canary, config: {steps: [100%]}}")]);
+        fleet.put_plan("os", json!({"concurrency": concurrency, "cordon": true}));
+        fleet.run_for(30);
+        assert_eq!(fleet.world().runs.len(), concurrency);
+        fleet.probe().passes.iter().map(|pass| pass.fuel).sum::<u64>()
+    };
+    let (few, many) = (fuel(25), fuel(100));
+    assert!(many <= 6 * few, "{few} fuel for 25 nodes, and {many} for 100");
+}
+
+#[test]
 fn a_heartbeat_is_no_reason_for_a_pass_and_a_pass_at_rest_writes_nothing() {
     let mut fleet = crate::fleet(100, &[]);
     fleet.start_fifty_plans(Rolling::InTurn);

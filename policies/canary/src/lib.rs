@@ -112,6 +112,13 @@ impl Canary {
         self.steps.get(step).map_or(u32::MAX, |amount| amount.of_rounded_up(total))
     }
 
+    /// Whether the step takes another node, beside those that are done and the trials that count.
+    fn has_room(&self, plan: Plan, step: usize, counts: impl Fn(Slot) -> bool) -> bool {
+        let room = self.limit(plan, step).saturating_sub(done(plan)) as usize;
+        // Hundreds of slots may ask in one pass. Only a step that is nearly full needs a look at each.
+        plan.slots().len() < room || trials(plan).filter(|slot| counts(*slot)).count() < room
+    }
+
     /// The first step that has room for so many nodes.
     fn step_for(&self, plan: Plan, nodes: u32) -> usize {
         (0..self.steps.len()).find(|step| nodes <= self.limit(plan, *step)).unwrap_or(self.steps.len())
@@ -130,9 +137,7 @@ impl Canary {
             return Ok(());
         }
         let position = Position::of(plan).unwrap_or_else(|| self.infer_position(plan));
-        let ahead = done(plan)
-            + trials(plan).filter(|other| !only_reserves(*other) && other.phase() != Phase::Draining).count() as u32;
-        if ahead >= self.limit(plan, position.step) {
+        if !self.has_room(plan, position.step, |other| !only_reserves(other) && other.phase() != Phase::Draining) {
             return Err(Wait::new(format!("step {} has no room for it", position.step + 1)));
         }
         if position.was_stopped {
@@ -144,8 +149,7 @@ impl Canary {
 
     /// Passes if the step has room for another node, having moved on to the next step if it is time to.
     fn advance(&self, plan: Plan, position: &mut Position) -> Verdict {
-        let started = started(plan);
-        if started < self.limit(plan, position.step) {
+        if self.has_room(plan, position.step, |_| true) {
             if position.was_stopped {
                 self.soaked(plan, last_upgrade(plan), || {
                     "the upgraded nodes have recovered, and are soaking again".into()
@@ -154,6 +158,7 @@ impl Canary {
             }
             return Ok(());
         }
+        let started = started(plan);
         let step = format!("step {} ({})", position.step + 1, words::count(started, "node"));
         let busy: Vec<_> = trials(plan).map(Slot::node).collect();
         if !busy.is_empty() {

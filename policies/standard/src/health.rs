@@ -30,19 +30,24 @@ impl Health {
         if !counts_slots || slot.attempt() > 1 {
             return self.leaves_room(plan, &[], || 0);
         }
-        let further = self.further.get(plan, || {
-            let has_gone_further =
-                |other: &Slot| matches!(other.phase(), Phase::Upgrading | Phase::Settling | Phase::Failed);
-            plan.slots().into_iter().filter(has_gone_further).collect()
-        });
-        let others = further.len() - usize::from(further.contains(&slot));
-        if others < plan.concurrency() as usize {
-            return self.leaves_room(plan, &[], || others);
+        let further = || {
+            self.further.get(plan, || {
+                let has_gone_further =
+                    |other: &Slot| matches!(other.phase(), Phase::Upgrading | Phase::Settling | Phase::Failed);
+                plan.slots().into_iter().filter(has_gone_further).collect()
+            })
+        };
+        let others = |slots: &[Slot]| slots.iter().filter(|other| **other != slot).count();
+        let fits_among = |slots: &[Slot]| others(slots) < plan.concurrency() as usize;
+        // Hundreds of slots may ask in one pass. While all fit, their phases matter only if a node is down.
+        if fits_among(&plan.slots()) || fits_among(&further()) {
+            return self.leaves_room(plan, &[], || others(&further()));
         }
+        let further = further();
         // A released node that goes down before it is labelled settles again, after its place was given to this slot.
         let settling = further.iter().filter(|other| other.phase() == Phase::Settling).map(|other| other.node());
         let down: Vec<_> = settling.filter(|node| !node.is_ready()).collect();
-        self.leaves_room(plan, &down, || others - down.len())
+        self.leaves_room(plan, &down, || others(&further) - down.len())
     }
 
     /// After a firing those nodes would be pending, and no longer count. The Plan could then kill one more each night.

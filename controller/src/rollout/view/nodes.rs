@@ -96,9 +96,13 @@ impl View {
     /// mask; unless `states` is 0, only those with one of its bits.
     pub fn count_nodes(&self, plan: Option<(PlanId, u8)>, states: u8, label: Option<&str>) -> Vec<u32> {
         let groups = label.map(|label| self.groups_by_label(label));
-        let standings = plan.map(|(plan, mask)| (self.standings(plan), mask));
         let mut counts = vec![0; groups.as_ref().map_or(1, |groups| groups.values.len() + 1)];
         let wanted = if states == 0 { state::EXISTS } else { states };
+        // The safeguards count the nodes that are down for every slot, and mostly there are none.
+        if wanted & (self.node_index.any_state | state::CORDONED_BY_USHER | state::HOLDS_SLOT) == 0 {
+            return counts;
+        }
+        let standings = plan.map(|(plan, mask)| (self.standings(plan), mask));
         for (at, bits) in self.states().into_iter().enumerate() {
             if bits & wanted != 0 && standings.as_ref().is_none_or(|(all, mask)| mask & (1 << all[at] as u8) != 0) {
                 counts[groups.as_ref().map_or(0, |groups| groups.column[at] as usize)] += 1;

@@ -130,8 +130,8 @@ impl View {
         let Some(marked) = self.plan(plan).column.as_deref().map(marked) else { return 0 };
         let (mut came, mut left) = (0, 0);
         for (node, by_label, standing) in self.changed_by_slots(plan).filter(|(_, from, to)| from != to) {
-            let slot = self.slot_on(plan, node).map(|slot| self.slot(slot));
-            came += usize::from(standing == Standing::Done && slot.is_some_and(&counts));
+            let slot = || self.slot_on(plan, node).map(|slot| self.slot(slot));
+            came += usize::from(standing == Standing::Done && slot().is_some_and(&counts));
             left += usize::from(by_label == Standing::Done && marked.contains(&node));
         }
         (marked.len() + came - left) as u32
