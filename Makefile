@@ -23,7 +23,7 @@ registry-tools: tools
 	@tests/install-tools.sh tests/cosign-2.yml "$(PREFIX)/cosign-2"
 	@ln -sf ../cosign-2/bin/cosign "$(PREFIX)/bin/cosign-2"
 
-test: build registry-tools ## Run all tests; with ONLY=word, those that have it in their name
+test: build registry-tools ## Run the unit and end-to-end tests; with ONLY=word, those that have it in their name
 	$(CARGO) nextest run --locked --workspace $(ONLY)
 	$(CARGO) test --locked --workspace --doc $(ONLY)
 

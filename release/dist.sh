@@ -25,7 +25,7 @@ release/image.sh "$work/dist/usher-image.tar" "$image:$version" "${layers[@]}"
 
 name_image="s|localhost/usher|$image|"
 sed "$name_image" deploy/usher.yaml >"$work/dist/usher.yaml"
-sed "$name_image" deploy/rancher.yaml >"$work/dist/rancher.yaml"
+cp deploy/rancher.yaml "$work/dist"
 cp -R deploy/chart "$work/chart"
 sed --in-place "$name_image" "$work/chart/values.yaml"
 helm package "$work/chart" --destination "$work/dist" >/dev/null

@@ -60,7 +60,7 @@ httpPort: 8080
 priorityClassName: system-cluster-critical
 podAnnotations: {}
 podLabels: {}
-# The request covers 1,000 nodes. The limit has room for 5,000 with a policy that reads every pod, and for the two processes
+# The request covers 1,000 nodes. The limit has room for 5,000 with a policy that is granted `pods`, and for the two processes
 # that may compile custom modules at once. An OOM kill of one of those would end the controller too.
 resources:
   requests: {cpu: 10m, memory: 64Mi}

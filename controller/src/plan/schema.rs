@@ -133,8 +133,8 @@ const VARIABLES_FROM: Shape =
     Object(&[atomic("configMapRef", WHOLE_SOURCE), field("prefix", Text), atomic("secretRef", WHOLE_SOURCE)]);
 const VOLUME: Shape = Object(&[required("destination", Text), required("name", Text), required("source", Text)]);
 
-const ARGS: Field = field("args", TEXTS);
-const COMMAND: Field = field("command", TEXTS);
+const ARGS: Field = field("args", TEXTS).help("As a container's args.");
+const COMMAND: Field = field("command", TEXTS).help("As a container's command.");
 const ENV_FROM: Field = field("envFrom", List(&VARIABLES_FROM)).help("As a container's envFrom.");
 const ENVS: Field = field("envs", List(&VARIABLE)).help("As a container's env.");
 const IMAGE: Field = field("image", Text).help("Without a tag or digest, it gets the Plan's version as its tag.");
@@ -145,8 +145,8 @@ const RUNS_ON: Field = field("runsOn", Shape::OneOf(&["node", "cluster"]))
          SYSTEM_UPGRADE_NODE_NAME and SYSTEM_UPGRADE_NODE_ADDRESS. Default: `cluster` for `before` and `after`, and otherwise `node`.");
 const CONTEXT: Field =
     field("securityContext", SECURITY_CONTEXT).help("Replaces the default, under which upgrade is privileged.");
-const VOLUMES: Field =
-    field("volumes", List(&VOLUME)).help("Paths on the host (source) to mount in the container (destination).");
+const VOLUMES: Field = field("volumes", List(&VOLUME))
+    .help("Each has a name, a path on the node as source, and a destination in the container.");
 
 const CONTAINER: Shape =
     Object(&[ARGS, COMMAND, ENV_FROM, ENVS, IMAGE.rule(Rule::Required), RUNS_ON, CONTEXT, VOLUMES]);
@@ -196,7 +196,7 @@ const SECRET: Shape = Object(&[
     field("defaultMode", Int32).help("The mode of the mounted files."),
     field("ignoreUpdates", Flag)
         .help("Leave it out of the hash, so that a change upgrades no node. It may then be missing."),
-    required("name", Text),
+    required("name", Text).help("A Secret in the Plan's namespace."),
     required("path", Text).help(
         "Where to mount it. A relative path is under /run/system-upgrade/secrets, and an empty one is its name there.",
     ),
@@ -252,7 +252,7 @@ const SPEC: Shape = Object(&[
     field("tolerations", List(&TOLERATION)).help("Taints that the Jobs' pods tolerate, besides a cordon. A node with another taint waits, uncordoned."),
     field("upgrade", CONTAINER).help("The container that upgrades the node. Required unless there is reboot."),
     field("version", Text).help("The version to roll out. Each + becomes -. Quote one that looks like a number."),
-    field("window", WINDOW).help("When a rollout may begin. One under way goes on, but a new target waits."),
+    field("window", WINDOW).help("When a rollout may begin. One under way goes on, but a new target waits. To limit every node's start, use the policy `calendar`."),
 ]);
 
 const CONDITION: Shape = Object(&[

@@ -1,10 +1,12 @@
-//! Generates docs/settings.md from the flags, the variables, the chart's values, the Plan's schema and a notifier's keys.
+//! Generates docs/settings.md from the flags, the variables, the chart's values, the Plan's schema and the keys of
+//! policies and notifiers.
 
 use serde_json::Value;
 use strum::VariantNames;
 use usher::notify::{self, Format};
 use usher::plan::schema::{Field, PLAN, Rule, Shape};
 use usher::plan::{OWN_FIELDS, format_duration, variables};
+use usher::policy::{MANIFEST_KEY, Manifest};
 
 use crate::generated::{check_page, item};
 use crate::manual::path;
@@ -96,35 +98,42 @@ fn chart(yaml: &str, values: &Value) -> String {
 }
 
 fn fields(shape: Shape) -> &'static [Field] {
-    if let Shape::Object(fields) = shape { fields } else { &[] }
+    match shape {
+        Shape::Object(fields) => fields,
+        Shape::List(item) => fields(*item),
+        _ => &[],
+    }
 }
 
-fn field(path: &str) -> &'static Field {
-    let inside = |fields: &'static [Field], name| fields.iter().find(|field| field.name == name).unwrap();
-    path.split('.').fold(inside(fields(PLAN), "spec"), |outer, name| inside(fields(outer.shape), name))
+/// A field with no text of its own is as in Kubernetes, and is left out with all that it holds.
+fn plan_fields(depth: usize, prefix: &str, all: &[Field], left_out: &[&str]) -> String {
+    let described = all.iter().filter(|field| !field.help.is_empty() && !left_out.contains(&field.name));
+    let lines = described.map(|field| {
+        let path = format!("{prefix}{}", field.name);
+        let facts = [(field.rule == Rule::Required, "required"), (OWN_FIELDS.contains(&&*path), "usher only")];
+        let facts = facts.into_iter().filter(|fact| fact.0).map(|fact| fact.1.to_owned());
+        // Markdown would take a cron line's stars for emphasis.
+        item(depth, field.name, facts, &field.help.replace('*', "\\*"))
+            + &plan_fields(depth + 1, &format!("{path}."), fields(field.shape), left_out)
+    });
+    lines.collect()
 }
 
 fn plan() -> String {
-    let of_containers = Vec::from_iter(fields(field("upgrade").shape).iter().map(|field| field.name));
-    let line = |depth, name: &str, field: &Field| {
-        let required = (field.rule == Rule::Required).then(|| "required".to_owned());
-        // Markdown would take a cron line's stars for emphasis.
-        item(depth, name, required, &field.help.replace('*', "\\*"))
-    };
-    let mut text = "\n## Plan\n\nusher adds these fields to the `spec` of system-upgrade-controller's Plan. For the others, run \
-                    `kubectl explain plan.spec`. Durations are written like `90s` or `1h30m`, with no unit for days.\n\n"
-        .to_owned();
-    let (in_containers, others): (Vec<&str>, Vec<&str>) =
-        OWN_FIELDS.iter().partition(|path| path.split_once('.').is_some_and(|(_, name)| of_containers.contains(&name)));
-    for path in others {
-        text += &line(0, path, field(path));
-        let inner = fields(field(path).shape).iter().filter(|inner| !of_containers.contains(&inner.name));
-        text.extend(inner.map(|inner| line(1, inner.name, inner)));
-    }
-    text += &format!("\nEvery container takes `{}`. Of these, usher adds:\n\n", of_containers.join("`, `"));
-    let added = in_containers.into_iter().filter(|path| path.starts_with("upgrade.")).map(field);
-    text.extend(added.map(|field| line(0, field.name, field)));
-    text
+    let inside = |all: &[Field], name| fields(all.iter().find(|field| field.name == name).unwrap().shape);
+    let spec = inside(fields(PLAN), "spec");
+    let container = inside(spec, "upgrade");
+    format!(
+        "\n## Plan\n\nThe fields of a Plan's `spec`. Durations are written like `90s` or `1h30m`, with no unit for days.\n\n\
+         {}\nEvery container takes these:\n\n{}",
+        plan_fields(0, "", spec, &Vec::from_iter(container.iter().map(|field| field.name))),
+        plan_fields(0, "upgrade.", container, &[]),
+    )
+}
+
+fn policy() -> String {
+    let keys = String::from_iter(Manifest::FIELDS.map(|(key, meaning)| item(0, key, [], meaning)));
+    format!("\n## Policy\n\nThe `{MANIFEST_KEY}` of a [policy](policy-reference.md) has these keys.\n\n{keys}")
 }
 
 fn notifier() -> String {
@@ -153,5 +162,5 @@ fn notifier() -> String {
 fn the_page_of_settings_is_what_the_definitions_give() {
     let yaml = chart_file("values.yaml");
     let values: Value = serde_saphyr::from_str(&yaml).unwrap();
-    check_page("settings", &[controller(&values), chart(&yaml, &values), plan(), notifier()].concat());
+    check_page("settings", &[controller(&values), chart(&yaml, &values), plan(), policy(), notifier()].concat());
 }

@@ -13,8 +13,8 @@ const UNSPENT: &str = "no override is spent";
 
 /// Lets a rollout that has begun end, with the spec that it began with, before the next begins.
 ///
-/// A rollout gives way when a node of it has failed, when no `upgrade` container of it has started, to a return to the
-/// target before it, or to the Plan's `override` annotation.
+/// A rollout gives way when a node of it has failed other than in its drain, when no `upgrade` container of it has
+/// started, to a return to the target before it, or to the Plan's `override` annotation.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(crate = "usher_sdk::serde", default)]
 struct FinishFirst {

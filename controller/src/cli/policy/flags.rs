@@ -93,7 +93,7 @@ impl Flags {
         }
         // Write the keys in the order that the manual uses.
         let mut keys = Vec::from_iter(keys);
-        keys.sort_by_key(|(key, _)| Manifest::KEYS.iter().position(|known| known == key));
+        keys.sort_by_key(|(key, _)| Manifest::FIELDS.iter().position(|(known, _)| known == key));
         keys.into_iter().map(|entry| Ok(serde_saphyr::to_string(&Map::from_iter([entry]))?)).collect()
     }
 }

@@ -86,20 +86,21 @@ impl Mode {
 }
 
 impl Manifest {
-    pub const KEYS: [&str; 13] = [
-        "stock",
-        "module",
-        "verify",
-        "pullSecret",
-        "plans",
-        "exceptPlans",
-        "planSelector",
-        "mode",
-        "priority",
-        "replaces",
-        "allow",
-        "reads",
-        "config",
+    /// Each key with its meaning.
+    pub const FIELDS: [(&str, &str); 13] = [
+        ("stock", "The name of a stock policy."),
+        ("module", "A module in a registry, as an `oci://` reference."),
+        ("verify", "The `key` that must have signed that module."),
+        ("pullSecret", "The Secret with the login for its registry."),
+        ("plans", "The names of the Plans that it governs, with `*` and `?` as wildcards. By default, every Plan."),
+        ("exceptPlans", "Plans to leave out, in the same form."),
+        ("planSelector", "Labels that a Plan must also have: `tier=prod`, or `matchLabels` and `matchExpressions`."),
+        ("mode", "`enforce` by default. With `shadow`, its verdicts are reported and change nothing."),
+        ("priority", "0 by default. Policies are asked from the highest down, then by name, and `standard` last."),
+        ("replaces", "The parts of `standard` that it takes over for its Plans, while it is loaded and enforcing."),
+        ("allow", "`[not-needed]` lets it call a node done without a Job. A module that can do so needs this."),
+        ("reads", "What it may read besides Plans, nodes and slots. A stock policy is granted what its settings need."),
+        ("config", "Its settings."),
     ];
 
     /// Reads as much as it can, and returns the first fault. Unreadable parts get the most restrictive default.
@@ -124,7 +125,7 @@ impl Manifest {
     }
 
     fn read(fields: &Fields<'_>, faults: &mut Vec<String>) -> Self {
-        or_default(fields.only(&Self::KEYS), faults);
+        or_default(fields.only(&Self::FIELDS.map(|(key, _)| key)), faults);
         let (reads, facts) = or_default(Read::list(fields.list("reads").unwrap_or_default()), faults);
         Self {
             stock: or_default(stock_name(fields), faults),
