@@ -56,10 +56,12 @@ spec:
                   however the attempt ends.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -257,7 +259,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -279,10 +283,12 @@ spec:
                 description: A container that runs just before the node is cordoned.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -480,7 +486,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -640,10 +648,12 @@ spec:
                 description: A container that must succeed first, before the node is cordoned.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -841,7 +851,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -868,10 +880,12 @@ spec:
                   anything is disturbed.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -1079,7 +1093,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -1133,6 +1149,7 @@ spec:
                         missing.
                       type: boolean
                     name:
+                      description: A Secret in the Plan's namespace.
                       type: string
                     path:
                       description: >-
@@ -1170,10 +1187,12 @@ spec:
                 description: The container that upgrades the node. Required unless there is reboot.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -1371,7 +1390,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -1393,7 +1414,9 @@ spec:
                 description: The version to roll out. Each + becomes -. Quote one that looks like a number.
                 type: string
               window:
-                description: When a rollout may begin. One under way goes on, but a new target waits.
+                description: >-
+                  When a rollout may begin. One under way goes on, but a new target waits. To
+                  limit every node's start, use the policy `calendar`.
                 properties:
                   days:
                     description: >-

@@ -64,10 +64,12 @@ spec:
                   however the attempt ends.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -265,7 +267,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -287,10 +291,12 @@ spec:
                 description: A container that runs just before the node is cordoned.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -488,7 +494,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -648,10 +656,12 @@ spec:
                 description: A container that must succeed first, before the node is cordoned.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -849,7 +859,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -876,10 +888,12 @@ spec:
                   anything is disturbed.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -1087,7 +1101,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -1141,6 +1157,7 @@ spec:
                         missing.
                       type: boolean
                     name:
+                      description: A Secret in the Plan's namespace.
                       type: string
                     path:
                       description: >-
@@ -1178,10 +1195,12 @@ spec:
                 description: The container that upgrades the node. Required unless there is reboot.
                 properties:
                   args:
+                    description: As a container's args.
                     items:
                       type: string
                     type: array
                   command:
+                    description: As a container's command.
                     items:
                       type: string
                     type: array
@@ -1379,7 +1398,9 @@ spec:
                         type: object
                     type: object
                   volumes:
-                    description: Paths on the host (source) to mount in the container (destination).
+                    description: >-
+                      Each has a name, a path on the node as source, and a destination in the
+                      container.
                     items:
                       properties:
                         destination:
@@ -1401,7 +1422,9 @@ spec:
                 description: The version to roll out. Each + becomes -. Quote one that looks like a number.
                 type: string
               window:
-                description: When a rollout may begin. One under way goes on, but a new target waits.
+                description: >-
+                  When a rollout may begin. One under way goes on, but a new target waits. To
+                  limit every node's start, use the policy `calendar`.
                 properties:
                   days:
                     description: >-
