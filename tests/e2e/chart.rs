@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -124,7 +124,7 @@ fn the_chart_hands_the_alert_rules_to_the_prometheus_operator_unchanged() {
 #[test]
 fn the_controller_serves_every_metric_that_an_alert_reads() {
     let cluster = Cluster::with_nodes(1);
-    let address = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).unwrap();
+    let address = format!("127.0.0.1:{}", free_port());
     cluster.controller().arg(&format!("--http-address={address}")).start();
     Receiver::default().notifier("chat", "format: slack").into_iter().for_each(|object| cluster.apply(object));
     cluster.script(Script::any().held());
@@ -135,7 +135,7 @@ fn the_controller_serves_every_metric_that_an_alert_reads() {
     let words = rules.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
     for metric in words.filter(|word| word.starts_with("usher_")) {
         eventually(&format!("{metric} is served"), || {
-            let mut connection = TcpStream::connect(address).unwrap();
+            let mut connection = TcpStream::connect(&address).unwrap();
             connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
             io::read_to_string(connection).unwrap().lines().any(|line| line.split(['{', ' ']).next() == Some(metric))
         });

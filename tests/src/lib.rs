@@ -47,6 +47,7 @@ pub use manifests::{Objects, PlanBuilder, module_policy, plan, policy};
 pub use manual::{Section, manual};
 pub use nodes::{NodeBuilder, address_of, node, zoned_nodes};
 pub use plans::PlanStatus;
+pub use process::free_port;
 pub use programs::{Output, repository, usher_binary};
 pub use prometheus::Prometheus;
 pub use proxy::{Handling, Proxy};

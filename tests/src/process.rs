@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -72,10 +72,12 @@ pub(crate) fn cannot_start(command: &Command, error: &std::io::Error) -> String 
 
 /// A free loopback port from below the ephemeral range, so that no outgoing connection takes it
 /// before its server starts, or while that restarts.
-pub(crate) fn free_port() -> u16 {
+pub fn free_port() -> u16 {
+    // The UDP port of the same number, held until the test ends, keeps other tests from choosing it meanwhile.
+    let claim = |port| UdpSocket::bind(("127.0.0.1", port)).map(std::mem::forget);
     std::iter::repeat_with(|| rand::random_range(11_000..30_000))
         .take(1000)
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .find(|&port| claim(port).is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok())
         .expect("a free port")
 }
 
