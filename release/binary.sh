@@ -14,6 +14,9 @@ export PATH=$tools/bin:$PATH
 target=$machine-unknown-linux-gnu compiler=$machine-conda-linux-gnu-gcc
 export "CC_${target//-/_}=$compiler" "AR_${target//-/_}=$compiler-ar"
 
+# In one folder, each architecture's settings would make the other start over.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/$arch
+
 options=()
 if [ ! -d "$tools/lib/rustlib/$target" ]; then
   export RUSTC_BOOTSTRAP=1
@@ -28,7 +31,7 @@ flags+=", '-Ctarget-feature=+crt-static', '-Csymbol-mangling-version=v0'"
 cargo rustc --locked --profile dist --target "$target" --package usher --bin usher --features cross "${options[@]}" \
   --config "target.$target.linker = '$compiler'" --config "target.$target.rustflags = [$flags]" \
   -- "-Clink-arg=-specs=$tools/specs" "-Clink-arg=-Wl,--script=$PWD/release/layout.ld"
-install -D "${CARGO_TARGET_DIR:-target}/$target/dist/usher" "$out"
+install -D "$CARGO_TARGET_DIR/$target/dist/usher" "$out"
 
 if grep -qF "$tools" "$out"; then
   echo "$out names $tools, a folder of the machine that built it." >&2 && exit 1
