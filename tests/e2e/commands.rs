@@ -17,7 +17,7 @@ pub fn ask(cluster: &Cluster, line: &str) -> (i32, Value) {
 pub fn says(cluster: &Cluster, line: &str, code: i32, parts: &[&str]) {
     let output = cluster.cli(&Vec::from_iter(line.split(' ')));
     let printed = format!("{}{}", output.stdout, output.stderr);
-    let is_right = output.code == Some(code) && parts.iter().all(|part| printed.contains(part));
+    let is_right = output.code == Some(code) && parts.iter().all(|part| has_words(&printed, part));
     assert!(is_right, "`usher {line}` gave {:?}, not {code} and {parts:?}:\n{printed}", output.code);
 }
 

@@ -70,3 +70,15 @@ fn kubelets_play_their_scripts_through_an_outage_and_the_cluster_leaves_nothing_
     assert!(!folder.exists());
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
 }
+
+#[test]
+fn an_expected_number_is_not_found_inside_a_name_or_another_number() {
+    let message = "0/12 done, 1 failed; n2 failed: no; n10 is upgrading";
+    for part in ["1 failed", "n2 failed", "0/12", "n10", "upgrad"] {
+        assert!(has_words(message, part), "{part}");
+    }
+    for part in ["2 failed", "2 done", "0/1", "n1"] {
+        assert!(!has_words(message, part), "{part}");
+    }
+    assert!(has_words("n2 failed; 2 failed", "2 failed"));
+}

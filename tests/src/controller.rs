@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::api::{self, items};
 use crate::control_plane::User;
 use crate::process::read_log;
-use crate::{CONTROLLER_NAME, Cluster, NAMESPACE, eventually, until, usher_binary};
+use crate::{CONTROLLER_NAME, Cluster, NAMESPACE, eventually, has_words, until, usher_binary};
 
 impl Cluster {
     /// Starts usher under the RBAC of `deploy/`, and waits until Plans can be applied.
@@ -131,7 +131,7 @@ impl Controller {
     #[track_caller]
     pub fn wait_log(&self, parts: &[&str]) {
         eventually(&format!("the controller has logged {parts:?}"), || {
-            self.log().lines().any(|line| parts.iter().all(|part| line.contains(part)))
+            self.log().lines().any(|line| parts.iter().all(|part| has_words(line, part)))
         });
     }
 

@@ -35,6 +35,7 @@ mod rehearsal;
 mod tour;
 mod volumes;
 mod waiting;
+mod words;
 mod workloads;
 
 pub use api::Api;
@@ -58,6 +59,7 @@ pub use serde_json::{Value, json};
 pub use tour::tour;
 pub use volumes::{CSI_DRIVER, VOLUME_CONTROLLERS, claim_volume};
 pub use waiting::{eventually, millis, never, secs, until};
+pub use words::has_words;
 pub use workloads::realistic_pod;
 
 /// Where the controller runs, and where objects go that name no namespace.

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::api::{items, path, strings, text};
-use crate::{Cluster, NAMESPACE, Runs, eventually, never, secs, until};
+use crate::{Cluster, NAMESPACE, Runs, eventually, has_words, never, secs, until};
 
 /// A Plan's `status` at one moment.
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl Cluster {
     #[track_caller]
     pub fn wait_message(&self, plan: &str, parts: &[&str]) -> String {
         until(&format!("the message of {plan} has {parts:?}"), || {
-            Some(self.message(plan)).filter(|message| parts.iter().all(|part| message.contains(part)))
+            Some(self.message(plan)).filter(|message| parts.iter().all(|part| has_words(message, part)))
         })
     }
 
