@@ -7,6 +7,7 @@ use usher_policy_common::versions::servers_behind;
 use usher_sdk::prelude::*;
 
 use crate::Lanes;
+use crate::layout::Layout;
 
 pub struct Board {
     pub lanes: Vec<Lane>,
@@ -47,6 +48,39 @@ fn limit(setting: Option<NonZeroU32>) -> usize {
     setting.map_or(usize::MAX, |most| most.get() as usize)
 }
 
+/// This is the policy's only work for each node, and it is done again after every grant.
+fn count_nodes(layout: &Layout, plan: Plan, servers: &[Node]) -> Vec<Lane> {
+    let mut lanes: Vec<_> = (0..layout.lane_count()).map(|_| Lane::default()).collect();
+    // For each group, where it was last found in a lane. That mostly spares the search.
+    let mut last_found = vec![0; layout.group_count()];
+    for (node, standing) in plan.standings() {
+        let waits_for_servers = standing == Standing::Pending && !servers.is_empty() && !servers.contains(&node);
+        if standing == Standing::Disabled || waits_for_servers {
+            continue;
+        }
+        let (lane, position) = layout.place(node);
+        let (lane, index) = (&mut lanes[lane], &mut last_found[position]);
+        if lane.groups.get(*index).is_none_or(|group| group.position != position) {
+            *index = lane.find_or_add(position);
+        }
+        let group = &mut lane.groups[*index];
+        group.total += 1;
+        match standing {
+            Standing::Pending => group.next = Some(node),
+            Standing::UnderWay | Standing::Failed => {
+                group.busy += 1;
+                lane.busy.push(node);
+            }
+            _ => group.finished += 1,
+        }
+    }
+    for lane in &mut lanes {
+        lane.total = lane.groups.iter().map(|group| group.total).sum();
+        lane.finished = lane.groups.iter().map(|group| group.finished).sum();
+    }
+    lanes
+}
+
 impl Board {
     /// One look at each node, rather than one at the fleet for each node.
     pub fn new(config: &Lanes, plan: Plan) -> Self {
@@ -60,15 +94,7 @@ impl Board {
 
     fn with(config: &Lanes, plan: Plan, servers: Vec<Node>) -> Self {
         let layout = config.layout();
-        let mut lanes: Vec<_> = (0..layout.lane_count()).map(|_| Lane::default()).collect();
-        let is_on_board = |(node, standing): &(Node, Standing)| match standing {
-            Standing::Pending => servers.is_empty() || servers.contains(node),
-            _ => *standing != Standing::Disabled,
-        };
-        for (node, standing) in plan.standings().filter(is_on_board) {
-            let (lane, group) = layout.place(node);
-            lanes[lane].add(group, node, standing);
-        }
+        let mut lanes = count_nodes(layout, plan, &servers);
         for (index, lane) in lanes.iter_mut().enumerate() {
             lane.open = lane.due(config.groups_at_once.get() as usize);
             lane.open.retain(|group| !layout.is_held(index, *group));
@@ -141,21 +167,11 @@ impl Lane {
         self.groups.binary_search_by_key(&position, |group| group.position)
     }
 
-    fn add(&mut self, position: usize, node: Node, standing: Standing) {
-        let index = self.find(position).unwrap_or_else(|index| {
+    fn find_or_add(&mut self, position: usize) -> usize {
+        self.find(position).unwrap_or_else(|index| {
             self.groups.insert(index, Group { position, ..Group::default() });
             index
-        });
-        let group = &mut self.groups[index];
-        (group.total, self.total) = (group.total + 1, self.total + 1);
-        match standing {
-            Standing::Pending => group.next = Some(node),
-            Standing::UnderWay | Standing::Failed => {
-                group.busy += 1;
-                self.busy.push(node);
-            }
-            _ => (group.finished, self.finished) = (group.finished + 1, self.finished + 1),
-        }
+        })
     }
 
     /// The first unfinished groups. If a node has joined an earlier group, that waits for a later one's running nodes.

@@ -58,7 +58,12 @@ impl Layout {
         self.lanes.names.len()
     }
 
-    /// A node's lane and group.
+    pub fn group_count(&self) -> usize {
+        self.groups.names.len()
+    }
+
+    /// A node's lane and group. In the sandbox, a call would cost more than the look-up.
+    #[inline(always)]
     pub fn place(&self, node: Node) -> (usize, usize) {
         (self.lanes.position(node), self.groups.position(node))
     }
@@ -101,6 +106,7 @@ impl Axis {
         Self { values, names, positions }
     }
 
+    #[inline(always)]
     fn position(&self, node: Node) -> usize {
         let labelled = self.values.as_ref().and_then(|values| values.index_of(node));
         self.positions[labelled.unwrap_or(self.positions.len() - 1)]
