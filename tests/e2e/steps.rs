@@ -141,6 +141,33 @@ fn a_failed_pods_replacement_does_not_start_on_a_node_that_is_being_upgraded() {
 }
 
 #[test]
+fn replacements_on_each_others_nodes_both_wait_and_name_a_way_out_that_works() {
+    let cluster = Cluster::with_nodes(3);
+    cluster.usher();
+    let cordon = |node, is| cluster.patch("Node", node, json!({"spec": {"unschedulable": is}}));
+    // The first pods can only go to n3, and their replacements only to each other's node.
+    cordon("n1", true);
+    cordon("n2", true);
+    for (name, node) in [("os", "n1"), ("firmware", "n2")] {
+        cluster.script(Script::plan(name).held().fails(1, "no").times(1));
+        cluster
+            .apply(plan(name).select("kubernetes.io/hostname", node).spec(json!({"upgrade": {"runsOn": "cluster"}})));
+        cluster.wait_upgrades(name, 1);
+    }
+    cordon("n3", true);
+    cordon("n1", false);
+    cordon("n2", false);
+    cluster.release_all();
+    cluster.wait_message("os", &["its pod is on n2, whose upgrade in turn waits", "usher skip os n1"]);
+    cluster.wait_message("firmware", &["its pod is on n1, whose upgrade in turn waits"]);
+    assert_eq!(cluster.upgrades().len(), 2);
+
+    cluster.cli(&["skip", "os", "n1"]).succeeded();
+    cluster.wait_complete("firmware", "v1");
+    assert_eq!(cluster.upgrades().sorted_nodes(), ["n1", "n2", "n2"]);
+}
+
+#[test]
 fn after_runs_with_the_spec_of_its_before_though_the_plan_is_edited_and_deleted_and_the_ledger_lost() {
     let cluster = Cluster::with_nodes(2);
     let usher = start(&cluster);

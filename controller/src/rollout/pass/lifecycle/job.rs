@@ -52,9 +52,14 @@ impl<'a> Lifecycle<'_, 'a> {
         }))
     }
 
-    pub(super) fn signal(&mut self, id: SlotId, pod: &JobPod) {
+    /// Gives false if the pod has to wait for its host.
+    pub(super) fn signal(&mut self, id: SlotId, pod: &JobPod) -> bool {
+        if self.wait_for_host(id, pod) {
+            return false;
+        }
         let slot = self.ledger.slot(id);
         let boot_id = slot.job().filter(|job| job.step == Step::Reboot).map(|_| slot.attempt().boot_id.clone());
         self.request(id, Action::SignalPod { pod: pod.into(), boot_id });
+        true
     }
 }

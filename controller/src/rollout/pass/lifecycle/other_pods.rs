@@ -34,14 +34,28 @@ impl Lifecycle<'_, '_> {
         let may_go_down = is_being_upgraded(view, &pod.host)
             || !view.node(host).is_ready()
             || calm.is_some_and(|calm| !self.out.wait_until(calm));
-        if may_go_down {
-            self.wait(
-                id,
-                Cause::Job,
-                Reason::new(format!("its pod is on {}, which is down or being upgraded", pod.host)),
-            );
+        if self.is_in_a_circle(pod) {
+            let way_out = format!("run `usher skip {} {}`, or wait for a Job's deadline", pod.plan, pod.node);
+            let reason = Reason::new(format!("its pod is on {}, whose upgrade in turn waits for this one", pod.host));
+            self.wait(id, Cause::Job, reason.awaiting_person(way_out));
+        } else if may_go_down {
+            let reason = Reason::new(format!("its pod is on {}, which is down or being upgraded", pod.host));
+            self.wait(id, Cause::Job, reason);
         }
         may_go_down
+    }
+
+    /// Whether failed pods were replaced on each other's nodes. None is let go, since the ledger does not record a
+    /// replacement's signal, and another's may be on its way.
+    fn is_in_a_circle(&self, pod: &JobPod) -> bool {
+        let ledger = &*self.ledger;
+        let waiting_for = |node: &str| {
+            let mut slots = ledger.all_slots_on(ledger.facts.nodes.id(node)?);
+            let slot = slots.find(|&slot| ledger.slot(slot).phase() == Phase::Upgrading)?;
+            ledger.facts.jobs.held_pod(ledger.slot_job(slot)?).filter(|held| held.is_idle() && held.host != held.node)
+        };
+        let awaited = std::iter::successors(waiting_for(&pod.host), |held| waiting_for(&held.host));
+        awaited.take(ledger.stored().slots.len()).any(|held| held.uid == pod.uid)
     }
 
     /// An earlier attempt's pod may outlive its Job's failure. Gives whether the slot has to wait.

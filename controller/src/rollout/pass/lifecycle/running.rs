@@ -40,10 +40,8 @@ impl Lifecycle<'_, '_> {
         } else if reason_to_stop.is_none() {
             // The node is half upgraded, so Kubernetes' next pod needs no new permission.
             let next = self.ledger.facts.jobs.held_pod(job).filter(|pod| pod.signal != Signal::Given);
-            match next {
-                Some(pod) if self.wait_for_host(id, pod) => return,
-                Some(pod) => self.signal(id, pod),
-                None => {}
+            if next.is_some_and(|pod| !self.signal(id, pod)) {
+                return;
             }
         }
         if self.ledger.slot(id).phase() == Phase::Upgrading {

@@ -12,8 +12,8 @@ impl Lifecycle<'_, '_> {
     pub(super) fn starting(&mut self, id: SlotId, job: &JobFacts) {
         let Some(may_start) = self.may_still_start(id, job) else { return };
         match self.ledger.facts.jobs.held_pod(job) {
-            Some(pod) if may_start && pod.signal != Signal::Given && !self.wait_for_host(id, pod) => {
-                self.signal(id, pod)
+            Some(pod) if may_start && pod.signal != Signal::Given => {
+                self.signal(id, pod);
             }
             Some(pod) if !may_start && pod.signal == Signal::Given => {
                 self.request(id, Action::TakeSignalBack(pod.into()))
