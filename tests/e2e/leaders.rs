@@ -109,12 +109,25 @@ fn a_status_written_by_another_controller_stops_usher_until_that_one_is_silent()
     cluster.script(Script::any().held());
     cluster.apply(plan("os"));
     cluster.wait_message("os", &["upgrading"]);
-    let conditions = json!([{"type": "Validated", "status": "True", "reason": "PlanIsValid"}]);
-    let theirs = json!({"status": {"usher": null, "conditions": conditions}}).to_string();
-    let before = Timestamp::now();
-    cluster.kubectl(&["patch", "plan", "os", "--subresource=status", "--type=merge", "-p", &theirs]).succeeded();
+    let write = |conditions: Value| {
+        let theirs =
+            json!({"status": {"usher": null, "observedGeneration": null, "conditions": conditions}}).to_string();
+        cluster.kubectl(&["patch", "plan", "os", "--subresource=status", "--type=merge", "-p", &theirs]).succeeded();
+    };
+    write(json!([{"type": "Validated", "status": "True", "reason": "PlanIsValid"}]));
     cluster.wait_message("os", &["system-upgrade-controller is still running", "status"]);
     cluster.release_all();
+
+    // An idle system-upgrade-controller only puts the reason back. If usher missed that, no second probe would come.
+    let mut before = Timestamp::now();
+    for _ in 0..2 {
+        let probed = until("usher probes", || {
+            assert_eq!(cluster.upgrades().len(), 1, "usher took over from a controller that answers");
+            Some(cluster.status("os").0["conditions"].to_string()).filter(|conditions| conditions.contains("Probe"))
+        });
+        before = Timestamp::now();
+        write(serde_json::from_str(&probed.replace("Probe", "PlanIsValid")).unwrap());
+    }
     assert_ran_once_each(&cluster, "os", 2, 1);
     assert!(cluster.upgrades()[1].started > before + secs(6));
 }

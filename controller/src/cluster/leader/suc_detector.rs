@@ -54,10 +54,13 @@ pub(crate) fn wrote(status: &PlanStatus, known: &StoredPlan) -> bool {
         PlanStatus { conditions, usher: None, observed_generation: None, ..status.clone() }
     };
     let is_known = |other: &PlanStatus| shared_part(other) == shared_part(status);
+    // Under the other's CRD, usher's own writes lose `status.usher` too. Only the very next version can be such a write:
+    // the answer to a probe restores what usher last sent.
+    let own = known.sent.as_ref().filter(|_| known.sent_over == known.resource_version);
     status.usher.is_none()
         && status.condition(VALIDATED).is_some_and(|validated| validated.reason != PROBE)
         && !is_known(&known.status)
-        && !known.sent.as_ref().is_some_and(is_known)
+        && !own.is_some_and(is_known)
 }
 
 pub(crate) async fn run(home: Home, shared: Shared) {

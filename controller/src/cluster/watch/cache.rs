@@ -75,6 +75,8 @@ pub(crate) struct StoredPlan {
     pub status: PlanStatus,
     /// The last status that this controller sent.
     pub sent: Option<PlanStatus>,
+    /// The resource version that it was to replace.
+    pub sent_over: Text,
 }
 
 /// Each task's handle on the cache and on the loop.

@@ -62,7 +62,7 @@ fn put(cache: &mut Cache, object: &Value, watched: bool) -> bool {
         cache.suc.notice("it writes the status of Plans");
     }
     let (uid, resource_version) = (facts.uid.clone(), object.resource_version().into());
-    cache.plans.insert(facts.name.clone(), StoredPlan { uid, resource_version, status, sent: known.sent });
+    cache.plans.insert(facts.name.clone(), StoredPlan { uid, resource_version, status, ..known });
     cache.facts_mut().put_plan(facts) || foreign
 }
 

@@ -233,7 +233,7 @@ impl Entry {
     fn start_write(&mut self, context: &Rc<Context>, name: &Text, stored: &mut StoredPlan, wanted: PlanStatus) {
         (self.settled_at, self.differs_since) = (Some(stored.resource_version.clone()), None);
         self.last_write = Some(Instant::now());
-        stored.sent = Some(wanted.clone());
+        (stored.sent, stored.sent_over) = (Some(wanted.clone()), stored.resource_version.clone());
         let patch = Patch::Json(json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": stored.resource_version},
             {"op": "add", "path": "/status", "value": wanted},
