@@ -45,6 +45,8 @@ fn a_controller_that_has_shut_down_is_missed_before_its_lease_would_expire() {
     let controller = cluster.controller().env("CATTLE_ELECTION_LEASE_DURATION", "1h").start();
     cluster.apply(plan("os").concurrency(0));
     cluster.wait_message("os", &["concurrency"]);
+    // As after a renewal whose reply the shutdown cut off, the Lease is newer than the controller knows.
+    cluster.kubectl(&["annotate", "lease", "--all", "touched=yes"]).succeeded();
     controller.terminate();
     says(&cluster, "status", 1, &[DEAD, "the last sign of one was at"]);
     says(&cluster, "wait os --timeout 1s", 1, &[DEAD]);

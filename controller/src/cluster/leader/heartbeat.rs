@@ -43,7 +43,8 @@ impl Heartbeat {
 
     /// Frees the Lease, so that the commands need not wait for it to expire.
     pub async fn stop(&mut self) -> Result<(), ApiError> {
-        if self.written.is_some() {
+        // It is read afresh, since a renewal that was dropped on its way may have arrived.
+        if self.written.take().is_some() {
             self.write(String::new()).await?;
             self.written = None;
         }
