@@ -25,6 +25,10 @@ fn start(cluster: &Cluster) -> Controller {
     cluster.controller().env("SYSTEM_UPGRADE_JOB_BACKOFF_LIMIT", "0").start()
 }
 
+fn wait_for_a_ledger(cluster: &Cluster) {
+    eventually("the ledger is rebuilt", || cluster.exists("ConfigMap", &format!("{CONTROLLER_NAME}-ledger")));
+}
+
 /// The Plan selects only n1, whose `upgrade` is running when this returns.
 fn mid_upgrade(cluster: &Cluster, fields: Value) {
     cluster.script(Script::any().held());
@@ -70,6 +74,7 @@ fn a_probes_unlisted_exit_code_is_a_failure_and_a_node_that_is_not_needed_is_no_
     assert!(cluster.cordoned().is_empty() && cluster.node_hash("n1", "os").is_none());
 
     cluster.script(Script::any().container("probe").node("n1").fails(1, ""));
+    cluster.wait_marked_failed("os", "n1");
     cluster.cli(&["retry", "os"]).succeeded();
     cluster.wait_complete("os", "v1");
     cluster.add_nodes(["n2", "n3"].map(node));
@@ -117,34 +122,55 @@ fn no_node_is_upgraded_under_a_pod_that_upgrades_another_from_there() {
     assert!(runs.len() == 2 && runs.most_at_once() == 1 && runs.iter().all(|run| run.host != run.node));
 }
 
-#[test]
-fn a_failed_pods_replacement_does_not_start_on_a_node_that_is_being_upgraded() {
+fn set_cordon(cluster: &Cluster, node: &str, is: bool) {
+    cluster.patch("Node", node, json!({"spec": {"unschedulable": is}}));
+}
+
+/// The pod of `os` for n1 has failed, and its replacement waits on n2, where `firmware` is running `upgrade`.
+fn replacement_on_a_busy_node(firmware: Value) -> Cluster {
     let cluster = Cluster::with_nodes(2);
     cluster.usher();
     let on = |name, node| plan(name).select("kubernetes.io/hostname", node);
-    let cordon = |is| cluster.patch("Node", "n2", json!({"spec": {"unschedulable": is}}));
     cluster.script(Script::plan("os").held().fails(1, "no").times(1));
     cluster.script(Script::plan("firmware").held());
     cluster.apply(on("os", "n1").spec(json!({"upgrade": {"runsOn": "cluster"}})));
     cluster.wait_upgrades("os", 1);
     // The replacement has nowhere to go until the other upgrade runs.
-    cordon(true);
+    set_cordon(&cluster, "n2", true);
     cluster.finish("n1");
-    cluster.apply(on("firmware", "n2"));
+    cluster.apply(on("firmware", "n2").spec(firmware));
     cluster.wait_upgrades("firmware", 1);
-    cordon(false);
+    set_cordon(&cluster, "n2", false);
     cluster.wait_message("os", &["its pod is on n2"]);
+    cluster
+}
+
+#[test]
+fn a_failed_pods_replacement_neither_starts_nor_loses_time_on_a_node_that_is_being_upgraded() {
+    let cluster = replacement_on_a_busy_node(json!({}));
+    let deadline = || cluster.jobs("os")[0]["spec"]["activeDeadlineSeconds"].as_i64();
+    eventually("its deadline is lifted", || deadline().is_none());
     cluster.assert_stays_at("os", 1);
     cluster.release_all();
     cluster.wait_complete("os", "v1");
     assert_eq!(cluster.upgrades().most_at_once(), 1);
+    assert!(deadline().is_some_and(|seconds| seconds > 600), "it begins anew");
+}
+
+#[test]
+fn a_reboot_does_not_wait_for_a_replacement_that_waits_for_it() {
+    let cluster = replacement_on_a_busy_node(json!({"reboot": {}}));
+    set_cordon(&cluster, "n2", true);
+    cluster.release_all();
+    let reboot = until("n2 reboots", || cluster.runs().container("reboot").first().cloned());
+    assert_eq!(cluster.upgrades().plan("os").iter().filter(|run| run.started < reboot.started).count(), 1);
 }
 
 #[test]
 fn replacements_on_each_others_nodes_both_wait_and_name_a_way_out_that_works() {
     let cluster = Cluster::with_nodes(3);
     cluster.usher();
-    let cordon = |node, is| cluster.patch("Node", node, json!({"spec": {"unschedulable": is}}));
+    let cordon = |node, is| set_cordon(&cluster, node, is);
     // The first pods can only go to n3, and their replacements only to each other's node.
     cordon("n1", true);
     cordon("n2", true);
@@ -177,6 +203,7 @@ fn after_runs_with_the_spec_of_its_before_though_the_plan_is_edited_and_deleted_
     cluster.delete("Plan", "os");
     cluster.delete("ConfigMap", &format!("{CONTROLLER_NAME}-ledger"));
     start(&cluster);
+    wait_for_a_ledger(&cluster);
     never("after runs beside upgrade", secs(2), || !cluster.runs().container("after").is_empty());
 
     cluster.release_all();
@@ -326,6 +353,7 @@ fn a_pause_holds_the_reboot_which_then_comes_once_through_a_crash_and_a_lost_led
     cluster.delete("ConfigMap", &format!("{CONTROLLER_NAME}-ledger"));
     cluster.power_off("n1");
     start(&cluster);
+    wait_for_a_ledger(&cluster);
     never("it is uncordoned before it is back", secs(3), || cluster.cordoned().is_empty());
 
     cluster.boot("n1");

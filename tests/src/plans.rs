@@ -58,6 +58,18 @@ impl Cluster {
         })
     }
 
+    /// Waits until the node's mark shows a failure. The commands go by that, and the status may be ahead of it.
+    #[track_caller]
+    pub fn wait_marked_failed(&self, plan: &str, node: &str) {
+        eventually(&format!("{node} is marked as failed in {plan}"), || {
+            self.get("Node", node)["metadata"]["annotations"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .any(|(key, mark)| key.ends_with(&format!("/{plan}")) && text(mark).contains("\"failed\""))
+        });
+    }
+
     /// Waits until the Plan is complete at `version`, spelt as in its status.
     #[track_caller]
     pub fn wait_complete(&self, plan: &str, version: &str) {

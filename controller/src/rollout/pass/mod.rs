@@ -10,6 +10,7 @@ mod baselines;
 mod drain_record;
 mod editor;
 mod entries;
+mod hosts;
 mod lifecycle;
 mod need;
 mod observe;

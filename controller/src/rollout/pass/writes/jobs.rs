@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use crate::facts::{JobFacts, JobPod, JobState, Progress, Signal, Started, Step};
+use crate::rollout::pass::hosts::{self, HostTrouble};
 use crate::rollout::pass::{OpenJobs, Output, after};
 use crate::rollout::{Action, After, Cause, Ending, FailedJob, Phase, Slot, SlotId, State, View};
 
@@ -143,7 +144,10 @@ fn adjust_deadline(view: &View, out: &mut Output<'_>, id: SlotId, job: &JobFacts
         return None;
     }
     let is_let_go = matches!(slot.state(), State::Running { .. } | State::Rebooting { asked: Some(_), .. });
-    if !is_let_go && view.facts.jobs.held_pod(job).is_some() {
+    // Pods that wait for each other keep their deadlines, which end that wait.
+    let is_kept =
+        |pod: &JobPod| !is_let_go || (pod.is_idle() && hosts::trouble(view, out, pod) == Some(HostTrouble::MayGoDown));
+    if view.facts.jobs.held_pod(job).is_some_and(is_kept) {
         let matters = |deadline: &SignedDuration| out.wait_until(after(slot.since(), (*deadline / 20).min(BRIEF_WAIT)));
         return job.deadline.filter(matters).map(|_| Action::SetDeadline(job.into(), None));
     }
