@@ -65,8 +65,8 @@ fn plan(entry: &Entry, now: Timestamp) -> Vec<String> {
     let mut notes: Vec<String> = progress.waits.iter().take(WAITS_SHOWN).map(|wait| wait.message.clone()).collect();
     notes.extend(text::next_firing(&progress.schedule, &notes).filter(|_| progress.state != State::Invalid));
     notes.extend(progress.remarks.iter().map(|remark| format!("{}: {}", remark.policy, remark.text)));
-    let channel_fails = entry.message.contains(text::CHANNEL_FAILS);
-    if !entry.current || !progress.deadlock.is_empty() || counts.unrolled > 0 || channel_fails {
+    notes.extend(entry.message.find(text::CHANNEL_FAILS).map(|at| entry.message[at..].to_owned()));
+    if !entry.current || !progress.deadlock.is_empty() || counts.unrolled > 0 {
         notes = vec![entry.message.clone()];
     }
     lines.extend(notes.iter().map(|note| format!("  {}", clip(note, LINE_BYTES))));
