@@ -42,7 +42,11 @@ fn the_revert_alone_brings_back_nodes_that_are_done_or_keep_failing() {
     cluster.script(Script::plan("kube-agent").version(BAD).times(1));
     roll_out(&cluster, BAD);
     let bad = || cluster.upgrades().version(BAD);
-    eventually("two agents keep failing", || bad().filter(|run| run.exit_code == Some(1)).len() >= 2);
+    eventually("two agents keep failing", || {
+        let mut failing = bad().filter(|run| run.exit_code == Some(1)).sorted_nodes();
+        failing.dedup();
+        failing.len() >= 2
+    });
 
     manual(PAGE, "Back out a bad version").follow(&cluster);
     eventually("both Plans have the good target", || {

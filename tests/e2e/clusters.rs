@@ -25,7 +25,7 @@ fn follow(production: &Cluster, address: &str) {
 #[test]
 fn a_version_reaches_production_only_after_its_soak_on_staging_and_one_that_failed_there_never_does() {
     let (staging, production) = (Cluster::with_nodes(2), Cluster::with_nodes(1));
-    let (controller, address) = serve(&staging, "127.0.0.1:0");
+    let (controller, address) = serve(&staging, &format!("127.0.0.1:{}", free_port()));
     let answers = |path: &str, parts: &[&str]| {
         eventually(&format!("{path} answers {parts:?}"), || {
             parts.iter().all(|part| get(&address, path).contains(part))

@@ -25,7 +25,9 @@ fn a_failure_and_its_job_outlive_the_ttl_a_touch_of_the_plan_and_a_restart() {
     cluster.patch("Plan", "os", json!({"metadata": {"labels": {"touched": "yes"}, "annotations": {"by": "gitops"}}}));
     cluster.assert_stays_at("os", 1);
     usher.kill();
+    cluster.patch("Plan", "os", json!({"spec": {"postCompleteDelay": "1s"}}));
     start(&cluster, "3");
+    eventually("the next controller has judged it", || cluster.status("os").0["observedGeneration"] == 2);
     cluster.assert_stays_at("os", 1);
     cluster.wait_message("os", &words);
     assert_eq!(cluster.cordoned(), [failed]);

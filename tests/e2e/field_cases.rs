@@ -36,7 +36,7 @@ fn a_deleted_plans_job_ends_by_itself_and_then_the_cordon_is_lifted_also_across_
     let node = held_on_first_node(&cluster, plan("os").cordon());
     cluster.kubectl(&["delete", "plan", "os", "--cascade=foreground"]).succeeded();
     usher.kill();
-    cluster.usher();
+    cluster.controller().arg("--debug").start().wait_log(&["pass", "took"]);
     never("the Job is disturbed", secs(4), || cluster.upgrades().running().is_empty() || cluster.cordoned().is_empty());
 
     cluster.release_all();

@@ -128,13 +128,14 @@ fn a_notifier_that_cannot_send_says_why_holds_no_rollout_and_loses_nothing() {
     });
 
     // What a notifier has passed over stays untold when its level is raised.
-    let position = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-notifiers"))["data"].to_string();
+    let parse = |json: &Value| serde_json::from_str::<Value>(json.as_str().unwrap()).unwrap();
+    let notifiers = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-notifiers"))["data"].take();
     let head = || cluster.get("ConfigMap", &format!("{CONTROLLER_NAME}-history-0"))["data"].take();
     cluster.cli(&["pause", "os"]).succeeded();
     eventually("the pause is behind it", || {
-        let (page, position) = (head(), position());
-        let next = serde_json::from_str::<Value>(page["head.json"].as_str().unwrap()).unwrap()["next"].to_string();
-        page["recent.jsonl"].as_str().unwrap().contains("paused") && position.contains(&next)
+        let (page, position) = (head(), parse(&notifiers()["notifiers.json"])["chat"]["position"].as_u64().unwrap());
+        page["recent.jsonl"].as_str().unwrap().contains("paused")
+            && position >= parse(&page["head.json"])["next"].as_u64().unwrap()
     });
     cluster.apply(receiver.notifier("chat", "format: slack, level: all")[1].clone());
     cluster.cli(&["resume", "os"]).succeeded();

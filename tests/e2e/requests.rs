@@ -53,6 +53,7 @@ fn a_retry_that_a_policy_holds_is_only_requested_and_names_the_hold() {
     cluster.script(Script::any().fails(1, "no"));
     cluster.apply(plan("os").concurrency(2));
     cluster.wait_message("os", &["2 failed"]);
+    cluster.wait_marked_failed("os", "n1");
     cluster.script(Script::any());
     says(&cluster, "retry os n1", 0, &["os is trying again on n1"]);
     cluster.wait_message("os", &["1/2 done"]);

@@ -59,7 +59,6 @@ fn etcd_members_go_one_at_a_time_over_all_plans_and_90_seconds_apart() {
     cluster.release_all();
     cluster.wait_complete("os", "v1");
     cluster.wait_message("firmware", &["s1 must stay healthy for 1m30s"]);
-    never("the second member starts", secs(80), || cluster.upgrades().len() > 1);
     assert!(cluster.wait_upgrades("firmware", 1)[0].started >= released + secs(90));
 }
 

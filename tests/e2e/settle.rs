@@ -25,6 +25,7 @@ fn next_node_waits_for_the_database(cluster: &Cluster, plan: PlanBuilder) {
     cluster.apply(plan);
 
     cluster.wait_message("os", &[&calm(4).quote()]);
+    eventually("the first node is uncordoned", || cluster.cordoned().is_empty());
     never("a second node is disrupted", secs(6), || cluster.stops().len() > 1 || !cluster.cordoned().is_empty());
     let recovered = Timestamp::now();
     cluster.set_health("db", Health::Healthy);

@@ -105,6 +105,7 @@ fn a_skip_is_recorded_against_the_version_under_way() {
     cluster.release_all();
     cluster.wait_message("os", &["2 skipped", "1 failed"]);
     let failed = cluster.upgrades()[5].node.clone();
+    cluster.wait_marked_failed("os", &failed);
     cluster.cli(&["skip", "os", "--failed"]).succeeded();
     for node in [pending, &running, &failed] {
         let last = until("the skip is marked", || {

@@ -39,6 +39,8 @@ impl Cases {
             let own = name(plan).to_owned();
             let os = if number % 10 == 3 { "windows" } else { "linux" };
             cases.nodes.push(node(&format!("n{number}.example.org")).label("case", &own).label("kubernetes.io/os", os));
+            // A published Plan may name any version of Kubernetes, whatever these nodes run.
+            plan["metadata"]["annotations"]["usher.upgrade.cattle.io/waive"] = json!("skew");
             let spec = plan["spec"].as_object_mut().unwrap();
             spec.insert("nodeSelector".into(), json!({"matchLabels": {"case": own}}));
             spec.insert("concurrency".into(), json!(1));
