@@ -54,9 +54,10 @@ ARCHS ?= amd64
 dist: tools ## Build a static binary, an image, the chart and the manifests into dist/; IMAGE=repository, ARCHS='amd64 arm64'
 	release/dist.sh "$(PREFIX)/release" "$(IMAGE)" $(ARCHS)
 
-bench: dist ## Measure dist's binary, beside the system-upgrade-controller at SUC_BIN if that is set; ARGS go to usher-bench
+bench: tools ## Measure the binary that dist builds, beside the system-upgrade-controller at SUC_BIN if that is set; ARGS go to usher-bench
+	release/binary.sh amd64 "$(PREFIX)/release/amd64" target/bench/usher
 	$(CARGO) build --locked --release --workspace --bin usher-bench
-	USHER_BIN=dist/usher-linux-amd64 "$${CARGO_TARGET_DIR:-target}/release/usher-bench" $(ARGS)
+	USHER_BIN=target/bench/usher "$${CARGO_TARGET_DIR:-target}/release/usher-bench" $(ARGS)
 	$(CARGO) bench --locked --workspace --bench pass
 
 policies: tools ## Rebuild the stock policies' modules whose sources have changed
