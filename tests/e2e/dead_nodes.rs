@@ -54,7 +54,8 @@ fn a_node_that_dies_under_its_job_is_reported_at_once_and_a_skip_frees_its_slot_
     let run = cluster.wait_upgrades("os", 1)[0].clone();
     // It is only cut off, and its container runs on.
     cluster.set_condition(&run.node, "Ready", false);
-    let message = cluster.wait_message("os", &[&run.node, "has not been Ready since 20"]);
+    let message = cluster.wait_message("os", &[&run.node, "has not been Ready since"]);
+    assert!(message.contains("Ready since 20"), "it gives the date: {message}");
     assert!(message.contains(&format!("usher skip os {}", run.node)) && !message.contains("is upgrading"), "{message}");
 
     cluster.annotate("Node", &run.node, "skip", "os");
